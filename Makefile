@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+
+.PHONY: run test lint setup docs
+
+run: setup
+	@$(BIN)/samplecord $(ARGS)
+
+test: setup
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+docs: setup
+	$(BIN)/python -m samplecord.strategies.reference > docs/steps.md
+
+setup: .venv/.installed
+
+# Set-up reports on standard error, which leaves `make run ARGS="chat --json"` a clean output.
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("samplecord needs Python 3.11 or newer: try make PYTHON=python3.12")'
+	@$(PYTHON) -m venv .venv
+	@$(INSTALL) --editable '.[test]' >&2
+	@touch $@
+
+.venv/.lint: .venv/.installed
+	$(INSTALL) --quiet --editable '.[lint]'
+	@touch $@

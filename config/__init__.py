@@ -1,0 +1,1 @@
+"""Start-up settings and stored data. Private: nothing in this package is a stable API."""

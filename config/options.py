@@ -1,0 +1,38 @@
+"""The keys of the config file."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class ModelOptions(BaseModel):
+    """What the worker needs in order to load and run one model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    model: str = Field(
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        min_length=1,
+        description="A causal model's hub id or folder",
+    )
+    device: str = Field(
+        "auto",
+        pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
+        description="auto, cpu, mps, cuda or cuda:N",
+    )
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = Field(
+        "auto", description="auto is float32 on a CPU and 16-bit on a GPU"
+    )
+    context_tokens: int = Field(
+        4096,
+        ge=64,
+        le=1_048_576,
+        description="Tokens for prompt and reply together, or the model's window if smaller",
+    )
+    parallel_replies: int = Field(4, ge=1, le=256, description="Replies generated at once")
+    step_timeout: float = Field(
+        10, ge=0.5, le=3600, description="Seconds that a step may take for one token"
+    )
+    template_arguments: dict[str, Any] = Field(
+        default={}, description="Extra arguments for the chat template"
+    )
