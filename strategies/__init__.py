@@ -1,0 +1,26 @@
+"""Sampling steps, pipelines and the plugin API.
+
+The names in `__all__` are samplecord's public Python API. Every submodule is private.
+"""
+
+from .candidates import Candidates
+from .context import Context
+from .errors import PipelineError, StepError
+from .hooks import hookimpl
+from .processor import wrap_processor
+from .registry import Registry
+from .step import Picker, Step
+from .vocabulary import Vocabulary
+
+__all__ = [
+    "Candidates",
+    "Context",
+    "Picker",
+    "PipelineError",
+    "Registry",
+    "Step",
+    "StepError",
+    "Vocabulary",
+    "hookimpl",
+    "wrap_processor",
+]

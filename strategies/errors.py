@@ -1,0 +1,38 @@
+"""What can go wrong between pipeline text and a token."""
+
+import difflib
+from collections.abc import Iterable
+
+# A plugin that calls sys.exit() must not take the program with it.
+PLUGIN_FAULTS = (Exception, SystemExit)
+
+
+class PipelineError(ValueError):
+    """Pipeline text or an edit was refused. The message is written for the person who typed it."""
+
+
+class StepError(RuntimeError):
+    """A step failed while sampling."""
+
+    def __init__(self, step: str, problem: str) -> None:
+        super().__init__(step, problem)
+        self.step = step
+
+    def __str__(self) -> str:
+        return "The step {} {}".format(*self.args)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing if no known name is close."""
+    nearest = difflib.get_close_matches(name[:100].lower(), list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def clip(text: str, length: int = 40) -> str:
+    """Text on one line, short enough to quote in a message."""
+    line = " ".join(text.split())
+    return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def describe_fault(fault: BaseException) -> str:
+    return clip(f"{type(fault).__name__}: {fault}", 300).removesuffix(":")

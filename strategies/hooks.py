@@ -1,0 +1,18 @@
+"""The one hook that plugins implement."""
+
+from collections.abc import Iterable
+
+import pluggy
+
+from .step import Step
+
+PROJECT = "samplecord"
+
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+@hookspec
+def sampling_steps() -> Iterable[type[Step]]:
+    """Return the step and picker classes that this plugin supplies."""
+    return ()

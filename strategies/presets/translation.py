@@ -1,0 +1,91 @@
+"""Collects another program's settings as steps, and names those that have no step here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import clip
+from ..parameters import build_step
+from ..pipeline import Pipeline
+from ..registry import Registry
+from .document import Settings
+
+_MOST_NAMED = 30
+
+# Settings that say nothing about how a token is chosen.
+_IRRELEVANT = """
+    name extensions transformers_version _from_model_config _commit_hash use_cache chat_format
+    cache_implementation bos_token_id eos_token_id pad_token_id decoder_start_token_id max_length
+    output_attentions output_hidden_states output_scores output_logits return_dict_in_generate
+    add_bos_token skip_special_tokens spaces_between_special_tokens streaming stream max_context
+    truncation_length rep_pen_size include_reasoning samplers_priorities json_schema_allow_empty
+    max_tokens_second speculative_ngram length_penalty early_stopping renormalize_logits
+    remove_invalid_values trust_remote_code
+""".split()  # noqa: SIM905
+
+# Values at which a setting does nothing. For every setting, so do 0, false and an empty value.
+_NEUTRAL = {
+    "num_beams": 1,
+    "num_beam_groups": 1,
+    "num_return_sequences": 1,
+    "n": 1,
+    "guidance_scale": 1,
+    "encoder_rep_pen": 1,
+    "encoder_repetition_penalty": 1,
+    "rep_pen_slope": 1,
+    "min_keep": 1,
+    "seed": -1,
+}
+_COMMANDS = {"genamt": "/setmaxtokens", "max_new_tokens": "/setmaxtokens", "seed": "/setseed"}
+
+
+@dataclass(frozen=True)
+class Imported:
+    pipeline: Pipeline
+    program: str
+    # The name stored in the file, if it has one.
+    name: str
+    notes: Sequence[str]
+
+
+class Translation:
+    def __init__(self, settings: Settings, program: str) -> None:
+        self.settings = settings
+        self.program = program
+        self.steps: dict[str, dict[str, Any]] = {}
+        self.notes: list[str] = []
+        self.left_out: list[str] = []
+
+    def add(self, step: str, active: bool, **values: Any) -> None:
+        if active:
+            self.steps[step] = values
+
+    def add_simple(self, step: str, parameter: str, keys: str, off: float = 0) -> None:
+        """Add a step whose one parameter is the setting's value."""
+        value = self.settings.number(keys, off)
+        self.add(step, value != off, **{parameter: value})
+
+    def arrange(self, order: Sequence[str]) -> None:
+        """Sort the steps. Those that are missing from the order run first."""
+        places = {name: place for place, name in reversed(list(enumerate(order)))}
+        self.steps = dict(sorted(self.steps.items(), key=lambda item: places.get(item[0], -1)))
+
+    def build(self, registry: Registry) -> Imported:
+        steps = [build_step(registry._find(name), values) for name, values in self.steps.items()]
+        unused = self.left_out + [
+            clip(key) + (f" (use {_COMMANDS[key]})" if key in _COMMANDS else "")
+            for key, value in self.settings.unread().items()
+            if key not in _IRRELEVANT and _is_active(key, value)
+        ]
+        if len(unused) > _MOST_NAMED:
+            unused[_MOST_NAMED:] = [f"and {len(unused) - _MOST_NAMED} more"]
+        named = [f"Not imported, since there is no such step here: {', '.join(unused)}."]
+        name = str(self.settings.raw("name") or "")
+        return Imported(Pipeline(steps), self.program, name, self.notes + named * bool(unused))
+
+
+def _is_active(key: str, value: Any) -> bool:
+    try:
+        return float(value) not in (0, _NEUTRAL.get(key, 0))
+    except (TypeError, ValueError, OverflowError):
+        return str(value).strip().lower() not in ("false", "no", "off", "[]", "{}")

@@ -1,0 +1,199 @@
+"""Presets of text-generation-webui and SillyTavern, which differ mostly in their keys' names."""
+
+import json
+import re
+from typing import Any
+
+from ..errors import clip
+from .document import PresetError, Settings, as_number
+from .huggingface import SUPPRESSED
+from .translation import Translation
+
+_SILLYTAVERN = ("temp", "rep_pen", "dynatemp", "freq_pen", "nsigma", "sampler_order", "genamt")
+_TEMPERATURES = ["temperature", "dynamic_temperature", "smoothing"]
+_PENALTIES = ["repetition_penalty", "presence_penalty", "frequency_penalty"]
+_CUTS = ["top_k", "top_p", "typical", "epsilon", "eta", "tail_free", "top_a", "min_p", "xtc"]
+_DEFAULT_ORDER = [*_PENALTIES, "dry", "top_n_sigma", *_TEMPERATURES, *_CUTS, "no_repeat_ngram"]
+# Names in an order that differ from ours.
+_OUR_NAMES = {
+    "quadratic_sampling": ["smoothing"],
+    "typical_p": ["typical"],
+    "typ_p": ["typical"],
+    "epsilon_cutoff": ["epsilon"],
+    "eta_cutoff": ["eta"],
+    "tfs": ["tail_free"],
+    "tfs_z": ["tail_free"],
+    "penalties": _PENALTIES,
+    "0": ["top_k"],
+    "1": ["top_a"],
+    "2": ["top_p", "min_p"],
+    "3": ["tail_free"],
+    "4": ["typical"],
+    "5": ["temperature"],
+    "6": ["repetition_penalty"],
+}
+
+
+def is_sillytavern(settings: Settings) -> bool:
+    return any(key in settings for key in _SILLYTAVERN)
+
+
+def recognises(settings: Settings) -> bool:
+    unread = len(settings.unread())
+    translate(settings, "")
+    return len(settings.unread()) < unread or not set(settings).isdisjoint(
+        ("penalty_alpha", "num_beams", "guidance_scale", "encoder_repetition_penalty")
+    )
+
+
+def translate(settings: Settings, program: str) -> Translation:
+    result = Translation(settings, program)
+    _add_words(result, settings)
+    _add_penalties(result, settings)
+    frozen = _add_temperature(result, settings)
+    _add_cuts(result, settings)
+    # Twice, so that the steps that the file's order leaves out keep their default order.
+    result.arrange(_DEFAULT_ORDER)
+    result.arrange(_order(settings))
+    _add_picker(result, settings, greedy=not settings.flag("do_sample", True) or frozen)
+    return result
+
+
+def _add_penalties(result: Translation, settings: Settings) -> None:
+    window = max(0, settings.whole("rep_pen_range repetition_penalty_range", 0))
+    for step, key, off in zip(
+        _PENALTIES, ("rep_pen", "presence_pen", "freq_pen"), (1, 0, 0), strict=True
+    ):
+        penalty = settings.number(f"{key} {step}", off)
+        result.add(step, penalty != off, penalty=penalty, window=window)
+    size = settings.whole("no_repeat_ngram_size", 0)
+    result.add("no_repeat_ngram", size > 0, size=size)
+
+    multiplier = settings.number("dry_multiplier", 0)
+    breakers = settings.raw("dry_sequence_breakers")
+    result.add(
+        "dry",
+        multiplier > 0,
+        multiplier=multiplier,
+        base=settings.number("dry_base", 1.75),
+        allowed_length=settings.whole("dry_allowed_length", 2),
+        window=max(0, settings.whole("dry_penalty_last_n", 0)),
+        **({"breakers": _breakers(breakers)} if multiplier > 0 and breakers is not None else {}),
+    )
+
+
+def _add_temperature(result: Translation, settings: Settings) -> bool:
+    """Returns whether the temperature is 0, which means greedy."""
+    dynamic = settings.flag("dynatemp dynamic_temperature", False)
+    value = settings.number("temp temperature", 1)
+    result.add("temperature", not dynamic and value != 1, value=value)
+    result.add(
+        "dynamic_temperature",
+        dynamic,
+        low=settings.number("min_temp dynatemp_low", 1),
+        high=settings.number("max_temp dynatemp_high", 1),
+        exponent=settings.number("dynatemp_exponent", 1),
+    )
+    factor = settings.number("smoothing_factor", 0)
+    result.add("smoothing", factor > 0, factor=factor, curve=settings.number("smoothing_curve", 1))
+    return value == 0 and not dynamic
+
+
+def _add_cuts(result: Translation, settings: Settings) -> None:
+    k = settings.whole("top_k", 0)
+    result.add("top_k", k > 0, k=k)
+    result.add_simple("top_p", "p", "top_p", off=1)
+    result.add_simple("typical", "p", "typical_p typical", off=1)
+    result.add_simple("tail_free", "z", "tfs", off=1)
+    result.add_simple("top_a", "a", "top_a")
+    result.add_simple("min_p", "p", "min_p")
+    for step in ("epsilon", "eta"):
+        # Both programs count these in units of 0.0001.
+        cutoff = round(settings.number(f"{step}_cutoff", 0) / 10_000, 12)
+        result.add(step, cutoff > 0, cutoff=cutoff)
+    chance, threshold = settings.number("xtc_probability", 0), settings.number("xtc_threshold", 0.1)
+    result.add("xtc", chance > 0, probability=chance, threshold=threshold)
+    n = settings.number("nsigma top_n_sigma", 0)
+    result.add("top_n_sigma", n > 0, n=n)
+
+
+def _add_picker(result: Translation, settings: Settings, greedy: bool) -> None:
+    mode = settings.whole("mirostat_mode mirostat", 0)
+    tau, eta = settings.number("mirostat_tau", 5), settings.number("mirostat_eta", 0.1)
+    target, decay = settings.number("adaptive_target", 0), settings.number("adaptive_decay", 0.9)
+    if greedy:
+        for step in (*_TEMPERATURES, *_CUTS, "top_n_sigma"):
+            result.steps.pop(step, None)
+        result.add("greedy", True)
+        return
+    result.add("mirostat", mode == 2, tau=tau, eta=eta)
+    result.add("adaptive_p", mode != 2 and target > 0, target=target, decay=decay)
+    if mode not in (0, 2):
+        result.left_out.append(f"mirostat_mode {mode} (only version 2 is built in)")
+    if mode == 2 and target > 0:
+        result.left_out.append("adaptive_target (mirostat is the picker)")
+
+
+def _order(settings: Settings) -> list[str]:
+    written = [settings.raw(key) for key in ("sampler_priority", "samplers", "sampler_order")]
+    names = next((names for names in written if names), _DEFAULT_ORDER)
+    if not isinstance(names, list):
+        names = re.findall(r"\w+", str(names))
+    order: list[str] = []
+    for name in names:
+        name = str(name).strip().lower().removesuffix(".0")
+        order += _OUR_NAMES.get(name, [name])
+    # Orders other than sampler_priority have one place for both kinds of temperature.
+    if "temperature" in order and "dynamic_temperature" not in order:
+        order.insert(order.index("temperature"), "dynamic_temperature")
+    if settings.flag("temperature_last", False):
+        last = dict.fromkeys(name for name in (*order, *_TEMPERATURES) if name in _TEMPERATURES)
+        order = [name for name in order if name not in last] + list(last)
+    return order
+
+
+def _breakers(value: Any) -> list[str]:
+    """A list, or JSON inside a string, with or without its brackets."""
+    if isinstance(value, str):
+        text = value.strip()
+        try:
+            value = json.loads(text if text.startswith("[") else f"[{text}]", strict=False)
+        except (ValueError, RecursionError):
+            value = None
+    if not isinstance(value, list):
+        raise PresetError('dry_sequence_breakers must be a list of quoted texts: ["\\n", ":"].')
+    return [breaker for breaker in value if breaker != ""]
+
+
+def _add_words(result: Translation, settings: Settings) -> None:
+    """SillyTavern's bans and biases: a word, a "phrase", {exact text} or [token ids]."""
+    words: list[str] = []
+    biases: dict[str, float] = {}
+    banned = settings.raw("banned_tokens") or []
+    lines = banned if isinstance(banned, list) else str(banned).splitlines()
+    for line in lines if settings.flag("send_banned_tokens", True) else []:
+        text = str(line).strip()
+        if ids := _token_ids(text):
+            biases |= dict.fromkeys(ids, SUPPRESSED)
+        elif text := text.removeprefix('"').removesuffix('"').strip():
+            words.append(text)
+    for text, bias in _bias_entries(settings.raw("logit_bias") or []):
+        exact = re.fullmatch(r"\{(.+)\}", text, re.DOTALL)
+        biases |= dict.fromkeys(_token_ids(text) or [exact[1] if exact else f" {text}"], bias)
+    result.add("ban", bool(words), words=words)
+    result.add("logit_bias", bool(biases), biases=biases)
+
+
+def _bias_entries(entries: Any) -> list[tuple[str, float]]:
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise PresetError(f"logit_bias must be a list of text and value: {clip(str(entries))}.")
+    read = [Settings(entry.items()) for entry in entries]
+    pairs = [
+        (entry.raw("text"), as_number("logit_bias", entry.raw("value") or 0)) for entry in read
+    ]
+    return [(str(text).strip(), bias) for text, bias in pairs if text and bias]
+
+
+def _token_ids(text: str) -> list[str]:
+    is_list = re.fullmatch(r"\[[0-9,\s]+\]", text)
+    return [f"#{id_}" for id_ in re.findall(r"[0-9]+", text)] if is_list else []

@@ -1,0 +1,67 @@
+"""Describes steps from their code. Run as a module, it prints docs/steps.md."""
+
+import inspect
+import sys
+
+from .parameters import Parameter, example_call, parameters_of, show_value
+from .step import Picker, Step
+from .steps import BUILT_IN_STEPS
+
+_INTRODUCTION = """\
+# Step reference
+
+<!-- Generated from the code by `make docs`. -->
+
+The built-in steps, in their default order. `/strategies` shows the same in chat, with the
+plugins' steps too. [Pipelines](pipelines.md) explains how to combine them.
+
+z is a logit, p the softmax of z over the tokens still alive, N their number, and H = -Σ p ln p.
+Every step keeps at least one token. Parameters after `*` must be given by name.
+"""
+
+
+def summary(kind: type[Step]) -> str:
+    return _paragraphs(kind)[0]
+
+
+def details(kind: type[Step]) -> list[str]:
+    return _paragraphs(kind)[1:]
+
+
+def signature(kind: type[Step]) -> str:
+    parts: list[str] = []
+    for parameter in parameters_of(kind):
+        if parameter.keyword_only and "*" not in parts:
+            parts.append("*")
+        default = "" if parameter.required else f"={show_value(parameter.default)}"
+        parts.append(parameter.name + default)
+    return f"{kind.name}({', '.join(parts)})" if parts else kind.name
+
+
+def step_reference() -> str:
+    return "\n".join([_INTRODUCTION, *map(_section, BUILT_IN_STEPS)])
+
+
+def _paragraphs(kind: type[Step]) -> list[str]:
+    text = inspect.cleandoc(kind.__doc__ or "No description.")
+    return [" ".join(paragraph.split()) for paragraph in text.split("\n\n")]
+
+
+def _section(kind: type[Step]) -> str:
+    role = " (picker)" if issubclass(kind, Picker) else ""
+    # An asterisk in a formula would start italics.
+    prose = " ".join(_paragraphs(kind)).replace(" * ", " × ")
+    blocks = [f"## {kind.name}{role}", f"`{signature(kind)}`", prose]
+    if parameters := parameters_of(kind):
+        header = "| Parameter | Allowed | Meaning |\n|---|---|---|"
+        blocks.append("\n".join([header, *map(_row, parameters)]))
+    blocks.append(f"Example: `{example_call(kind)}`. Credit: {kind.credit}.")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _row(parameter: Parameter) -> str:
+    return f"| `{parameter.name}` | {parameter.allowed} | {parameter.description} |"
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(step_reference().encode())

@@ -1,0 +1,127 @@
+"""The steps that are available, by name."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .errors import PipelineError, clip, did_you_mean
+from .parameters import build_step, parameters_of
+from .pipeline import Pipeline
+from .plugins import Plugin, PluginError, Source, find_sources, load
+from .step import Step
+from .syntax import Call, read_calls
+
+
+class UnknownStepError(PipelineError):
+    def __init__(self, message: str, step: str = "") -> None:
+        super().__init__(message)
+        self.step = step
+
+
+class Registry:
+    """The built-in steps and those of the plugins. Make one with `discover`."""
+
+    def __init__(self, sources: Iterable[Source], previous: "Registry | None" = None) -> None:
+        self._plugins: list[Plugin] = []
+        self._steps: dict[str, type[Step]] = {}
+        self._suppliers: dict[str, str] = {}
+        self._failures: list[tuple[str, str]] = []
+        for source in sources:
+            self._load(source, previous)
+
+    @classmethod
+    def discover(
+        cls,
+        files: Iterable[str | os.PathLike[str]] = (),
+        folder: str | os.PathLike[str] | None = None,
+    ) -> "Registry":
+        """Load the built-in steps, installed plugins, then `files` and the files in `folder`."""
+        return cls(find_sources(map(Path, files), Path(folder) if folder else None))
+
+    @property
+    def steps(self) -> Mapping[str, type[Step]]:
+        return dict(self._steps)
+
+    @property
+    def failures(self) -> list[tuple[str, str]]:
+        """The name of each plugin that did not load, and why."""
+        return list(self._failures)
+
+    @property
+    def _sources(self) -> list[Source]:
+        """What another process needs in order to load the same code."""
+        return [plugin.source for plugin in self._plugins]
+
+    def parse(self, text: str) -> Pipeline:
+        """Read pipeline text, or raise a PipelineError that says where and what is wrong."""
+        return Pipeline(self._build_all(text))
+
+    def _build_all(self, text: str) -> list[Step]:
+        steps = []
+        for call in read_calls(text):
+            try:
+                steps.append(self._build(call))
+            except PipelineError as error:
+                error.args = (f"At character {call.position}: {error}",)
+                raise
+        return steps
+
+    def _find(self, name: str) -> type[Step]:
+        if name not in self._steps:
+            hint = did_you_mean(name, self._steps)
+            raise UnknownStepError(f"There is no step called {clip(name)}.{hint}", name)
+        return self._steps[name]
+
+    def _build(self, call: Call) -> Step:
+        kind = self._find(call.name)
+        return build_step(kind, _bind(kind, call))
+
+    def _load(self, source: Source, previous: "Registry | None") -> None:
+        try:
+            self._add(load(source, again=previous is not None))
+        except PluginError as error:
+            old = previous._loaded_from(source) if previous else None
+            if old and not self._clash(old):
+                self._add(old)
+                self._failures.append((source.name, f"The earlier version stays. {error}"))
+            else:
+                self._failures.append((source.name, str(error)))
+
+    def _loaded_from(self, source: Source) -> Plugin | None:
+        same = (plugin for plugin in self._plugins if plugin.source.location == source.location)
+        return next(same, None)
+
+    def _add(self, plugin: Plugin) -> None:
+        if clash := self._clash(plugin):
+            raise PluginError(clash)
+        self._plugins.append(plugin)
+        for kind in plugin.steps:
+            self._steps[kind.name] = kind
+            self._suppliers[kind.name] = plugin.source.name
+
+    def _clash(self, plugin: Plugin) -> str | None:
+        names = [kind.name for kind in plugin.steps]
+        for name in names:
+            if name in self._steps:
+                return f"The step name {name} is already taken ({self._suppliers[name]})."
+            if names.count(name) > 1:
+                return f"It has two steps called {name}."
+        return None
+
+
+def _bind(kind: type[Step], call: Call) -> dict[str, Any]:
+    names = [parameter.name for parameter in parameters_of(kind) if not parameter.keyword_only]
+    if len(call.arguments) > len(names):
+        takes = f"only {', '.join(names)}" if names else "no value"
+        decimal_comma = all(type(value) is int for value in call.arguments[:2])
+        hint = " Write decimals with a point." if names and decimal_comma else ""
+        raise PipelineError(f"{kind.name} takes {takes} without a name.{hint}")
+    values = dict(zip(names, call.arguments, strict=False))
+    spelling = {name.lower(): name for name in kind.model_fields}
+    for keyword, value in call.keywords.items():
+        name = spelling.get(keyword, keyword)
+        if name in values:
+            raise PipelineError(f"{kind.name}: {name} is given twice.")
+        values[name] = value
+    return values

@@ -1,0 +1,131 @@
+"""Runs a pipeline's steps for one reply."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from .candidates import Candidates
+from .context import Context, Progress
+from .errors import PLUGIN_FAULTS, StepError, describe_fault
+from .parameters import fresh_copy
+from .step import Picker, Step
+from .vocabulary import Vocabulary
+
+# Told a step's name as it starts and None as it ends, so that a hang can be blamed on it.
+StepWatcher = Callable[[str | None], None]
+
+
+class LogitsError(ValueError):
+    """The logits given to the sampler cannot be sampled from."""
+
+
+class Sampler:
+    """Turns logits into the tokens of one reply. Make one with `Pipeline.start`."""
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        prompt: Iterable[int],
+        seed: int,
+        vocabulary: Vocabulary,
+        watcher: StepWatcher = lambda name: None,
+    ) -> None:
+        self._progress = Progress(prompt, seed, vocabulary)
+        self._watcher = watcher
+        self._steps = [self._prepared(step, place) for place, step in enumerate(steps)]
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """What the picker would draw from, as a tensor of the same length as `logits`."""
+        candidates, _ = self._narrow(logits)
+        dense = torch.zeros(len(logits)).index_put_((candidates.ids,), candidates.probs)
+        return dense.to(logits.device)
+
+    def sample(self, logits: Tensor) -> int:
+        """Choose the next token and accept it."""
+        candidates, context = self._narrow(logits)
+        picker = cast(Picker, self._steps[-1])
+        with self._running(picker):
+            picked = picker.pick(candidates, context)
+        token = _checked_pick(picker, picked, candidates)
+        self.accept(token)
+        return token
+
+    def accept(self, token: int) -> None:
+        """Record a token as part of the reply."""
+        token = operator.index(token)
+        self._progress.append(token)
+        for place, step in enumerate(self._steps):
+            with self._running(step):
+                step.accept(token, Context(self._progress, place))
+
+    def _prepared(self, template: Step, place: int) -> Step:
+        with self._running(template):
+            step = fresh_copy(template)
+            try:
+                step.prepare(Context(self._progress, place))
+            except ValueError as refusal:
+                raise StepError(step.name, f"cannot start: {refusal}") from None
+        return step
+
+    def _narrow(self, logits: Tensor) -> tuple[Candidates, Context]:
+        """The candidates that reach the pick, and the picker's context."""
+        candidates = _initial(logits)
+        self._progress.logit_count = len(logits)
+        contexts = [Context(self._progress, place) for place in range(len(self._steps))]
+        for step, context in zip(self._steps, contexts, strict=True):
+            with self._running(step):
+                result = step.apply(candidates, context)
+            candidates = _checked_result(step, result, candidates)
+        return candidates, contexts[-1]
+
+    @contextmanager
+    def _running(self, step: Step) -> Iterator[None]:
+        self._watcher(step.name)
+        try:
+            yield
+        except StepError:
+            raise
+        except PLUGIN_FAULTS as fault:
+            raise StepError(step.name, f"failed: {describe_fault(fault)}") from fault
+        finally:
+            self._watcher(None)
+
+
+def _initial(logits: Tensor) -> Candidates:
+    if logits.ndim != 1 or not len(logits):
+        raise LogitsError(f"Expected one logit per token, not the shape {list(logits.shape)}.")
+    # A copy, because a step may write into its logits.
+    own = logits.detach().to("cpu", torch.float32, copy=True)
+    try:
+        return Candidates._of(None, own, None)._finite(None)
+    except ValueError as problem:
+        raise LogitsError(f"The model gave {problem}.") from None
+
+
+def _checked_result(step: Step, result: object, given: Candidates) -> Candidates:
+    if not isinstance(result, Candidates):
+        kind = "nothing" if result is None else f"a {type(result).__name__}"
+        raise StepError(step.name, f"returned {kind} instead of Candidates.")
+    if not len(result):
+        raise StepError(step.name, "returned no candidates.")
+    if not result._is_subset_of(given):
+        raise StepError(step.name, "returned ids that were not candidates, or one id twice.")
+    try:
+        return result._finite(given)
+    except ValueError as problem:
+        raise StepError(step.name, f"returned {problem}.") from None
+
+
+def _checked_pick(picker: Picker, picked: int, candidates: Candidates) -> int:
+    try:
+        token = operator.index(picked)
+        alive = bool(candidates._locate(torch.tensor([token]))[1])
+    except (TypeError, ValueError, RuntimeError):
+        raise StepError(picker.name, f"picked {picked!r:.40} instead of a token id.") from None
+    if not alive:
+        raise StepError(picker.name, f"picked the id {token}, which was not a candidate.")
+    return token

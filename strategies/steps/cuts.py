@@ -1,0 +1,218 @@
+"""Steps that remove tokens by their probability."""
+
+import math
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ..candidates import Candidates
+from ..context import Context
+from ..step import Step
+from ..vocabulary import id_tensor
+from .entropy import entropy
+
+# float32 logits cannot hold ln 0.3 exactly. Without this slack, 50% and 30% would not reach 80%.
+_MASS_SLACK = 1e-7
+_FLOOR_SLACK = 1e-6
+
+_HEWITT = "Hewitt, Manning and Liang, Truncation Sampling as Language Model Desmoothing (2022)"
+
+
+class Cut(Step):
+    """Marks the steps of this family, for default places and advice."""
+
+
+class TopK(Cut):
+    """Keep the k most likely tokens."""
+
+    name = "top_k"
+    credit = "Fan, Lewis and Dauphin, Hierarchical Neural Story Generation (2018)"
+    k: int = Field(ge=0, le=10**9, description="Tokens kept; 0 keeps all", examples=[50, 10, 0])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        return candidates._top(self.k) if self.k else candidates
+
+
+class TopP(Cut):
+    """Keep the fewest most likely tokens whose probabilities add up to p."""
+
+    name = "top_p"
+    credit = "Holtzman et al., The Curious Case of Neural Text Degeneration (2019)"
+    p: float = Field(
+        ge=0, le=1, description="Mass kept; 1 keeps all, 0 keeps one", examples=[0.9, 0.5, 1.0]
+    )
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        if self.p == 1:
+            return candidates
+        probs = candidates.logits.double().softmax(0)
+        # A few hundred tokens nearly always reach p, which saves sorting the vocabulary.
+        leading = probs.topk(min(len(probs), 512)).values
+        if leading.sum() < self.p:
+            leading = probs.sort(descending=True).values
+        return candidates._top(_count_to_reach(leading, self.p))
+
+
+class MinP(Cut):
+    """Keep tokens that are at least p times as likely as the best one."""
+
+    name = "min_p"
+    credit = "Nguyen et al., Turning Up the Heat: Min-p Sampling (2024)"
+    p: float = Field(ge=0, le=1, description="Share of the top probability", examples=[0.05, 0.1])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        probs = candidates.probs
+        return candidates.keep(_at_least(probs, self.p * float(probs.max())))
+
+
+class Typical(Cut):
+    """Keep the tokens whose surprise is nearest to the expected surprise, up to mass p.
+
+    Tokens are ranked by the distance of -ln p from H. The most likely one may be removed.
+    """
+
+    name = "typical"
+    credit = "Meister et al., Locally Typical Sampling (2022)"
+    p: float = Field(ge=0, le=1, description="Mass kept; 1 keeps all", examples=[0.9])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        if self.p == 1:
+            return candidates
+        log_probs = candidates.logits.double().log_softmax(0)
+        probs = log_probs.exp()
+        order = (log_probs + entropy(probs)).abs().argsort(stable=True)
+        return candidates._take(order[: _count_to_reach(probs[order], self.p)].sort().values)
+
+
+class TopA(Cut):
+    """Keep tokens whose probability is at least a times the square of the best one's."""
+
+    name = "top_a"
+    credit = "BlinkDL, in RWKV-LM"
+    a: float = Field(ge=0, le=1, description="0 is off", examples=[0.2])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        probs = candidates.probs
+        return candidates.keep(_at_least(probs, self.a * float(probs.max()) ** 2))
+
+
+class TailFree(Cut):
+    """Cut the tail where the curve of sorted probabilities flattens out.
+
+    The absolute second differences of the sorted probabilities are normalised to sum to 1. If m
+    of their running sums are at most z, m + 1 tokens are kept. A straight curve keeps all.
+    """
+
+    name = "tail_free"
+    credit = "Trenton Bricken, Tail Free Sampling (2019)"
+    z: float = Field(ge=0, le=1, description="Share of the curvature; 1 is off", examples=[0.95])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        if self.z == 1 or len(candidates) < 3:
+            return candidates
+        probs = candidates.logits.double().softmax(0).sort(descending=True).values
+        bends = probs.diff(n=2).abs()
+        if bends.sum() <= _FLOOR_SLACK * probs[0]:
+            return candidates
+        return candidates._top(int((bends.cumsum(0) / bends.sum() <= self.z).sum()) + 1)
+
+
+class Epsilon(Cut):
+    """Keep tokens whose probability is at least the cutoff."""
+
+    name = "epsilon"
+    credit = _HEWITT
+    cutoff: float = Field(ge=0, le=1, description="Lowest probability kept", examples=[0.0003])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        return candidates.keep(_at_least(candidates.probs, self.cutoff))
+
+
+class Eta(Cut):
+    """Like epsilon, with a floor that drops when the model is unsure.
+
+    The floor is min(cutoff, sqrt(cutoff) * exp(-H)).
+    """
+
+    name = "eta"
+    credit = _HEWITT
+    cutoff: float = Field(ge=0, le=1, description="Highest floor", examples=[0.0009])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        probs = candidates.probs
+        floor = min(self.cutoff, math.sqrt(self.cutoff) * math.exp(-entropy(probs)))
+        return candidates.keep(_at_least(probs, floor))
+
+
+class TopNSigma(Cut):
+    """Keep tokens whose logit is within n standard deviations of the best one."""
+
+    name = "top_n_sigma"
+    credit = "Tang et al., Top-nσ: Not All Logits Are You Need (2024)"
+    n: float = Field(ge=0, le=100, description="Standard deviations; 0 is off", examples=[1.0])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        if self.n == 0:
+            return candidates
+        logits = candidates.logits.double()
+        return candidates.keep(logits >= logits.max() - self.n * logits.std(correction=0))
+
+
+class TopH(Cut):
+    """Keep the leading tokens that hold a share h of the entropy.
+
+    The top 100 are renormalised, and kept while their running sum of -p ln p is at most h times
+    their entropy.
+    """
+
+    name = "top_h"
+    credit = "Baghaei Potraghloo et al., Top-H Decoding (2025)"
+    h: float = Field(ge=0, le=1, description="Share of the entropy", examples=[0.4])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        leading = candidates._top(100)
+        probs = leading.logits.double().softmax(0).sort(descending=True).values
+        running = torch.special.entr(probs).cumsum(0)
+        return leading._top(int((running <= self.h * running[-1]).sum()))
+
+
+class PLess(Cut):
+    """Keep tokens at least as likely as the sum of the squared probabilities."""
+
+    name = "p_less"
+    credit = "Tan, Wu and Howard, p-less Sampling (2025)"
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        probs = candidates.logits.double().softmax(0)
+        return candidates.keep(_at_least(probs, float(probs.square().sum())))
+
+
+class Xtc(Cut):
+    """Now and then, remove the top choices except for the least likely of them.
+
+    The top choices are the tokens at or above the threshold. An end token is never removed.
+    """
+
+    name = "xtc"
+    credit = "Philipp Emanuel Weidmann (p-e-w), Exclude Top Choices, in text-generation-webui"
+    probability: float = Field(ge=0, le=1, description="Chance of acting", examples=[0.5])
+    threshold: float = Field(0.1, ge=0, le=1, description="Lowest probability of a top choice")
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        if context.rng.random() >= self.probability:
+            return candidates
+        top = _at_least(candidates.probs, self.threshold)
+        if top.sum() < 2:
+            return candidates
+        top[candidates.logits.where(top, math.inf).argmin()] = False
+        top[candidates._locate(id_tensor(context.vocabulary.end_ids))[0]] = False
+        return candidates.keep(~top)
+
+
+def _at_least(probs: Tensor, floor: float) -> Tensor:
+    return probs >= floor * (1 - _FLOOR_SLACK)
+
+
+def _count_to_reach(probs: Tensor, mass: float) -> int:
+    return int((probs.cumsum(0) < mass - _MASS_SLACK).sum()) + 1

@@ -1,0 +1,109 @@
+"""What a step may know about the model's tokens."""
+
+import bisect
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Vocabulary:
+    """A table of token texts, indexed by id. With no arguments it is empty."""
+
+    def __init__(
+        self,
+        texts: Sequence[str] = (),
+        *,
+        special_ids: Iterable[int] = (),
+        end_ids: Iterable[int] = (),
+    ) -> None:
+        self._texts = tuple(texts)
+        self.end_ids = frozenset(end_ids)
+        self.special_ids = frozenset(special_ids) | self.end_ids
+        self._special = id_tensor(self.special_ids)
+        self._matching = functools.lru_cache(maxsize=4096)(self._search)
+
+    @staticmethod
+    def from_tokenizer(tokenizer: Any, *, end_ids: Iterable[int] = ()) -> "Vocabulary":
+        """The vocabulary of a transformers tokenizer, with further end tokens if there are any."""
+        return _TokenizerVocabulary(tokenizer, end_ids)
+
+    @property
+    def texts(self) -> Sequence[str]:
+        """Each token's text, with its leading space. Part of a character shows as U+FFFD."""
+        return self._texts
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return "".join(self._texts[token] for token in ids if token < len(self))
+
+    def encode(self, text: str) -> list[int]:
+        """The ids that spell `text`, with no start or end token added."""
+        ids: list[int] = []
+        while text:
+            fitting = [token for token in self._texts if token and text.startswith(token)]
+            if not fitting:
+                raise ValueError(f"the vocabulary has no token for {text[:20]!r}")
+            longest = max(fitting, key=len)
+            ids.append(self._texts.index(longest))
+            text = text[len(longest) :]
+        return ids
+
+    def containing(self, text: str) -> Tensor:
+        """The ids of the tokens whose text contains `text`. Recent answers are cached."""
+        return self._matching(re.escape(text)).clone()
+
+    def _search(self, pattern: str) -> Tensor:
+        """The tokens in which a regular expression matches. NUL marks a token's two ends."""
+        joined, starts = self._joined
+        found = {
+            bisect.bisect_right(starts, match.start()) - 1 for match in re.finditer(pattern, joined)
+        }
+        return id_tensor(found - {len(self)})
+
+    @functools.cached_property
+    def _joined(self) -> tuple[str, list[int]]:
+        # One string, so that a search runs in C and not in a loop over the tokens.
+        texts = ["\0" + text.replace("\0", "\ufffd") for text in self.texts]
+        return "".join(texts) + "\0", list(itertools.accumulate(map(len, texts), initial=0))
+
+
+class _TokenizerVocabulary(Vocabulary):
+    def __init__(self, tokenizer: Any, end_ids: Iterable[int]) -> None:
+        marked = [id_ for id_, token in tokenizer.added_tokens_decoder.items() if token.special]
+        super().__init__(
+            special_ids={*tokenizer.all_special_ids, *marked},
+            end_ids=(token for token in (*end_ids, tokenizer.eos_token_id) if token is not None),
+        )
+        self._tokenizer = tokenizer
+        self._size = len(tokenizer)
+
+    @property
+    def texts(self) -> Sequence[str]:
+        if not self._texts:
+            # SentencePiece drops the space that starts a text, so decode after another token.
+            lead = self.encode("a")
+            skip = len(self.decode(lead))
+            self._texts = tuple(self.decode([*lead, token])[skip:] for token in range(len(self)))
+        return self._texts
+
+    def __len__(self) -> int:
+        return self._size
+
+    def decode(self, ids: Iterable[int]) -> str:
+        # A model's output layer is often padded past the tokenizer's last id.
+        known = [int(token) for token in ids if token < self._size]
+        return self._tokenizer.decode(known, clean_up_tokenization_spaces=False)
+
+    def encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+
+def id_tensor(ids: Iterable[int]) -> Tensor:
+    return torch.tensor(sorted(ids), dtype=torch.long)
