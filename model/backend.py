@@ -1,0 +1,47 @@
+"""The protocol between the chat service and whatever generates text."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Collection, Sequence
+from typing import Protocol
+
+from ..strategies.plugins import Source
+from .events import Event, ModelInfo, Preview
+from .request import Request
+
+
+class ModelError(Exception):
+    """The model cannot be used. The message names the cause and the remedy, on one line."""
+
+
+class Backend(Protocol):
+    @property
+    def info(self) -> ModelInfo:
+        """Available once `start` has returned."""
+        ...
+
+    @property
+    def switched_off(self) -> Collection[str]:
+        """The steps that hung, and are refused until the next `use_plugins`."""
+        ...
+
+    async def start(self) -> None:
+        """Get ready to generate, or raise ModelError."""
+
+    async def close(self) -> None: ...
+
+    def generate(self, request: Request, stop: asyncio.Event) -> AsyncGenerator[Event]:
+        """One reply's events, always ending in `Finished` or `Failed`.
+
+        Setting `stop` ends the reply as "cancelled". Closing the generator abandons it.
+        """
+        ...
+
+    async def preview(self, request: Request) -> Preview:
+        """The trimmed prompt. Raises RequestError if there can be none."""
+        ...
+
+    async def check(self, pipeline: str) -> None:
+        """Raise RequestError if this model cannot run the pipeline."""
+
+    async def use_plugins(self, sources: Sequence[Source]) -> None:
+        """Sample later replies with this code."""

@@ -1,0 +1,116 @@
+"""Runs several replies side by side. It knows nothing of the process that hosts it."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ..config.options import ModelOptions
+from ..strategies import PipelineError, Registry, StepError
+from ..strategies.errors import describe_fault
+from ..strategies.sampler import LogitsError, Sampler, StepWatcher
+from .events import Event, Failed, ModelInfo, Preview, Started
+from .generation import Generation
+from .loading import LoadedModel, is_out_of_memory
+from .prompt import OversizedError, PromptBuilder
+from .request import Request, RequestError
+from .runner import Runner, Slot
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Job:
+    generation: Generation
+    slot: Slot
+
+
+class Engine:
+    def __init__(
+        self,
+        loaded: LoadedModel,
+        options: ModelOptions,
+        registry: Registry,
+        watcher: StepWatcher = lambda name: None,
+    ) -> None:
+        window = min(options.context_tokens, loaded.window or options.context_tokens)
+        self.info = ModelInfo(
+            name=options.model,
+            revision=loaded.revision,
+            device=str(loaded.model.device),
+            context_tokens=window,
+            slots=options.parallel_replies,
+            generation_config=loaded.generation_config,
+        )
+        self.registry = registry
+        self.switched_off: Collection[str] = ()
+        self._vocabulary = loaded.vocabulary
+        self._prompts = PromptBuilder(loaded.tokenizer, window, options.template_arguments)
+        self._runner = Runner(loaded.model)
+        self._watcher = watcher
+        self._jobs: dict[int, _Job] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    def submit(self, job: int, request: Request) -> list[Event]:
+        try:
+            prompt = self._prompts.build(request)
+            limit = self._prompts.reply_limit(request, prompt)
+            sampler = self._sampler(request.pipeline, prompt.ids, request.seed)
+            generation = Generation(request, prompt, limit, sampler, self._vocabulary)
+            events = generation.begin()
+        except Exception as error:
+            return [failure(error)]
+        self._jobs[job] = _Job(generation, Slot())
+        return [Started(prompt.ids, prompt.start, limit), *events]
+
+    def stop(self, job: int) -> list[Event]:
+        stopped = self._jobs.pop(job, None)
+        return stopped.generation.finish("cancelled") if stopped else []
+
+    def step(self) -> list[tuple[int, Event]]:
+        """Give each reply its next token."""
+        events = [(id_, event) for id_, job in self._jobs.items() for event in self._advance(job)]
+        self._jobs = {id_: job for id_, job in self._jobs.items() if not job.generation.done}
+        return events
+
+    def preview(self, request: Request) -> Preview:
+        prompt = self._prompts.build(request)
+        return Preview(prompt.text, len(prompt.ids), prompt.start)
+
+    def check(self, pipeline: str) -> None:
+        self._sampler(pipeline, (), seed=0)
+
+    def _advance(self, job: _Job) -> list[Event]:
+        try:
+            return job.generation.advance(self._runner.forward(job.slot, job.generation.unread))
+        except Exception as error:
+            job.generation.done = True
+            return [failure(error)]
+
+    def _sampler(self, pipeline: str, prompt: tuple[int, ...], seed: int) -> Sampler:
+        steps = self.registry.parse(pipeline)._steps
+        for step in steps:
+            if step.name in self.switched_off:
+                raise RequestError(
+                    f"The step {step.name} hung, and is switched off until /plugins reload. "
+                    f"Take it out with /pipeline remove {step.name}."
+                )
+        return Sampler(steps, prompt, seed, self._vocabulary, self._watcher)
+
+
+def failure(error: Exception) -> Failed:
+    """What to tell the user. A fault that is not theirs is logged too."""
+    if isinstance(error, RequestError | PipelineError | LogitsError):
+        return Failed(str(error), oversized=isinstance(error, OversizedError))
+    if isinstance(error, StepError):
+        # The traceback is for the plugin's author. A refused parameter needs none.
+        if error.__cause__:
+            log.warning("The step %s failed", error.step, exc_info=error.__cause__)
+        return Failed(str(error))
+    if is_out_of_memory(error):
+        log.warning("Out of memory. A lower context_tokens or parallel_replies needs less.")
+        return Failed("The model ran out of memory. Try again, or shorten the context with /reset.")
+    log.error("A reply failed", exc_info=error)
+    return Failed(f"The model failed: {describe_fault(error)}")

@@ -1,0 +1,71 @@
+"""What a backend answers.
+
+A reply is `Started`, any number of `Text` and `Reasoning`, then `Finished`. `Failed` can end it
+at any point. The queue puts `Queued` in front while a request waits.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Finish = Literal["eos", "length", "stop", "cancelled"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    name: str
+    revision: str
+    device: str
+    context_tokens: int
+    # How many replies it works on at once.
+    slots: int
+    generation_config: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Queued:
+    place: int
+
+
+@dataclass(frozen=True)
+class Started:
+    prompt_ids: tuple[int, ...]
+    # The index of the first of the request's messages that fit.
+    start: int
+    # The reply's limit, which is below the request's when the window has less room.
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    text: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    finish: Finish
+    token_ids: tuple[int, ...]
+    cached_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Failed:
+    message: str
+    # The last message can never fit, so it must be left out of later prompts.
+    oversized: bool = False
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The prompt that a request would get."""
+
+    text: str
+    tokens: int
+    start: int
+
+
+Event = Queued | Started | Text | Reasoning | Finished | Failed

@@ -1,0 +1,124 @@
+"""Decides whose request runs next."""
+
+import asyncio
+import contextlib
+import itertools
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass, field
+
+
+class QueueFullError(Exception):
+    """The message is for the person who was refused."""
+
+
+@dataclass(eq=False)
+class Ticket:
+    conversation: str
+    server: str
+    person: str
+    stop: asyncio.Event = field(default_factory=asyncio.Event)
+    running: bool = False
+    # The place in line while it waits, from 1.
+    place: int = 0
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def cancel(self) -> None:
+        self.stop.set()
+        self.changed.set()
+
+
+class FairQueue:
+    """Servers take turns, and so do the people within a server.
+
+    A conversation runs one request at a time, in the order they came.
+    """
+
+    def __init__(self, slots: int, capacity: int, per_person: int) -> None:
+        self.slots = slots
+        self.capacity = capacity
+        self.per_person = per_person
+        # In order of arrival.
+        self._tickets: list[Ticket] = []
+        # When each server and person with a ticket was last served.
+        self._served: dict[tuple[str, ...], int] = {}
+        self._clock = itertools.count(1)
+
+    @property
+    def waiting(self) -> int:
+        return sum(not ticket.running for ticket in self._tickets)
+
+    def join(self, conversation: str, server: str, person: str) -> Ticket:
+        """Take a place in line. Every ticket must be given to `leave`."""
+        if sum(ticket.person == person for ticket in self._tickets) >= self.per_person:
+            raise QueueFullError(
+                f"You already have {self.per_person} requests in line. Please wait for an answer."
+            )
+        if self.waiting >= self.capacity:
+            raise QueueFullError("The queue is full just now. Please try again in a minute.")
+        ticket = Ticket(conversation, server, person)
+        self._tickets.append(ticket)
+        self._schedule()
+        return ticket
+
+    def leave(self, ticket: Ticket) -> None:
+        with contextlib.suppress(ValueError):
+            self._tickets.remove(ticket)
+        present = {key for other in self._tickets for key in _turn_keys(other)}
+        self._served = {key: time for key, time in self._served.items() if key in present}
+        self._schedule()
+
+    async def wait(self, ticket: Ticket) -> AsyncIterator[int]:
+        """Yield the ticket's place as it changes, until it may run or is cancelled."""
+        while not ticket.running and not ticket.stop.is_set():
+            ticket.changed.clear()
+            yield ticket.place
+            await ticket.changed.wait()
+
+    def _schedule(self) -> None:
+        while len(self._tickets) - self.waiting < self.slots:
+            ticket = min(self._startable(), key=self._last_served, default=None)
+            if ticket is None:
+                break
+            ticket.running = True
+            ticket.changed.set()
+            self._served |= dict.fromkeys(_turn_keys(ticket), next(self._clock))
+        for place, ticket in enumerate(self._expected_order(), start=1):
+            if ticket.place != place:
+                ticket.place = place
+                ticket.changed.set()
+
+    def _startable(self) -> Iterable[Ticket]:
+        firsts: dict[str, Ticket] = {}
+        for ticket in self._tickets:
+            firsts.setdefault(ticket.conversation, ticket)
+        return [ticket for ticket in firsts.values() if not ticket.running]
+
+    def _last_served(self, ticket: Ticket) -> tuple[int, ...]:
+        return tuple(self._served.get(key, 0) for key in _turn_keys(ticket))
+
+    def _expected_order(self) -> list[Ticket]:
+        """The waiting tickets, round by round. Later arrivals can still change it."""
+        tickets = sorted(self._tickets, key=lambda one: (not one.running, self._last_served(one)))
+        order = _in_rounds(_in_rounds(tickets, "person"), "server")
+        # The places of one conversation go to its tickets in their order of arrival.
+        lines: dict[str, list[Ticket]] = {}
+        for ticket in reversed(self._tickets):
+            if not ticket.running:
+                lines.setdefault(ticket.conversation, []).append(ticket)
+        return [lines[ticket.conversation].pop() for ticket in order if not ticket.running]
+
+
+def _turn_keys(ticket: Ticket) -> Iterator[tuple[str, ...]]:
+    yield (ticket.server,)
+    yield (ticket.server, ticket.person)
+
+
+def _in_rounds(tickets: list[Ticket], by: str) -> list[Ticket]:
+    """Everyone's first ticket, then everyone's second, and so on."""
+    seen: Counter[str] = Counter()
+    rounds: dict[Ticket, int] = {}
+    for ticket in tickets:
+        rounds[ticket] = seen[getattr(ticket, by)]
+        seen[getattr(ticket, by)] += 1
+    return sorted(tickets, key=rounds.__getitem__)

@@ -1,0 +1,25 @@
+import pytest
+
+from samplecord.config.options import ModelOptions
+from samplecord.model.engine import Engine
+from samplecord.model.loading import load_model
+from support.models import SMOL
+
+
+@pytest.fixture(scope="session")
+def make_engine(registry):
+    def make(model, **options):
+        options = ModelOptions(model=str(model), device="cpu", **options)
+        return Engine(load_model(options), options, registry)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def smol_engine(make_engine):
+    return make_engine(SMOL)
+
+
+@pytest.fixture(scope="session")
+def tiny_engine(make_engine, tiny_folder):
+    return make_engine(tiny_folder)
