@@ -30,9 +30,22 @@ class ModelOptions(BaseModel):
         description="Tokens for prompt and reply together, or the model's window if smaller",
     )
     parallel_replies: int = Field(4, ge=1, le=256, description="Replies generated at once")
+    cache_megabytes: float = Field(
+        512, ge=0, le=1_048_576, description="Memory for the prefix cache, in MiB; 0 turns it off"
+    )
+    chunk_tokens: int = Field(
+        128, ge=1, le=8192, description="Prompt tokens read between two tokens of other replies"
+    )
+    speculate: bool = Field(
+        True, description="Check tokens guessed from the context in the same forward pass"
+    )
     step_timeout: float = Field(
         10, ge=0.5, le=3600, description="Seconds that a step may take for one token"
     )
     template_arguments: dict[str, Any] = Field(
         default={}, description="Extra arguments for the chat template"
     )
+
+    @property
+    def cache_bytes(self) -> int:
+        return int(self.cache_megabytes * 2**20)

@@ -2,26 +2,20 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from ..config.options import ModelOptions
 from ..strategies import PipelineError, Registry, StepError
 from ..strategies.errors import describe_fault
 from ..strategies.sampler import LogitsError, Sampler, StepWatcher
+from .batch import Batch
 from .events import Event, Failed, ModelInfo, Preview, Started
+from .forward.plain import PlainRunner
 from .generation import Generation
 from .loading import LoadedModel, is_out_of_memory
 from .prompt import OversizedError, PromptBuilder
 from .request import Request, RequestError
-from .runner import Runner, Slot
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class _Job:
-    generation: Generation
-    slot: Slot
 
 
 class Engine:
@@ -45,13 +39,12 @@ class Engine:
         self.switched_off: Collection[str] = ()
         self._vocabulary = loaded.vocabulary
         self._prompts = PromptBuilder(loaded.tokenizer, window, options.template_arguments)
-        self._runner = Runner(loaded.model)
+        self._batch = Batch(PlainRunner(loaded.model), options)
         self._watcher = watcher
-        self._jobs: dict[int, _Job] = {}
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs)
+        return len(self._batch) > 0
 
     def submit(self, job: int, request: Request) -> list[Event]:
         try:
@@ -60,20 +53,21 @@ class Engine:
             sampler = self._sampler(request.pipeline, prompt.ids, request.seed)
             generation = Generation(request, prompt, limit, sampler, self._vocabulary)
             events = generation.begin()
+            self._batch.add(job, request.conversation, generation)
         except Exception as error:
             return [failure(error)]
-        self._jobs[job] = _Job(generation, Slot())
         return [Started(prompt.ids, prompt.start, limit), *events]
 
     def stop(self, job: int) -> list[Event]:
-        stopped = self._jobs.pop(job, None)
-        return stopped.generation.finish("cancelled") if stopped else []
+        stopped = self._batch.remove(job)
+        return stopped.finish("cancelled") if stopped else []
 
     def step(self) -> list[tuple[int, Event]]:
-        """Give each reply its next token."""
-        events = [(id_, event) for id_, job in self._jobs.items() for event in self._advance(job)]
-        self._jobs = {id_: job for id_, job in self._jobs.items() if not job.generation.done}
-        return events
+        """Give each streaming reply its next token or tokens, and read on in the prompts."""
+        return [
+            (job, failure(result) if isinstance(result, Exception) else result)
+            for job, result in self._batch.step()
+        ]
 
     def preview(self, request: Request) -> Preview:
         prompt = self._prompts.build(request)
@@ -81,13 +75,6 @@ class Engine:
 
     def check(self, pipeline: str) -> None:
         self._sampler(pipeline, (), seed=0)
-
-    def _advance(self, job: _Job) -> list[Event]:
-        try:
-            return job.generation.advance(self._runner.forward(job.slot, job.generation.unread))
-        except Exception as error:
-            job.generation.done = True
-            return [failure(error)]
 
     def _sampler(self, pipeline: str, prompt: tuple[int, ...], seed: int) -> Sampler:
         steps = self.registry.parse(pipeline)._steps

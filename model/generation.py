@@ -6,6 +6,7 @@ from ..strategies import Vocabulary
 from ..strategies.sampler import Sampler
 from .detokenizer import Detokenizer
 from .events import Event, Finish, Finished
+from .lookup import Lookup
 from .prompt import Prompt
 from .reply_filter import ReplyFilter
 from .request import Request
@@ -17,7 +18,9 @@ class Generation:
     ) -> None:
         # The tokens that the model must read before the next one can be sampled.
         self.unread = [*prompt.ids, *request.prefix]
+        self.cached_tokens = 0
         self.done = False
+        self._lookup = Lookup(self.unread)
         self._prefix = request.prefix
         self._tokens: list[int] = []
         self._limit = len(request.prefix) + limit
@@ -33,9 +36,14 @@ class Generation:
         self._tokens += self._prefix
         return [*self._filter.add("".join(map(self._detokenizer.add, self._prefix)))]
 
+    def guess(self, most: int) -> list[int]:
+        """Tokens that may follow the unread one. The model can check them in the same pass."""
+        return self._lookup.guess(min(most, self._limit - len(self._tokens) - 1))
+
     def advance(self, logits: Tensor) -> list[Event]:
         token = self._sampler.sample(logits)
         self._tokens.append(token)
+        self._lookup.add(token)
         self.unread = [token]
         if token in self._end_ids:
             return self.finish("eos")
@@ -47,4 +55,5 @@ class Generation:
     def finish(self, reason: Finish) -> list[Event]:
         self.done = True
         rest = self._filter.add(self._detokenizer.flush(), last=True)
-        return [*rest, Finished("stop" if self._filter.stopped else reason, tuple(self._tokens))]
+        reason = "stop" if self._filter.stopped else reason
+        return [*rest, Finished(reason, tuple(self._tokens), self.cached_tokens)]

@@ -1,42 +1,53 @@
-"""The forward pass, for any causal model that transformers loads."""
+"""What the engine needs from a forward pass. The implementations are in `forward/`."""
 
-import inspect
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
-import torch
 from torch import Tensor
 
-# What architectures call their cache, in `forward` and in its result.
-_CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
+
+class Slot(Protocol):
+    """What the model remembers of one sequence."""
+
+    # The tokens read so far.
+    tokens: list[int]
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def fork(self, length: int) -> Self:
+        """An independent slot that has read the first `length` of these tokens."""
+        ...
+
+    def rewind(self, length: int) -> None:
+        """Forget all but the first `length` tokens."""
+
+    def release(self) -> None:
+        """Give the memory back."""
 
 
-@dataclass
-class Slot:
-    """What the model remembers of one reply."""
+@dataclass(frozen=True)
+class Read:
+    """More tokens for one slot."""
 
-    tokens: list[int] = field(default_factory=list)
-    cache: Any = None
+    slot: Any
+    tokens: Sequence[int]
+    # How many of the last tokens need logits. None do in the middle of a prompt.
+    outputs: int = 1
 
 
-class Runner:
-    def __init__(self, model: Any) -> None:
-        self._model = model
-        accepted = inspect.signature(model.forward).parameters
-        self._cache_name = next((name for name in _CACHE_NAMES if name in accepted), None)
-        self._options: dict[str, Any] = {"use_cache": True} if self._cache_name else {}
-        if "logits_to_keep" in accepted:
-            self._options["logits_to_keep"] = 1
+class Runner(Protocol):
+    name: str
+    # Whether slots can fork, rewind and read a prompt in chunks. A recurrent state cannot.
+    resumable: bool
+    # Whether reads share one pass. If so, a `forward` that fails leaves its slots as they were.
+    batches: bool
+    # A step with this many tokens costs little more than a step with one.
+    cheap_tokens: int
 
-    @torch.no_grad()
-    def forward(self, slot: Slot, tokens: list[int]) -> Tensor:
-        """Read more tokens, and return the logits [vocab] for the one after them."""
-        slot.tokens += tokens
-        options = self._options
-        if self._cache_name and slot.cache is not None:
-            options = options | {self._cache_name: slot.cache}
-        else:
-            tokens = slot.tokens
-        output = self._model(input_ids=torch.tensor([tokens], device=self._model.device), **options)
-        slot.cache = output.get(self._cache_name)
-        return output.logits[0, -1]
+    def new_slot(self) -> Slot: ...
+
+    def forward(self, reads: Sequence[Read]) -> Tensor:
+        """The logits [outputs of all reads, vocab], in order, on the model's device."""
+        ...
