@@ -43,6 +43,8 @@ class Source:
 class Plugin:
     source: Source
     steps: tuple[type[Step], ...]
+    # Changes when the code does. Empty for the built-in steps.
+    fingerprint: str = ""
 
 
 class PluginError(Exception):
@@ -66,10 +68,11 @@ def load(source: Source, again: bool = False) -> Plugin:
         if source.kind == "built-in":
             return Plugin(source, _ask_for_steps(built_in_steps))
         if source.kind == "package":
-            return Plugin(source, _load_package(source, again))
+            steps = _load_package(source, again)
+            return Plugin(source, steps, _digest(_package_code(source)))
         code = _read_code(Path(source.location)) if source.code is None else source.code
         steps = _ask_for_steps(_run_file(source.location, code))
-        return Plugin(Source("file", source.name, source.location, code), steps)
+        return Plugin(Source("file", source.name, source.location, code), steps, _digest(code))
     except PluginError:
         raise
     except PLUGIN_FAULTS as fault:
@@ -94,6 +97,16 @@ def _modules_of(module: str) -> list[str]:
     return [name for name in sys.modules if name == root or name.startswith(root + ".")]
 
 
+def _package_code(source: Source) -> list[bytes]:
+    modules = sorted(_modules_of(source.location.partition(":")[0]))
+    files = (Path(getattr(sys.modules[name], "__file__", None) or "") for name in modules)
+    return [file.read_bytes() for file in files if file.is_file()]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
 def _read_code(path: Path) -> str:
     try:
         data = path.read_bytes()
@@ -106,7 +119,7 @@ def _read_code(path: Path) -> str:
 
 def _run_file(path: str, code: str) -> ModuleType:
     # A name of its own, so that a file called random.py cannot shadow the standard library.
-    module = ModuleType("_samplecord_plugin_" + hashlib.sha256(ascii(path).encode()).hexdigest())
+    module = ModuleType("_samplecord_plugin_" + _digest(path))
     module.__file__ = path
     sys.modules[module.__name__] = module
     exec(compile(code, path, "exec"), module.__dict__)

@@ -25,7 +25,7 @@ class Registry:
     def __init__(self, sources: Iterable[Source], previous: "Registry | None" = None) -> None:
         self._plugins: list[Plugin] = []
         self._steps: dict[str, type[Step]] = {}
-        self._suppliers: dict[str, str] = {}
+        self._suppliers: dict[str, Plugin] = {}
         self._failures: list[tuple[str, str]] = []
         for source in sources:
             self._load(source, previous)
@@ -56,6 +56,15 @@ class Registry:
     def parse(self, text: str) -> Pipeline:
         """Read pipeline text, or raise a PipelineError that says where and what is wrong."""
         return Pipeline(self._build_all(text))
+
+    def _reloaded(self, files: Iterable[Path], folder: Path | None) -> "Registry":
+        """Everything loaded afresh. A plugin whose new code fails keeps its old steps."""
+        return Registry(find_sources(files, folder), previous=self)
+
+    def _fingerprints(self, pipeline: Pipeline) -> dict[str, str]:
+        """For each of the pipeline's steps that a plugin supplies, the version of its code."""
+        found = {step.name: self._suppliers[step.name].fingerprint for step in pipeline._steps}
+        return {name: fingerprint for name, fingerprint in found.items() if fingerprint}
 
     def _build_all(self, text: str) -> list[Step]:
         steps = []
@@ -98,13 +107,14 @@ class Registry:
         self._plugins.append(plugin)
         for kind in plugin.steps:
             self._steps[kind.name] = kind
-            self._suppliers[kind.name] = plugin.source.name
+            self._suppliers[kind.name] = plugin
 
     def _clash(self, plugin: Plugin) -> str | None:
         names = [kind.name for kind in plugin.steps]
         for name in names:
             if name in self._steps:
-                return f"The step name {name} is already taken ({self._suppliers[name]})."
+                owner = self._suppliers[name].source.name
+                return f"The step name {name} is already taken ({owner})."
             if names.count(name) > 1:
                 return f"It has two steps called {name}."
         return None

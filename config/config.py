@@ -1,0 +1,96 @@
+"""The keys of the config file, beyond those of the model."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import platformdirs
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    DirectoryPath,
+    Field,
+    SecretStr,
+    StringConstraints,
+)
+
+from .options import ModelOptions
+
+DEFAULT_PIPELINE = (
+    "temperature(0.7) -> repetition_penalty(1.1) -> top_k(50) -> top_p(0.9) -> multinomial"
+)
+MAX_SYSTEM_CHARACTERS = 20_000
+MAX_STOP_STRINGS = 16
+MAX_STOP_CHARACTERS = 200
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Listed = BeforeValidator(_as_list)
+Ids = Annotated[tuple[Annotated[int, Field(gt=0)], ...], Listed]
+Roles = Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], Listed]
+StopString = Annotated[str, StringConstraints(min_length=1, max_length=MAX_STOP_CHARACTERS)]
+
+
+class Access(BaseModel):
+    """The operator's lists. An empty allow list allows everyone; a block always wins."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    allow_users: Ids = Field((), description="User ids that may chat")
+    block_users: Ids = Field((), description="User ids that may not")
+    allow_roles: Roles = Field((), description="Role ids or names that may chat")
+    block_roles: Roles = Field((), description="Role ids or names that may not")
+    allow_channels: Ids = Field((), description="Channel, category or server ids to answer in")
+    block_channels: Ids = Field((), description="Channel, category or server ids to stay out of")
+    dms: bool = Field(True, description="Answer direct messages")
+    manager_roles: Roles = Field((), description="Role ids or names that may change settings")
+    owners: Ids = Field((), description="User ids with the rights of the application's owner")
+
+
+class Config(ModelOptions):
+    pipeline: str = Field(DEFAULT_PIPELINE, description="The default sampling pipeline")
+    system: str = Field(
+        "", max_length=MAX_SYSTEM_CHARACTERS, description="The default system prompt"
+    )
+    max_tokens: int = Field(512, ge=1, le=1_048_576, description="The default length of a reply")
+    stop: Annotated[tuple[StopString, ...], Listed] = Field(
+        (), max_length=MAX_STOP_STRINGS, description="The default stop strings"
+    )
+
+    plugins: Annotated[tuple[Path, ...], Listed] = Field((), description="Plugin files")
+    plugins_dir: DirectoryPath | None = Field(None, description="A folder of plugin files")
+    data_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_data_path("samplecord", appauthor=False),
+        description="Where the database is kept",
+    )
+    retention_days: float = Field(
+        0, ge=0, le=36_500, description="Days until a message is deleted; 0 keeps it"
+    )
+
+    max_tokens_limit: int = Field(
+        8192, ge=1, le=1_048_576, description="The longest reply that any channel may ask for"
+    )
+    requests_per_minute: int = Field(
+        20, ge=0, le=100_000, description="Requests that one person may make; 0 is no limit"
+    )
+    queued_per_person: int = Field(3, ge=1, le=1000, description="One person's places in line")
+    queue_size: int = Field(256, ge=1, le=10_000, description="Requests that may wait in all")
+    attachment_bytes: int = Field(
+        100_000, ge=0, le=10_000_000, description="Attached text that is read from one message"
+    )
+    shutdown_seconds: float = Field(
+        5, ge=0, le=3600, description="How long replies may go on after SIGTERM"
+    )
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
+    ] = Field("info", description="The least severe messages that are logged")
+    access: Access = Access.model_construct()
+
+    # Read from DISCORD_TOKEN only: config files get shared and committed.
+    discord_token: SecretStr | None = Field(None, exclude=True, repr=False)
+
+    def model_options(self) -> ModelOptions:
+        return ModelOptions(**{key: getattr(self, key) for key in ModelOptions.model_fields})

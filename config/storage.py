@@ -1,0 +1,62 @@
+"""The data folder, with all its stores."""
+
+import time
+from pathlib import Path
+
+import filelock
+
+from .database import Database, StorageError, Store, reads, unusable_folder, writes
+from .deletion import Deletions
+from .settings import SettingsStore
+from .turns import TurnStore
+
+_TYPED_LINES_KEPT = 1000
+
+
+class TypedLines(Store):
+    """The terminal's input history. It is in the database so that deletion covers it too."""
+
+    @reads
+    def all(self) -> list[str]:
+        return [row["line"] for row in self._execute("SELECT line FROM typed_lines ORDER BY id")]
+
+    @writes
+    def add(self, author: str, line: str) -> None:
+        insert = "INSERT INTO typed_lines VALUES (NULL, ?, ?, ?)"
+        id_ = self._execute(insert, author, time.time(), line).lastrowid or 0
+        self._execute("DELETE FROM typed_lines WHERE id <= ?", id_ - _TYPED_LINES_KEPT)
+
+
+class Storage:
+    def __init__(self, folder: Path, front_end: str) -> None:
+        """Each front end has its own conversations, so one of each may use a folder at once."""
+        self._lock = claim_folder(folder, front_end)
+        try:
+            self.database = Database(folder)
+        except BaseException:
+            self._lock.release()
+            raise
+        self.settings = SettingsStore(self.database)
+        self.turns = TurnStore(self.database)
+        self.delete = Deletions(self.database)
+        self.typed_lines = TypedLines(self.database)
+
+    async def close(self) -> None:
+        await self.database.close()
+        self._lock.release()
+
+
+def claim_folder(folder: Path, front_end: str) -> filelock.BaseFileLock:
+    """The system releases the lock when this process ends, however it ends."""
+    lock = filelock.FileLock(folder / f"{front_end}.lock", mode=0o600, thread_local=False)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise StorageError(
+            f"Another samplecord ({front_end}) is using the data folder {folder}. Stop it, or "
+            "choose another folder with --data-dir."
+        ) from None
+    except OSError as error:
+        raise unusable_folder(folder, error) from error
+    return lock

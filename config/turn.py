@@ -1,0 +1,60 @@
+"""One message of a conversation, as it is stored."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Attachment:
+    id: int
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What it takes to make a reply again.
+
+    It names the turns that were read and holds no copy, so that deleting a message deletes it.
+    """
+
+    token_ids: tuple[int, ...]
+    finish: str
+    seed: int
+    pipeline: str
+    model: str
+    revision: str
+    system: str
+    stop: tuple[str, ...]
+    max_tokens: int
+    bot_name: str
+    turns_read: tuple[int, ...]
+    prompt_hash: str
+    # A fingerprint of the code of each plugin step in the pipeline, by the step's name.
+    plugins: dict[str, str] = field(default_factory=dict)
+    # The token counts at which Continue took the reply up again.
+    resumed_at: tuple[int, ...] = ()
+
+    @property
+    def can_continue(self) -> bool:
+        return self.finish in ("length", "cancelled")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    # A "quote" is a message that the bot saw only because someone replied to it.
+    role: Literal["user", "assistant", "quote"]
+    # For a reply, the person who asked.
+    author: str
+    speaker: str
+    text: str = ""
+    id: int = 0
+    created: float = field(default_factory=time.time)
+    status: Literal["done", "pending", "failed", "interrupted"] = "done"
+    # A reply's question, or the turn that a question quotes.
+    refers_to: int | None = None
+    attachments: tuple[Attachment, ...] = ()
+    reasoning: str = ""
+    record: Record | None = None
+    message_ids: tuple[int, ...] = ()
