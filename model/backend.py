@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Collection, Sequence
 from typing import Protocol
 
+from ..strategies.pipeline import Pipeline
 from ..strategies.plugins import Source
 from .events import Event, ModelInfo, Preview
 from .request import Request
@@ -42,6 +43,10 @@ class Backend(Protocol):
 
     async def check(self, pipeline: str) -> None:
         """Raise RequestError if this model cannot run the pipeline."""
+
+    def limitations(self, pipeline: Pipeline) -> Sequence[str]:
+        """A sentence for each part of the pipeline that a reply would go without."""
+        ...
 
     async def use_plugins(self, sources: Sequence[Source]) -> None:
         """Sample later replies with this code."""

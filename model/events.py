@@ -19,6 +19,8 @@ class ModelInfo:
     # How many replies it works on at once.
     slots: int
     generation_config: dict[str, Any] = field(default_factory=dict)
+    # False for a remote server, which gives only text: no token ids, prefix or explanation.
+    has_logits: bool = True
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Finished:
     finish: Finish
     token_ids: tuple[int, ...]
     cached_tokens: int = 0
+    # The reply's length, from a backend that gives no ids.
+    token_count: int = 0
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from ..config.options import ModelOptions
+from ..strategies.pipeline import Pipeline
 from ..strategies.plugins import Source
 from ..strategies.steps import BUILT_IN_STEPS
 from . import wire
@@ -89,6 +90,9 @@ class LocalBackend:
     async def check(self, pipeline: str) -> None:
         if self._worker:
             await self._ask(wire.Check(pipeline))
+
+    def limitations(self, pipeline: Pipeline) -> Sequence[str]:
+        return ()
 
     async def use_plugins(self, sources: Sequence[Source]) -> None:
         self._sources = tuple(sources)

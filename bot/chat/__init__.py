@@ -1,0 +1,1 @@
+"""Everything that a front end does, with no front end in it."""

@@ -1,0 +1,115 @@
+"""The one place that builds the parts and connects them."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, TextIO
+
+from ..config.config import Config
+from ..config.database import StorageError
+from ..config.sources import ConfigSources
+from ..config.storage import Storage
+from ..model.backend import Backend, ModelError
+from ..model.local import LocalBackend
+from ..strategies import Registry
+from . import upkeep
+from .chat.service import ChatService, log_failures
+from .discord.account import DiscordError, look_up_account
+from .discord.connection import DiscordBot
+from .tasks import Tasks
+from .terminal.inputs import Input, KeyboardInput, PipeInput
+from .terminal.outputs import JsonOutput, TextOutput
+from .terminal.session import ROOT, Terminal
+
+log = logging.getLogger(__name__)
+
+
+def run(main: Coroutine[Any, Any, int]) -> None:
+    """Run to the end and exit. A known problem is one line, and never a traceback."""
+
+    async def until_terminated() -> int:
+        if task := asyncio.current_task():
+            _on_signals(task.cancel, signal.SIGTERM)
+        return await main
+
+    try:
+        sys.exit(asyncio.run(until_terminated()))
+    except (DiscordError, ModelError, StorageError) as error:
+        sys.exit(f"samplecord: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (asyncio.CancelledError, BrokenPipeError):
+        sys.exit(0)
+
+
+def make_backend(config: Config, registry: Registry) -> Backend:
+    return LocalBackend(config.model_options(), registry._sources)
+
+
+@contextlib.asynccontextmanager
+async def open_service(
+    sources: ConfigSources, config: Config, front_end: str
+) -> AsyncIterator[ChatService]:
+    """The quick checks come first, so that a mistake is reported before a long download."""
+    registry = Registry.discover(config.plugins, config.plugins_dir)
+    log_failures(registry)
+    upkeep.check_pipeline(config, registry)
+    async with contextlib.AsyncExitStack() as stack:
+        storage = Storage(config.data_dir, front_end)
+        stack.push_async_callback(storage.close)
+        backend = make_backend(config, registry)
+        stack.push_async_callback(backend.close)
+        if sys.stderr.isatty():
+            log.info("Loading %s…", config.model)
+        await backend.start()
+        service = ChatService(config, storage, registry, backend)
+        stack.push_async_callback(service.close)
+        await upkeep.tidy(service)
+        tasks = Tasks()
+        stack.push_async_callback(tasks.cancel)
+        tasks.spawn(upkeep.follow_config(service, sources))
+        tasks.spawn(upkeep.tidy_regularly(service))
+        info = backend.info
+        log.info(
+            "%s is ready on %s, with %d tokens of context.",
+            info.name,
+            info.device,
+            info.context_tokens,
+        )
+        yield service
+
+
+async def serve_discord(sources: ConfigSources, config: Config, token: str) -> int:
+    account = await look_up_account(token)
+    async with open_service(sources, config, "discord") as service:
+        shutdown = asyncio.Event()
+        _on_signals(shutdown.set, signal.SIGTERM, signal.SIGINT)
+        await DiscordBot(service, token, account).run(shutdown)
+    return 0
+
+
+async def serve_terminal(sources: ConfigSources, config: Config, json_stream: TextIO | None) -> int:
+    async with open_service(sources, config, "terminal") as service:
+        await service.storage.turns.interrupt_pending(ROOT)
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        output = JsonOutput(json_stream) if json_stream else TextOutput(sys.stdout, colour)
+        terminal = Terminal(service, output)
+        source: Input
+        if not json_stream and sys.stdin.isatty() and sys.stdout.isatty():
+            print("Type a message, or /help. Tab completes commands, and Ctrl-D leaves.")
+            source = KeyboardInput(await service.storage.typed_lines.all(), terminal.complete)
+        else:
+            source = PipeInput()
+        await terminal.run(source)
+    return 0
+
+
+def _on_signals(action: Callable[[], object], *numbers: signal.Signals) -> None:
+    # Not loop.add_signal_handler, which Windows lacks.
+    loop = asyncio.get_running_loop()
+    for number in numbers:
+        signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(action))

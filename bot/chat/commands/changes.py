@@ -1,0 +1,52 @@
+"""The one way in which commands change a pipeline: check it, store it, then show it."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ....config.places import Place
+from ....strategies import Step
+from ....strategies.advice import advise
+from ....strategies.pipeline import Pipeline
+from ..answer import Answer, Code
+from ..command import Call
+
+# A busy model must not hold up a command. A step that escapes the check fails when it is used.
+CHECK_SECONDS = 1
+
+
+async def edit_pipeline(
+    call: Call, edit: Callable[[Pipeline], Pipeline]
+) -> tuple[Pipeline, Pipeline]:
+    """Returns the pipeline before and after."""
+    async with call.service.locks[call.place.conversation]:
+        before = await call.pipeline()
+        after = edit(before)
+        await _check(call, [step for step in after._steps if step not in before._steps])
+        await call.service.storage.settings.set(call.place, pipeline=str(after))
+    return before, after
+
+
+async def replace_pipeline(
+    call: Call, pipeline: Pipeline, place: Place | None = None, **other_settings: Any
+) -> None:
+    place = place or call.place
+    async with call.service.locks[place.conversation]:
+        await _check(call, pipeline._steps)
+        await call.service.storage.settings.set(place, pipeline=str(pipeline), **other_settings)
+
+
+def show_pipeline(call: Call, pipeline: Pipeline, *lead: str, notes: Sequence[str] = ()) -> Answer:
+    off = [step.name for step in pipeline._steps if step.name in call.service.backend.switched_off]
+    warnings = [f"{name} hung, and is switched off until /plugins reload." for name in off]
+    remarks = [f"Note: {note}" for note in (*notes, *warnings, *advise(pipeline))]
+    return Answer(*lead, Code(str(pipeline)), *remarks)
+
+
+async def _check(call: Call, steps: Sequence[Step]) -> None:
+    """Ask the model about the steps that read its vocabulary before they start."""
+    if preparing := [step for step in steps if type(step).prepare is not Step.prepare]:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CHECK_SECONDS):
+                await call.service.backend.check(str(Pipeline(preparing)))

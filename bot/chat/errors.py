@@ -1,0 +1,26 @@
+"""Sorts a person's mistake or an expected condition from a bug."""
+
+import logging
+
+from ...config.database import StorageError
+from ...model.fair_queue import QueueFullError
+from ...model.request import RequestError
+from ...strategies import PipelineError
+
+log = logging.getLogger(__name__)
+
+
+class ChatError(Exception):
+    """A refusal. The message is for the person who asked."""
+
+
+class NotAllowedError(ChatError):
+    """The access lists rule this person or channel out. A plain message gets silence."""
+
+
+def explain_error(error: Exception) -> str:
+    """What to tell the person. A bug's details go only to the log: they could hold a secret."""
+    if isinstance(error, ChatError | PipelineError | RequestError | QueueFullError | StorageError):
+        return str(error)
+    log.error("Unexpected error", exc_info=error)
+    return "Something went wrong on my side. The bot's log has the details."

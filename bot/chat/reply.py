@@ -1,0 +1,85 @@
+"""A reply in progress, as the front ends see it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+from ...config.turn import Turn
+from ...model.events import Event, Failed, Finished, Queued, Reasoning, Started, Text
+from ...model.fair_queue import Ticket
+
+
+class Reply:
+    """Holds the latest state, so that a slow front end skips ahead and never holds the model up."""
+
+    def __init__(self, turn: Turn, ticket: Ticket, notes: Sequence[str] = ()) -> None:
+        # As it is stored: until this is done, empty or the answer that is being replaced.
+        self.turn = turn
+        self.ticket = ticket
+        self.notes = list(notes)
+        self.text = ""
+        self.reasoning = ""
+        self.seed = 0
+        # The place in line, or 0 once it runs.
+        self.place = 0
+        self.started: Started | None = None
+        self.finished: Finished | None = None
+        self.failed: Failed | None = None
+        # Set once the outcome is stored.
+        self.done = asyncio.Event()
+        self.stop_reason = "Stopped."
+        # Its question was deleted, so there is nothing to try again.
+        self.withdrawn = False
+        self._changed = asyncio.Event()
+
+    @property
+    def can_continue(self) -> bool:
+        return self.turn.record is not None and self.turn.record.can_continue
+
+    def stop(self, reason: str = "Stopped.") -> None:
+        self.stop_reason = reason
+        self.ticket.cancel()
+
+    async def changes(self, at_least_every: float | None = None) -> AsyncIterator[None]:
+        """Yields now, and again whenever something has changed, until the reply is done."""
+        while not self.done.is_set():
+            self._changed.clear()
+            yield
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(at_least_every):
+                    await self._changed.wait()
+
+    def take(self, event: Event) -> None:
+        match event:
+            case Queued():
+                self.place = event.place
+            case Started():
+                self.started, self.place = event, 0
+            case Text():
+                self.text += event.text
+            case Reasoning():
+                self.reasoning += event.text
+            case Finished():
+                self.finished = event
+            case Failed():
+                self.failed = event
+        self._changed.set()
+
+    def close(self) -> None:
+        self.place = 0
+        if not self.failed:
+            self.notes += self._closing_notes()
+        self.done.set()
+        self._changed.set()
+
+    def _closing_notes(self) -> list[str]:
+        finish = self.finished.finish if self.finished else "cancelled"
+        if finish == "cancelled":
+            return [self.stop_reason]
+        notes = []
+        if not self.text.strip():
+            thought = self.reasoning.strip()
+            notes.append("The model only reasoned." if thought else "The model's reply was empty.")
+        if finish == "length" and self.started:
+            notes.append(f"Cut off at the length limit of {self.started.max_tokens:,} tokens.")
+        return notes

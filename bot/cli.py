@@ -1,0 +1,153 @@
+"""The command line. It imports the heavy parts only once it knows that it needs them."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..config.config import Config
+from ..config.sources import ConfigError, ConfigSources, read_dotenv
+from .console import reserve_standard_output, set_up_logging, tolerate_any_character
+
+Model = Annotated[
+    str | None,
+    typer.Option("--model", metavar="ID_OR_FOLDER", help="A hub id or a model's folder."),
+]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Instead of ./samplecord.toml.")
+]
+DataDir = Annotated[
+    Path | None, typer.Option("--data-dir", metavar="DIR", help="Where the database is kept.")
+]
+Plugins = Annotated[
+    list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="A plugin; repeatable.")
+]
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def default(
+    context: typer.Context,
+    model: Model = None,
+    config: ConfigFile = None,
+    data_dir: DataDir = None,
+    plugin: Plugins = None,
+) -> None:
+    """A Discord chat bot that gives each channel its own token sampler.
+
+    With no command it runs the bot if DISCORD_TOKEN is set, and otherwise chats in the terminal.
+    """
+    context.obj = sources = _sources(context, model, config, data_dir, plugin)
+    if context.invoked_subcommand is not None:
+        return
+    if sources.load().discord_token:
+        run(context)
+    else:
+        hint = "To connect Discord, put DISCORD_TOKEN=... in .env (see docs/discord.md)."
+        print(f"Chatting in the terminal. {hint}", file=sys.stderr)
+        chat(context)
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    model: Model = None,
+    config: ConfigFile = None,
+    data_dir: DataDir = None,
+    plugin: Plugins = None,
+) -> None:
+    """Run the Discord bot."""
+    sources = _sources(context, model, config, data_dir, plugin)
+    loaded = _prepare(sources, timestamps=True)
+    if not loaded.discord_token:
+        raise ConfigError(
+            "DISCORD_TOKEN is not set. Put DISCORD_TOKEN=... in .env (see docs/discord.md), or try "
+            "`samplecord chat`."
+        )
+    from . import assembly
+
+    assembly.run(assembly.serve_discord(sources, loaded, loaded.discord_token.get_secret_value()))
+
+
+@app.command()
+def chat(
+    context: typer.Context,
+    model: Model = None,
+    config: ConfigFile = None,
+    data_dir: DataDir = None,
+    plugin: Plugins = None,
+    json: Annotated[
+        bool, typer.Option("--json", help="One JSON line for each input line.")
+    ] = False,
+) -> None:
+    """Chat in the terminal, with the same commands as in Discord."""
+    sources = _sources(context, model, config, data_dir, plugin)
+    json_stream = reserve_standard_output() if json else None
+    loaded = _prepare(sources)
+    from . import assembly
+
+    assembly.run(assembly.serve_terminal(sources, loaded, json_stream))
+
+
+@app.command()
+def plugins(context: typer.Context, config: ConfigFile = None, plugin: Plugins = None) -> None:
+    """List the plugins that load and those that fail."""
+    loaded = _prepare(_sources(context, None, config, None, plugin))
+    from ..strategies import Registry
+    from .chat.commands.plugins import plugin_report
+
+    print(plugin_report(Registry.discover(loaded.plugins, loaded.plugins_dir)))
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    model: Model = None,
+    config: ConfigFile = None,
+    data_dir: DataDir = None,
+    plugin: Plugins = None,
+) -> None:
+    """Check the config, token, intent, model, plugins and database."""
+    from . import assembly
+    from .doctor import examine
+
+    sources = _sources(context, model, config, data_dir, plugin)
+    assembly.run(examine(lambda: _prepare(sources)))
+
+
+def main() -> None:
+    tolerate_any_character()
+    try:
+        app(prog_name="samplecord")
+    except ConfigError as error:
+        sys.exit(f"samplecord: {error}")
+
+
+def _sources(
+    context: typer.Context,
+    model: str | None,
+    config: Path | None,
+    data_dir: Path | None,
+    plugin: list[Path] | None,
+) -> ConfigSources:
+    """Options may stand before the command's name, after it, or both."""
+    earlier: ConfigSources = context.obj or ConfigSources()
+    given: dict[str, Any] = {"model": model, "data_dir": data_dir}
+    given["plugins"] = [*earlier.flags.get("plugins", []), *(plugin or [])]
+    flags = dict(earlier.flags) | {key: value for key, value in given.items() if value}
+    return ConfigSources(flags, config or earlier.file)
+
+
+def _prepare(sources: ConfigSources, timestamps: bool = False) -> Config:
+    config = sources.load()
+    # The hub's client reads its own settings, such as HF_TOKEN, from the environment.
+    for name, value in read_dotenv().items():
+        if name.startswith("HF_"):
+            os.environ.setdefault(name, value)
+    token = config.discord_token.get_secret_value() if config.discord_token else ""
+    secrets = [secret for secret in (token, os.environ.get("HF_TOKEN")) if secret]
+    set_up_logging(config.log_level, secrets, timestamps)
+    return config

@@ -1,0 +1,121 @@
+"""From Discord's users and channels to the chat service's people and places."""
+
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+import discord
+
+from ...config.places import Place
+from ...config.text import storable
+from ..chat.caller import Person, Rank
+from ..chat.errors import ChatError
+from .outlets import retrying
+
+_REMEMBERED_PEOPLE = 20_000
+_MEMBERSHIP_SECONDS = 300
+# Without the privileged members intent, each server takes one request to check.
+_MOST_SERVERS_ASKED = 25
+
+
+def user_key(user_id: int) -> str:
+    return f"user:{user_id}"
+
+
+def guild_key(guild_id: int) -> str:
+    return f"guild:{guild_id}"
+
+
+def channel_key(channel_id: int) -> str:
+    return f"channel:{channel_id}"
+
+
+def id_in(key: str) -> int:
+    return int(key.rpartition(":")[2])
+
+
+def place_of(root: str, channel: Any, guild_id: int | None, person: Person) -> Place:
+    server = guild_key(guild_id) if guild_id else person.dm_server
+    if isinstance(channel, discord.Thread):
+        return Place(root, server, channel_key(channel.parent_id), channel_key(channel.id))
+    return Place(root, server, channel_key(channel.id))
+
+
+def surroundings_of(channel: Any, guild_id: int | None) -> frozenset[str]:
+    parent = channel.parent if isinstance(channel, discord.Thread) else channel
+    ids = (channel.id, getattr(channel, "parent_id", None), getattr(parent, "category_id", None))
+    return frozenset(str(id_) for id_ in (*ids, guild_id) if id_)
+
+
+def person_of(
+    user: discord.User | discord.Member, permissions: discord.Permissions | None, is_owner: bool
+) -> Person:
+    """`permissions` are the member's in this channel. Plain messages need none."""
+    member = user if isinstance(user, discord.Member) else None
+    return Person(
+        id=user_key(user.id),
+        name=storable(user.display_name),
+        rank=_rank(member, permissions or discord.Permissions.none()) if member else Rank.MEMBER,
+        roles=roles_of(member) if member else frozenset(),
+        is_owner=is_owner,
+    )
+
+
+def roles_of(member: discord.Member) -> frozenset[str]:
+    # A role named with digits must not pass for another role's id.
+    names = (role.name.lower() for role in member.roles if role and not role.name.isdecimal())
+    return frozenset([*(str(role.id) for role in member.roles if role), *names])
+
+
+def _rank(member: discord.Member, here: discord.Permissions) -> Rank:
+    if here.administrator or here.manage_guild:
+        return Rank.ADMIN
+    if not here.manage_channels:
+        return Rank.MEMBER
+    return Rank.ADMIN if member.guild_permissions.manage_channels else Rank.MANAGER
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    time: float
+    guild_id: int | None
+    roles: frozenset[str]
+
+
+class Memberships:
+    """Finds out whether someone who sends a DM shares a server with the bot."""
+
+    def __init__(self) -> None:
+        self._seen: OrderedDict[int, _Sighting] = OrderedDict()
+
+    def note(self, member: discord.Member) -> None:
+        self._remember(member.id, _Sighting(time.monotonic(), member.guild.id, roles_of(member)))
+
+    async def roles(self, client: discord.Client, user_id: int) -> frozenset[str]:
+        """The person's roles in a shared server, so that a blocked role cannot move to DMs."""
+        seen = self._seen.get(user_id)
+        stale = seen is None or time.monotonic() - seen.time > _MEMBERSHIP_SECONDS
+        if stale or (seen and seen.guild_id and not client.get_guild(seen.guild_id)):
+            await self._search(client, user_id, seen.guild_id if seen else None)
+        if self._seen[user_id].guild_id is None:
+            raise ChatError(
+                "I only talk to people who share a server with me. If you do, mention me there "
+                "once, and then write again."
+            )
+        return self._seen[user_id].roles
+
+    async def _search(self, client: discord.Client, user_id: int, likely: int | None) -> None:
+        guilds = sorted(client.guilds, key=lambda guild: guild.id != likely)
+        for guild in guilds[:_MOST_SERVERS_ASKED]:
+            try:
+                return self.note(await retrying(lambda guild=guild: guild.fetch_member(user_id)))
+            except (discord.NotFound, discord.Forbidden):
+                continue
+        self._remember(user_id, _Sighting(time.monotonic(), None, frozenset()))
+
+    def _remember(self, user_id: int, sighting: _Sighting) -> None:
+        self._seen.pop(user_id, None)
+        self._seen[user_id] = sighting
+        if len(self._seen) > _REMEMBERED_PEOPLE:
+            self._seen.popitem(last=False)

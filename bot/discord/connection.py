@@ -1,0 +1,104 @@
+"""Runs the Discord bot until it is told to stop."""
+
+import asyncio
+import logging
+
+import discord
+
+from ..chat.commands import COMMANDS
+from ..chat.service import ChatService
+from ..tasks import Tasks
+from .account import BAD_TOKEN, Account, DiscordError, log_in, make_client
+from .events import Events
+from .front_end import DiscordFrontEnd
+from .outlets import DELIVERY_ERRORS, retrying
+from .slash import registration
+
+log = logging.getLogger(__name__)
+
+_BAD_TOKEN, _MUST_SHARD = 4004, 4011
+_LONGEST_PAUSE = 60
+_LAST_EDITS_SECONDS = 4
+
+
+class DiscordBot:
+    def __init__(self, service: ChatService, token: str, account: Account) -> None:
+        self._service = service
+        self._token = token
+        self._account = account
+        self._tasks = Tasks()
+        self._content_intent = account.has_content_intent
+        self._sharded = False
+        self._has_started = False
+        self.client: discord.Client | None = None
+
+    async def run(self, shutdown: asyncio.Event) -> None:
+        connection = asyncio.create_task(self._stay_connected())
+        told = asyncio.create_task(shutdown.wait())
+        try:
+            await asyncio.wait([connection, told], return_when=asyncio.FIRST_COMPLETED)
+            if connection.done():
+                connection.result()
+            # Still connected, so that the replies can be finished and newcomers are told.
+            await self._service.close(self._service.config.shutdown_seconds)
+            await self._tasks.wait(_LAST_EDITS_SECONDS)
+        finally:
+            await self._tasks.cancel()
+            connection.cancel()
+            told.cancel()
+            await asyncio.gather(connection, told, return_exceptions=True)
+
+    async def _stay_connected(self) -> None:
+        """discord.py reconnects by itself. It returns here only when it needs a new client."""
+        while True:
+            try:
+                async with make_client(self._content_intent, self._sharded) as self.client:
+                    await self._set_up(self.client)
+                    await _connect(self.client)
+                    raise DiscordError("Discord closed the connection. Start the bot again.")
+            except discord.PrivilegedIntentsRequired:
+                if not self._content_intent:
+                    raise DiscordError("Discord refused the bot's intents. Upgrade it.") from None
+                log.warning("Discord refused the Message Content Intent. Going on without it.")
+                self._content_intent = False
+            except discord.ConnectionClosed as closed:
+                if closed.code != _MUST_SHARD or self._sharded:
+                    final = f"Discord closed the connection for good, with code {closed.code}."
+                    raise DiscordError(BAD_TOKEN if closed.code == _BAD_TOKEN else final) from None
+                log.info("Discord asks for sharding. Connecting again with shards.")
+                self._sharded = True
+
+    async def _set_up(self, client: discord.Client) -> None:
+        await log_in(client, self._token)
+        front = DiscordFrontEnd(client, self._service, self._account.owners)
+        events = Events(front, self._tasks)
+        events.attach()
+        if self._has_started:
+            return
+        self._has_started = True
+        for conversation, turn in await self._service.storage.turns.interrupt_pending(front.root):
+            if turn.message_ids:
+                self._tasks.spawn(events.mark_interrupted(conversation, turn))
+        await self._register_commands(client)
+        print(f"Invite {self._account.name} to a server: {self._account.invite_link}", flush=True)
+
+    async def _register_commands(self, client: discord.Client) -> None:
+        payload, application = registration(COMMANDS.values()), self._account.application_id
+        try:
+            await retrying(lambda: client.http.bulk_upsert_global_commands(application, payload))
+        except DELIVERY_ERRORS as error:
+            log.warning("The slash commands were not updated; earlier ones stay: %s", error)
+
+
+async def _connect(client: discord.Client) -> None:
+    pause = 1
+    while True:
+        try:
+            return await client.connect()
+        except AttributeError:
+            # How discord.py fails when its very first connection does: it has no socket to resume.
+            if client.ws is not None:
+                raise
+        log.warning("Discord's gateway cannot be reached. Next try in %d s.", pause)
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)

@@ -1,0 +1,130 @@
+"""What the message and interaction handlers share: one connected client and its callers."""
+
+import contextlib
+import dataclasses
+from collections.abc import Collection
+from typing import Any
+
+import discord
+
+from ...config.places import Place
+from ..chat.caller import Caller, Rank
+from ..chat.errors import ChatError
+from ..chat.reply import Reply
+from ..chat.service import ChatService
+from ..tasks import Locks
+from .callers import Memberships, channel_key, id_in, person_of, place_of, surroundings_of
+from .outlets import ChannelOutlet, retrying
+from .reading import read_message
+from .streaming import ReplyStream
+
+# Discord allows about one edit a second in a channel, and 50 requests a second in all.
+EDIT_SECONDS = 1.0
+_EDITS_A_SECOND = 25
+
+
+class DiscordFrontEnd:
+    def __init__(
+        self, client: discord.Client, service: ChatService, owners: Collection[int]
+    ) -> None:
+        self.client = client
+        self.service = service
+        self.memberships = Memberships()
+        self._owners = owners
+        self._locks = Locks()
+        self._streams = 0
+
+    @property
+    def bot_id(self) -> int:
+        return self.client.user.id if self.client.user else 0
+
+    @property
+    def root(self) -> str:
+        return f"discord:{self.bot_id}"
+
+    @property
+    def bot_name(self) -> str:
+        return self.client.user.display_name if self.client.user else "Assistant"
+
+    @property
+    def hears_everything(self) -> bool:
+        return self.client.intents.message_content
+
+    def channel(self, channel_id: int) -> discord.PartialMessageable:
+        return self.client.get_partial_messageable(channel_id)
+
+    async def caller(
+        self,
+        user: discord.User | discord.Member,
+        channel: Any,
+        guild_id: int | None,
+        permissions: discord.Permissions | None = None,
+    ) -> Caller:
+        if guild_id and isinstance(channel, discord.PartialMessageable):
+            # Not in the cache, so it may be a thread whose parent decides settings and access.
+            with contextlib.suppress(discord.Forbidden, discord.NotFound):
+                channel = await retrying(lambda: self.client.fetch_channel(channel.id))
+        if isinstance(user, discord.Member):
+            self.memberships.note(user)
+        is_owner = user.id in self._owners or user.id in self.service.config.access.owners
+        person = person_of(user, permissions, is_owner)
+        if not guild_id:
+            person = dataclasses.replace(person, rank=Rank.MANAGER)
+        place = place_of(self.root, channel, guild_id, person)
+        return Caller(person, place, self, surroundings_of(channel, guild_id))
+
+    async def settle_in(self, caller: Caller, current_message: int | None = None) -> Caller:
+        """Before the service is used: vet a DM's sender, and give a new thread its context."""
+        if caller.in_dm and not caller.person.is_owner:
+            roles = await self.memberships.roles(self.client, id_in(caller.person.id))
+            caller = dataclasses.replace(
+                caller, person=dataclasses.replace(caller.person, roles=roles)
+            )
+        await self.service.admit(caller)
+        if thread := caller.place.thread:
+            async with self._locks[thread]:
+                if not await self.service.storage.turns.knows_place(thread):
+                    await self._begin_thread(caller.place, id_in(thread), current_message)
+        return caller
+
+    async def open_thread(self, caller: Caller, name: str) -> tuple[Place, str]:
+        parent = self.client.get_channel(id_in(caller.place.channel))
+        if not isinstance(parent, discord.TextChannel):
+            raise ChatError("I can open a thread only in a text channel.")
+        try:
+            thread = await parent.create_thread(name=name, type=discord.ChannelType.public_thread)
+        except discord.Forbidden:
+            raise ChatError("I need the Create Public Threads permission here.") from None
+        return dataclasses.replace(caller.place, thread=channel_key(thread.id)), thread.mention
+
+    async def stream(self, reply: Reply, outlet: ChannelOutlet) -> None:
+        turns = self.service.storage.turns
+        # A regeneration waits for the last edit of the answer that it replaces.
+        async with self._locks[reply.turn.id]:
+            stored = await turns.get(reply.ticket.conversation, reply.turn.id)
+            stream = ReplyStream(reply, outlet, turns, stored.message_ids if stored else ())
+            self._streams += 1
+            try:
+                await stream.run(lambda: EDIT_SECONDS * max(1, self._streams / _EDITS_A_SECOND))
+            finally:
+                self._streams -= 1
+
+    async def _begin_thread(self, place: Place, thread_id: int, current: int | None) -> None:
+        """A thread has the id of the message that began it.
+
+        That message is in the parent channel or, for a forum post, in the thread itself.
+        """
+        parent = self.client.get_channel(id_in(place.channel))
+        in_forum = isinstance(parent, discord.ForumChannel)
+        home = self.channel(thread_id if in_forum else id_in(place.channel))
+        turns, opening = self.service.storage.turns, None
+        if not in_forum:
+            opening = await turns.by_message(place.channel, thread_id)
+        if (opening is None or opening.role == "quote") and current != thread_id:
+            with contextlib.suppress(discord.Forbidden, discord.NotFound):
+                message = await retrying(lambda: home.fetch_message(thread_id))
+                if message.type != discord.MessageType.thread_created:
+                    limit = self.service.config.attachment_bytes
+                    opening, _ = await read_message(message, self.bot_id, limit)
+        inherited = 0 if in_forum else self.service.backend.info.context_tokens
+        await turns.open_thread(place, opening, inherited)

@@ -1,0 +1,188 @@
+"""Slash commands, buttons, forms and autocomplete. Each becomes a chat service command."""
+
+import asyncio
+import contextlib
+import functools
+import io
+from typing import Any, cast
+
+import discord
+from discord.app_commands import Choice
+
+from ...strategies.errors import clip
+from ..chat.answer import Answer, File, Form
+from ..chat.caller import Caller
+from ..chat.command import Command, Upload
+from ..chat.commands import find_command
+from ..chat.errors import ChatError, explain_error
+from ..chat.reply import Reply
+from .front_end import DiscordFrontEnd
+from .outlets import DELIVERY_ERRORS, ChannelOutlet, InteractionOutlet, respond_once, retrying
+from .reading import readable
+from .rendering import render_answer, render_error
+from .slash import Invocation, form_text, read_slash_command
+from .splitting import length
+
+# Discord wants a first response within 3 s, network included.
+_DEFER_SECONDS = 1.0
+_FORM_CHARACTERS = 4000
+_CHOICES, _CHOICE_CHARACTERS = 25, 100
+
+
+async def handle_interaction(front: DiscordFrontEnd, interaction: discord.Interaction) -> None:
+    handler = _Handler(front, interaction)
+    if interaction.type == discord.InteractionType.autocomplete:
+        await handler.complete()
+    else:
+        await handler.run()
+
+
+class _Handler:
+    def __init__(self, front: DiscordFrontEnd, interaction: discord.Interaction) -> None:
+        self._front = front
+        self._interaction = interaction
+        self._data = cast(dict[str, Any], interaction.data)
+        self._is_button = interaction.type == discord.InteractionType.component
+        self._channel = front.channel(interaction.channel_id or 0)
+        self._deferred = False
+        self._private = True
+
+    async def run(self) -> None:
+        work = asyncio.create_task(self._execute())
+        await asyncio.wait([work], timeout=_DEFER_SECONDS)
+        if not work.done():
+            await self._defer()
+        try:
+            result = await work
+        except Exception as error:
+            self._private |= not self._deferred
+            await self._send([render_error(explain_error(error))], [])
+            return
+        if isinstance(result, Reply):
+            await self._stream(result)
+        elif result.form and not self._deferred and length(result.form.text) <= _FORM_CHARACTERS:
+            await self._open_form(result.form)
+        else:
+            await self._send(*render_answer(result))
+
+    async def complete(self) -> None:
+        invocation, choices = read_slash_command(self._data), []
+        with contextlib.suppress(ChatError):
+            choices = await self._front.service.complete(
+                await self._caller(),
+                find_command(invocation.name),
+                invocation.focused,
+                invocation.values,
+            )
+        offered = [
+            Choice(name=clip(choice.label or choice.value, _CHOICE_CHARACTERS), value=choice.value)
+            for choice in choices
+            if length(choice.value) <= _CHOICE_CHARACTERS
+        ]
+        await self._interaction.response.autocomplete(offered[:_CHOICES])
+
+    async def _execute(self) -> Answer | Reply:
+        invocation = self._invocation()
+        command = find_command(invocation.name)
+        self._private = command.private
+        caller = await self._caller()
+        if not (command.always_open or command.owner_only):
+            caller = await self._front.settle_in(caller)
+        return await self._front.service.run(caller, command, self._arguments(command, invocation))
+
+    def _invocation(self) -> Invocation:
+        if self._interaction.type == discord.InteractionType.application_command:
+            return read_slash_command(self._data)
+        name, _, argument = self._data["custom_id"].partition(":")
+        if self._is_button:
+            return Invocation(name, {"reply": f"#{argument}"})
+        return Invocation(name, {find_command(name).options[0].name: form_text(self._data)})
+
+    def _arguments(self, command: Command, invocation: Invocation) -> dict[str, str | Upload]:
+        arguments: dict[str, str | Upload] = {}
+        for option in command.options:
+            value = invocation.values.get(option.name, "")
+            if option.kind == "file" and value:
+                arguments[option.name] = self._upload(value)
+            elif value.strip():
+                arguments[option.name] = self._readable(value) if option.name == "prompt" else value
+        return arguments
+
+    def _upload(self, attachment_id: str) -> Upload:
+        payload = self._data["resolved"]["attachments"][attachment_id]
+        file = discord.Attachment(data=payload, state=self._front.client._connection)
+
+        async def read() -> bytes:
+            try:
+                return await retrying(file.read)
+            except DELIVERY_ERRORS:
+                raise ChatError("The file could not be downloaded. Attach it again.") from None
+
+        return Upload(file.filename, file.size, read)
+
+    def _readable(self, text: str) -> str:
+        resolved = self._data.get("resolved", {})
+        names = {
+            int(id_): resolved.get("members", {}).get(id_, {}).get("nick")
+            or user.get("global_name")
+            or user["username"]
+            for id_, user in resolved.get("users", {}).items()
+        }
+        return readable(text, names, self._interaction.guild)
+
+    async def _caller(self) -> Caller:
+        interaction = self._interaction
+        channel = interaction.channel or self._channel
+        return await self._front.caller(
+            interaction.user, channel, interaction.guild_id, interaction.permissions
+        )
+
+    async def _defer(self) -> None:
+        """For a button this changes nothing that can be seen. If it fails, the work goes on."""
+        if not self._deferred:
+            self._deferred = True
+            options = {} if self._is_button else {"thinking": True, "ephemeral": self._private}
+            with contextlib.suppress(*DELIVERY_ERRORS):
+                await respond_once(lambda: self._interaction.response.defer(**options))
+
+    async def _stream(self, reply: Reply) -> None:
+        if self._is_button:
+            await self._defer()
+        elif self._private:
+            with contextlib.suppress(*DELIVERY_ERRORS):
+                await self._send(["On it. The reply changes where it stands."], [])
+        else:
+            await self._defer()
+            return await self._front.stream(
+                reply, InteractionOutlet(self._channel, self._interaction)
+            )
+        await self._front.stream(reply, ChannelOutlet(self._channel))
+
+    async def _open_form(self, form: Form) -> None:
+        modal = discord.ui.Modal(title=form.title, custom_id=form.command)
+        field = discord.ui.TextInput(
+            label="Text", custom_id="text", style=discord.TextStyle.long, default=form.text
+        )
+        modal.add_item(field)
+        # As with views: the submission arrives as an interaction, also after a restart.
+        modal.stop()
+        await respond_once(lambda: self._interaction.response.send_modal(modal))
+
+    async def _send(self, contents: list[str], files: list[File]) -> None:
+        """Each file gets a message of its own, since the size limit is for a whole message."""
+        for index in range(max(len(contents), len(files))):
+            content = contents[index] if index < len(contents) else ""
+            post = functools.partial(self._post, index == 0, content, files[index : index + 1])
+            await respond_once(post)
+
+    async def _post(self, first: bool, content: str, files: list[File]) -> None:
+        interaction = self._interaction
+        uploads = [discord.File(io.BytesIO(file.data), file.name) for file in files]
+        options: dict[str, Any] = {"ephemeral": self._private, "suppress_embeds": True}
+        options |= {"files": uploads} if uploads else {}
+        if first and not self._deferred:
+            await interaction.response.send_message(content, **options)
+        elif first and not self._is_button:
+            await interaction.edit_original_response(content=content, attachments=uploads)
+        else:
+            await interaction.followup.send(content, **options)

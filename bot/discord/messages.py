@@ -1,0 +1,124 @@
+"""Plain messages: which ones get an answer, and what edits and deletions do to the context."""
+
+import contextlib
+import dataclasses
+from collections.abc import Collection
+
+import discord
+
+from ...config.turn import Turn
+from ..chat.caller import Caller
+from ..chat.errors import ChatError, NotAllowedError, explain_error
+from ..chat.reply import Reply
+from ..tasks import Locks
+from .front_end import DiscordFrontEnd
+from .outlets import DELIVERY_ERRORS, ChannelOutlet, retrying
+from .reading import read_message, text_of
+from .rendering import Part, render_error
+
+_CHAT_TYPES = (discord.MessageType.default, discord.MessageType.reply)
+_HIDDEN = (
+    "I can't read that message. Mention me (not my role), reply with the ping on, or use /ask."
+)
+
+
+class Messages:
+    def __init__(self, front: DiscordFrontEnd) -> None:
+        self._front = front
+        self._service = front.service
+        # A channel's events take effect in order, even if one waits for a download.
+        self._in_order = Locks()
+
+    async def created(self, message: discord.Message) -> None:
+        if message.author.bot or message.webhook_id or message.type not in _CHAT_TYPES:
+            return
+        outlet = ChannelOutlet(self._front.channel(message.channel.id), reply_to=message.id)
+        try:
+            async with self._in_order[message.channel.id]:
+                reply = await self._ask(message)
+        except NotAllowedError:
+            return
+        except Exception as error:
+            await outlet.send(Part(render_error(explain_error(error))))
+            return
+        if reply:
+            await self._front.stream(reply, outlet)
+
+    async def edited(self, event: discord.RawMessageUpdateEvent) -> None:
+        message = event.message
+        # A link's preview arrives as an update too, but with no time of editing.
+        if message.author.id == self._front.bot_id or message.edited_at is None:
+            return
+        async with self._in_order[event.channel_id]:
+            if message.content or message.attachments:
+                files = [attachment.id for attachment in message.attachments]
+                text = text_of(message, self._front.bot_id)
+                await self._service.edit_message(message.id, text, files)
+            else:
+                # The new text is hidden from the bot, and the old is no longer what was said.
+                await self._service.delete_messages([message.id])
+
+    async def deleted(self, channel_id: int, message_ids: Collection[int]) -> None:
+        async with self._in_order[channel_id]:
+            await self._service.delete_messages(message_ids)
+
+    async def _ask(self, message: discord.Message) -> Reply | None:
+        front, addressed = self._front, self._is_addressed(message)
+        if not addressed and not (front.hears_everything and _has_content(message)):
+            return None
+        caller = await front.caller(
+            message.author, message.channel, message.guild and message.guild.id
+        )
+        if not addressed and not (await self._service.settings(caller.place)).listen:
+            return None
+        caller = await front.settle_in(caller, message.id)
+        if message.guild and not front.hears_everything and not _has_content(message):
+            raise ChatError(_HIDDEN)
+        question, notes = await self._read(message)
+        quote = await self._quote(message, caller, notes)
+        if not (question.text or question.attachments or quote):
+            if not addressed:
+                return None
+            raise ChatError(" ".join([*notes, "Write something for me to answer, or see /help."]))
+        return await self._service.ask(caller, question, quote, notes)
+
+    def _is_addressed(self, message: discord.Message) -> bool:
+        """Not `mentioned_in`, which is also true for @everyone."""
+        if message.guild is None:
+            return True
+        replied_to = message.reference and message.reference.resolved
+        people = [*message.mentions, getattr(replied_to, "author", None)]
+        by_role = message.guild.self_role in message.role_mentions
+        return by_role or any(person and person.id == self._front.bot_id for person in people)
+
+    async def _read(self, message: discord.Message) -> tuple[Turn, list[str]]:
+        return await read_message(
+            message, self._front.bot_id, self._service.config.attachment_bytes
+        )
+
+    async def _quote(
+        self, message: discord.Message, caller: Caller, notes: list[str]
+    ) -> Turn | None:
+        """The message that this one replies to."""
+        reference = message.reference
+        if message.type != discord.MessageType.reply or not (reference and reference.message_id):
+            return None
+        quoted_id, quoted = reference.message_id, reference.resolved
+        if known := await self._service.storage.turns.by_message(
+            caller.place.conversation, quoted_id
+        ):
+            return known if known.text or known.attachments else None
+        if quoted is None:
+            with contextlib.suppress(*DELIVERY_ERRORS):
+                quoted = await retrying(lambda: message.channel.fetch_message(quoted_id))
+        if isinstance(quoted, discord.Message):
+            turn, skipped = await self._read(quoted)
+            notes += skipped
+            if turn.text or turn.attachments:
+                return dataclasses.replace(turn, role="quote")
+        notes.append("I could not read the message that you replied to.")
+        return None
+
+
+def _has_content(message: discord.Message) -> bool:
+    return bool(message.content or message.attachments or message.message_snapshots)

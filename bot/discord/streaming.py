@@ -1,0 +1,114 @@
+"""Keeps a reply's Discord messages up to date while it is written."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+import discord
+
+from ...config.database import StorageError
+from ...config.turns import TurnStore
+from ..chat.reply import Reply
+from .outlets import DELIVERY_ERRORS, UNKNOWN_MESSAGE, ChannelOutlet, UneditableError, is_passing
+from .rendering import Part, render_error, render_reply
+
+log = logging.getLogger(__name__)
+
+# Discord shows "typing" for ten seconds.
+_TYPING_SECONDS = 8
+# A place in line changes often and matters little.
+_WAITING_PACE = 4
+_AUTOMOD = (200000, 200001)
+
+
+class ReplyStream:
+    """One edit is in flight at a time, and always carries the latest text."""
+
+    def __init__(
+        self, reply: Reply, outlet: ChannelOutlet, turns: TurnStore, message_ids: Sequence[int]
+    ) -> None:
+        self._reply = reply
+        self._outlet = outlet
+        self._turns = turns
+        self._ids = list(message_ids)
+        # What each message shows, where that is known.
+        self._shown: dict[int, Part] = {}
+        self._typed_at = -float(_TYPING_SECONDS)
+
+    async def run(self, edit_seconds: Callable[[], float]) -> None:
+        try:
+            await self._follow(edit_seconds)
+            await self._show(render_reply(self._reply))
+        except DELIVERY_ERRORS as error:
+            await self._give_up(error)
+
+    async def _follow(self, edit_seconds: Callable[[], float]) -> None:
+        reply, next_edit, was_waiting = self._reply, 0.0, False
+        async for _ in reply.changes(at_least_every=1):
+            if was_waiting and reply.place and time.monotonic() < next_edit:
+                continue
+            was_waiting, parts = bool(reply.place), render_reply(reply)
+            if not parts:
+                await self._type()
+                continue
+            try:
+                await self._show(parts)
+            except DELIVERY_ERRORS as error:
+                # The final edit will try again.
+                if not is_passing(error):
+                    raise
+            next_edit = time.monotonic() + _WAITING_PACE * edit_seconds()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(reply.done.wait(), edit_seconds())
+
+    async def _type(self) -> None:
+        if time.monotonic() - self._typed_at >= _TYPING_SECONDS:
+            self._typed_at = time.monotonic()
+            await self._outlet.show_typing()
+
+    async def _show(self, parts: Sequence[Part]) -> None:
+        try:
+            await self._update(parts)
+        except (UneditableError, discord.NotFound) as error:
+            # A message that vanishes while it is being written was deleted on purpose.
+            if isinstance(error, discord.NotFound) and self._shown:
+                raise
+            await self._drop_from(0)
+            await self._update(parts)
+
+    async def _update(self, parts: Sequence[Part]) -> None:
+        for index, part in enumerate(parts):
+            if index == len(self._ids):
+                self._ids.append(await self._outlet.send(part, first=index == 0))
+                await self._link()
+            elif self._shown.get(self._ids[index]) != part:
+                await self._outlet.edit(self._ids[index], part)
+            self._shown[self._ids[index]] = part
+        await self._drop_from(len(parts))
+
+    async def _drop_from(self, index: int) -> None:
+        surplus, self._ids = self._ids[index:], self._ids[:index]
+        # Unlinked first, or Discord's notice of the deletion would delete the turn.
+        if surplus and await self._link():
+            for message in surplus:
+                await self._outlet.delete(message)
+
+    async def _link(self) -> bool:
+        try:
+            await self._turns.link_messages(self._reply.turn.id, self._ids)
+        except StorageError:
+            return False
+        return True
+
+    async def _give_up(self, error: Exception) -> None:
+        self._reply.stop()
+        code = getattr(error, "code", 0)
+        if code == UNKNOWN_MESSAGE:
+            return
+        log.warning("A reply could not be posted in full: %s", error)
+        reason = "This server's AutoMod blocked" if code in _AUTOMOD else "Discord refused"
+        with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
+            what = "the rest of this reply" if self._ids else "my reply"
+            await self._outlet.send(Part(render_error(f"{reason} {what}.")), first=not self._ids)

@@ -1,0 +1,50 @@
+"""Completes commands and their options, from the same sources as Discord's autocomplete."""
+
+from collections.abc import Mapping
+
+from prompt_toolkit.completion import CompleteEvent, Completion, PathCompleter
+from prompt_toolkit.document import Document
+
+from ..chat.caller import Caller
+from ..chat.command import Choice, Command
+from ..chat.commands import COMMANDS
+from ..chat.errors import ChatError
+from ..chat.service import ChatService
+from .parsing import split_command, split_values
+
+
+async def complete_line(
+    service: ChatService, caller: Caller, own: Mapping[str, Command], line: str
+) -> list[Completion]:
+    if not line.startswith("/"):
+        return []
+    names = [
+        Completion(f"/{name}", -len(line), display_meta=command.summary)
+        for name, command in (COMMANDS | dict(own)).items()
+        if f"/{name}".startswith(line.lower())
+    ]
+    try:
+        command, rest = split_command(line, own)
+    except ChatError:
+        return names
+    if names or not command.options:
+        return names
+    values = split_values(command, rest)
+    option, typed = command.options[len(values) - 1], [*values.values()][-1]
+    if option.kind == "file":
+        return list(
+            PathCompleter(expanduser=True).get_completions(Document(typed), CompleteEvent())
+        )
+    if option.kind == "flag":
+        choices = [Choice(word) for word in ("true", "false") if word.startswith(typed.lower())]
+    else:
+        choices = await service.complete(caller, command, option.name, values)
+    return [
+        Completion(
+            choice.value,
+            -len(typed),
+            display=choice.value.rpartition("-> ")[2],
+            display_meta=choice.label.removeprefix(f"{choice.value}: "),
+        )
+        for choice in choices
+    ]

@@ -1,0 +1,136 @@
+"""Where lines come from: a person at a terminal, or a pipe."""
+
+import asyncio
+import contextlib
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from typing import Protocol
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import InMemoryHistory
+
+from ...config.text import NotTextError, decode_text, storable
+from ..chat.service import MAX_MESSAGE_CHARACTERS
+
+Complete = Callable[[str], Awaitable[Iterable[Completion]]]
+
+_LONGEST_LINE = 4 * (MAX_MESSAGE_CHARACTERS + 1)
+
+
+class Input(Protocol):
+    is_interactive: bool
+
+    async def read(self, prompt: str, default: str = "") -> str | None:
+        """The next line, or None at the end of input."""
+        ...
+
+    async def wait_for_stop(self) -> None:
+        """Return when /stop is the next line. The lines stay to be read."""
+
+
+def is_stop(line: str | None) -> bool:
+    return line is not None and line.strip().lower() == "/stop"
+
+
+class PipeInput:
+    is_interactive = False
+
+    def __init__(self) -> None:
+        self._next: asyncio.Future[str | None] | None = None
+        # Not sys.stdin, whose lock would be held by the blocked thread when Python exits.
+        self._pipe = os.fdopen(os.dup(0), "rb")
+
+    async def read(self, prompt: str, default: str = "") -> str | None:
+        line, self._next = await self._peek(), None
+        return line
+
+    async def wait_for_stop(self) -> None:
+        if not is_stop(await asyncio.shield(self._peek())):
+            await asyncio.Future()
+
+    def _peek(self) -> "asyncio.Future[str | None]":
+        if self._next is None:
+            self._next = asyncio.get_running_loop().create_future()
+            # A daemon, since a read from a pipe cannot be interrupted.
+            threading.Thread(target=self._fill, args=(self._next,), daemon=True).start()
+        return self._next
+
+    def _fill(self, future: "asyncio.Future[str | None]") -> None:
+        data = rest = self._pipe.readline(_LONGEST_LINE)
+        # An overlong line is refused by its start, so the rest is only skipped.
+        while len(rest) == _LONGEST_LINE and not rest.endswith(b"\n"):
+            rest = self._pipe.readline(_LONGEST_LINE)
+        line = _decode(data) if data else None
+        with contextlib.suppress(RuntimeError):
+            future.get_loop().call_soon_threadsafe(lambda: future.done() or future.set_result(line))
+
+
+class KeyboardInput:
+    is_interactive = True
+
+    def __init__(self, history: list[str], complete: Complete) -> None:
+        self._session: PromptSession[str] = PromptSession(
+            history=InMemoryHistory(history),
+            completer=_Completer(complete),
+            reserve_space_for_menu=6,
+        )
+        # Lines that were typed while a reply was being written.
+        self._ahead: deque[str] = deque(maxlen=100)
+
+    async def read(self, prompt: str, default: str = "") -> str | None:
+        if self._ahead and not default:
+            return self._ahead.popleft()
+        try:
+            return storable(await self._session.prompt_async(prompt, default=default))
+        except KeyboardInterrupt:
+            return ""
+        except EOFError:
+            return None
+
+    async def wait_for_stop(self) -> None:
+        loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+
+        def take_line() -> None:
+            data = os.read(sys.stdin.fileno(), _LONGEST_LINE)
+            if not data or is_stop(_decode(data)):
+                loop.remove_reader(sys.stdin)
+                stopped.set()
+            else:
+                self._ahead.append(_decode(data))
+
+        try:
+            loop.add_reader(sys.stdin, take_line)
+        except NotImplementedError:  # Windows has only Ctrl-C.
+            await asyncio.Future()
+        try:
+            await stopped.wait()
+        finally:
+            loop.remove_reader(sys.stdin)
+
+
+class _Completer(Completer):
+    def __init__(self, complete: Complete) -> None:
+        self._complete = complete
+
+    def get_completions(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> list[Completion]:
+        return []
+
+    async def get_completions_async(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> AsyncGenerator[Completion]:
+        for completion in await self._complete(document.text_before_cursor):
+            yield completion
+
+
+def _decode(data: bytes) -> str:
+    try:
+        return decode_text(data).removesuffix("\n")
+    except NotTextError:
+        return data.decode(errors="replace").rstrip("\r\n")

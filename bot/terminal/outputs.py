@@ -1,0 +1,115 @@
+"""Shows answers and replies: as text for people, or as JSON lines for scripts."""
+
+import itertools
+import json
+import sys
+from pathlib import Path
+from typing import Any, Protocol, TextIO
+
+from ..chat.answer import Answer, Code, File
+from ..chat.errors import ChatError
+from ..chat.reply import Reply
+from ..console import printable
+
+_DIM, _RED, _CYAN = "2", "31", "36"
+
+
+class Output(Protocol):
+    def answer(self, answer: Answer) -> None: ...
+
+    def error(self, message: str) -> None: ...
+
+    def blank_line(self) -> None: ...
+
+    async def reply(self, reply: Reply) -> None: ...
+
+
+class TextOutput:
+    def __init__(self, stream: TextIO, colour: bool) -> None:
+        self._stream = stream
+        self._colour = colour
+
+    def answer(self, answer: Answer) -> None:
+        for block in answer.blocks:
+            text = block if isinstance(block, str) else block.text
+            self._write(text + "\n", _CYAN if isinstance(block, Code) else "")
+
+    def error(self, message: str) -> None:
+        self._write(message + "\n", _RED)
+
+    def blank_line(self) -> None:
+        pass
+
+    async def reply(self, reply: Reply) -> None:
+        shown, has_thought = "", False
+        async for _ in reply.changes():
+            if reply.reasoning and not has_thought:
+                has_thought = True
+                self._write("(Thinking. /reasoning shows it afterwards.)\n", _DIM)
+            shown = self._write_new(reply.text.lstrip(), shown)
+        if self._write_new(reply.text.lstrip(), shown):
+            self._write("\n")
+        if reply.failed:
+            self.error(reply.failed.message)
+        hint = ["/continue goes on."] if reply.can_continue and reply.notes else []
+        if reply.notes:
+            self._write(f"({' '.join([*reply.notes, *hint])})\n", _DIM)
+
+    def _write_new(self, text: str, shown: str) -> str:
+        # After a failed regeneration the text goes back to the old answer, which was shown before.
+        if not text.startswith(shown):
+            return shown
+        self._write(text[len(shown) :])
+        return text
+
+    def _write(self, text: str, style: str = "") -> None:
+        text = printable(text)
+        self._stream.write(f"\x1b[{style}m{text}\x1b[0m" if style and self._colour else text)
+        self._stream.flush()
+
+
+class JsonOutput:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def answer(self, answer: Answer) -> None:
+        self._write({"message": str(answer)})
+
+    def error(self, message: str) -> None:
+        self._write({"error": message})
+
+    def blank_line(self) -> None:
+        self.error("The line is blank.")
+
+    async def reply(self, reply: Reply) -> None:
+        await reply.done.wait()
+        if reply.failed or not (reply.started and reply.finished):
+            return self.error(reply.failed.message if reply.failed else reply.stop_reason)
+        for note in reply.notes:
+            print(note, file=sys.stderr)
+        self._write(
+            {
+                "text": reply.text,
+                "finish": reply.finished.finish,
+                "seed": reply.seed,
+                "prompt_ids": reply.started.prompt_ids,
+                "token_ids": reply.finished.token_ids,
+                "cached_tokens": reply.finished.cached_tokens,
+            }
+        )
+
+    def _write(self, line: dict[str, Any]) -> None:
+        print(json.dumps(line), file=self._stream, flush=True)
+
+
+def save_file(file: File) -> Path:
+    """Into the current folder, under a name that replaces nothing."""
+    wanted = Path(file.name)
+    numbered = (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2))
+    path = next(path for path in itertools.chain([wanted], numbered) if not path.exists())
+    try:
+        with path.open("xb") as opened:
+            opened.write(file.data)
+    except OSError as error:
+        raise ChatError(f"{path.absolute()} cannot be written: {error.strerror}.") from None
+    return path.absolute()

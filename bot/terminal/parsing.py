@@ -1,0 +1,89 @@
+"""Reads a typed line as a command and its options."""
+
+import asyncio
+import os.path
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..chat.command import Arguments, Command, Upload
+from ..chat.commands import find_command
+from ..chat.errors import ChatError
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+def split_command(line: str, own: Mapping[str, Command]) -> tuple[Command, str]:
+    """The command that a line starts with, and the rest of the line."""
+    first, rest = _first_word(line.removeprefix("/"))
+    if first.lower() in own:
+        return own[first.lower()], rest
+    try:
+        return find_command(first.lower()), rest
+    except ChatError:
+        second, rest = _first_word(rest)
+        return find_command(f"{first} {second}".strip().lower()), rest
+
+
+def split_values(command: Command, text: str) -> dict[str, str]:
+    """Each option but the last takes one word. The option that is still being typed is last."""
+    values: dict[str, str] = {}
+    for option in command.options:
+        end = len(text) if option is command.options[-1] else _word_end(text)
+        values[option.name] = text[:end]
+        if end == len(text):
+            break
+        text = text[end:].lstrip()
+    return values
+
+
+def read_arguments(command: Command, text: str) -> Arguments:
+    text = text.strip()
+    if text and not command.options:
+        raise ChatError(f"/{command.name} takes no value.")
+    values = split_values(command, text)
+    files = [option.name for option in command.options if option.kind == "file"]
+    # A path with spaces needs no quotes, if it is all that follows.
+    if files and os.path.isfile(_path(text)):  # noqa: PTH113
+        values = {files[0]: text}
+    return {
+        name: _upload(_path(value)) if name in files else value
+        for name, value in values.items()
+        if value
+    }
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    word = re.split(r"\s", text, maxsplit=1)[0]
+    return word, text[len(word) :].lstrip()
+
+
+def _word_end(text: str) -> int:
+    """Spaces inside brackets or quotes do not end a word."""
+    awaited: list[str] = []
+    for found in re.finditer(r'"(?:[^"\\]|\\.)*"?|(?<!\w)\'[^\']*\'?|\\ |[][(){}\s]', text):
+        if found[0] in _CLOSERS:
+            awaited.append(_CLOSERS[found[0]])
+        elif awaited and found[0] == awaited[-1]:
+            awaited.pop()
+        elif found[0].isspace() and not awaited:
+            return found.start()
+    return len(text)
+
+
+def _path(text: str) -> Path:
+    """As typed, or as a file that is dragged onto a terminal arrives."""
+    return Path(os.path.expanduser(text.strip("\"'").replace("\\ ", " ")))  # noqa: PTH111
+
+
+def _upload(path: Path) -> Upload:
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise ChatError(f"There is no file {str(path)[:300]}.")
+
+    async def read() -> bytes:
+        try:
+            return await asyncio.to_thread(path.read_bytes)
+        except OSError as error:
+            raise ChatError(f"{path} cannot be read: {error.strerror}.") from None
+
+    return Upload(path.name, path.stat().st_size, read)

@@ -1,0 +1,168 @@
+"""A conversation at the terminal: who is talking, where, and the loop over their lines."""
+
+import asyncio
+import contextlib
+import dataclasses
+import re
+import signal
+from collections.abc import Iterator
+
+from prompt_toolkit.completion import Completion
+
+from ...config.places import Place
+from ...strategies.errors import clip
+from ..chat.answer import Answer
+from ..chat.caller import Caller, Person, Rank
+from ..chat.command import Call, Command, Option
+from ..chat.commands import COMMANDS
+from ..chat.errors import ChatError, explain_error
+from ..chat.reply import Reply
+from ..chat.service import MAX_MESSAGE_CHARACTERS, ChatService
+from .completion import complete_line
+from .inputs import Input, is_stop
+from .outputs import Output, save_file
+from .parsing import read_arguments, split_command
+
+ROOT = "terminal"
+_SERVER = "terminal-server"
+_OWN_HELP = "Terminal: /channel NAME, /user NAME, /quit. Ctrl-C stops a reply, and Ctrl-D leaves."
+
+
+class Terminal:
+    bot_name = "Assistant"
+    hears_everything = True
+
+    def __init__(self, service: ChatService, output: Output) -> None:
+        self._service = service
+        self._output = output
+        self._caller = Caller(_person("You"), _place("general"), self)
+        self._leaving = False
+        self._stopped_by_next_line = False
+        name = Option("name", "Any name")
+        own = (
+            Command("channel", "Switch to another channel", self._switch_channel, (name,)),
+            Command("user", "Speak as someone else", self._switch_user, (name,)),
+            Command("quit", "Leave", self._quit),
+        )
+        self._own = {command.name: command for command in own}
+
+    async def run(self, source: Input) -> None:
+        while not self._leaving and (line := await source.read(self._prompt())) is not None:
+            await self.handle(line, source)
+
+    async def handle(self, line: str, source: Input) -> None:
+        """Every line gives exactly one answer, reply or error."""
+        already_stopped, self._stopped_by_next_line = self._stopped_by_next_line, False
+        if not line.strip():
+            return self._output.blank_line()
+        try:
+            if source.is_interactive:
+                await self._service.storage.typed_lines.add(self._caller.person.id, line)
+            result = (
+                Answer("Stopped.")
+                if already_stopped and is_stop(line)
+                else await self._execute(line.strip())
+            )
+            if isinstance(result, Answer):
+                result = await self._follow_up(result, source)
+        except Exception as error:
+            return self._output.error(explain_error(error))
+        if isinstance(result, Reply):
+            await self._show_reply(result, source)
+        else:
+            self._output.answer(result)
+
+    async def complete(self, line: str) -> list[Completion]:
+        return await complete_line(self._service, self._caller, self._own, line)
+
+    async def open_thread(self, caller: Caller, name: str) -> tuple[Place, str]:
+        base = f"{_label(caller.place.channel)}/{'-'.join(name.replace('/', ' ').split())}"
+        path, number = base, 1
+        while await self._service.storage.turns.knows_place(_place(path).conversation):
+            number += 1
+            path = f"{base}-{number}"
+        self._caller = dataclasses.replace(caller, place=_place(path))
+        return self._caller.place, f"#{_label(self._caller.place.conversation)} and switched to it"
+
+    async def _execute(self, line: str) -> Answer | Reply:
+        if len(line) > MAX_MESSAGE_CHARACTERS:
+            raise ChatError(f"That line is too long: over {MAX_MESSAGE_CHARACTERS:,} characters.")
+        if not line.startswith("/"):
+            return await self._service.run(self._caller, COMMANDS["ask"], {"prompt": line})
+        command, rest = split_command(line, self._own)
+        if command.name == "help" and rest.strip("/ ").lower() in self._own:
+            return Answer(_OWN_HELP)
+        result = await self._service.run(self._caller, command, read_arguments(command, rest))
+        if command.name == "help" and not rest and isinstance(result, Answer):
+            return Answer(*result.blocks, _OWN_HELP)
+        return result
+
+    async def _follow_up(self, answer: Answer, source: Input) -> Answer | Reply:
+        """What Discord does with a modal and with attachments."""
+        if answer.form and source.is_interactive:
+            text = await source.read(f"{answer.form.title}: ", default=answer.form.text)
+            return (
+                await self._execute(f"/{answer.form.command} {text}")
+                if text
+                else Answer("No change.")
+            )
+        return Answer(*answer.blocks, *(f"Saved to {save_file(file)}" for file in answer.files))
+
+    async def _show_reply(self, reply: Reply, source: Input) -> None:
+        async def stop_when_told() -> None:
+            await source.wait_for_stop()
+            self._stopped_by_next_line = not source.is_interactive
+            reply.stop()
+
+        stopper = asyncio.create_task(stop_when_told())
+        try:
+            with _ctrl_c_stops(reply) if source.is_interactive else contextlib.nullcontext():
+                await self._output.reply(reply)
+        finally:
+            stopper.cancel()
+            await asyncio.gather(stopper, return_exceptions=True)
+
+    def _prompt(self) -> str:
+        return f"#{_label(self._caller.place.conversation)} {self._caller.person.name}> "
+
+    async def _switch_channel(self, call: Call, name: str) -> Answer:
+        self._caller = dataclasses.replace(self._caller, place=_place(_checked(name).lstrip("#")))
+        return Answer(f"Now in #{_label(self._caller.place.conversation)}.")
+
+    async def _switch_user(self, call: Call, name: str) -> Answer:
+        self._caller = dataclasses.replace(self._caller, person=_person(_checked(name)))
+        return Answer(f"Now speaking as {self._caller.person.name}.")
+
+    async def _quit(self, call: Call) -> Answer:
+        self._leaving = True
+        return Answer("Bye.")
+
+
+def _person(name: str) -> Person:
+    return Person(f"terminal-user:{name.lower()}", name, Rank.ADMIN, is_owner=True, is_local=True)
+
+
+def _place(path: str) -> Place:
+    """A channel's name, or channel/thread."""
+    key = f"{ROOT}:{path.lower()}"
+    return Place(ROOT, _SERVER, key.partition("/")[0], key if "/" in key else None)
+
+
+def _label(key: str) -> str:
+    return key.partition(":")[2]
+
+
+def _checked(name: str) -> str:
+    if len(name) > 200 or not name.strip("#/ ") or re.search(r"[\x00-\x1f]", name):
+        raise ChatError(f"A name has 1 to 200 characters on one line, unlike {clip(name)!r}.")
+    return name
+
+
+@contextlib.contextmanager
+def _ctrl_c_stops(reply: Reply) -> Iterator[None]:
+    loop = asyncio.get_running_loop()
+    previous = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(reply.stop))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
