@@ -39,6 +39,15 @@ class ModelOptions(BaseModel):
     speculate: bool = Field(
         True, description="Check tokens guessed from the context in the same forward pass"
     )
+    forward_pass: Literal["auto", "torch", "transformers"] = Field(
+        "auto", description="auto is the fastest that works; torch does without the C kernel"
+    )
+    int8_weights: bool = Field(
+        False, description="Round the weights to 8 bits: faster and smaller, but less exact"
+    )
+    threads: int = Field(
+        0, ge=0, le=256, description="CPU threads; 0 follows the cores and a container's limit"
+    )
     step_timeout: float = Field(
         10, ge=0.5, le=3600, description="Seconds that a step may take for one token"
     )

@@ -9,7 +9,7 @@ from ..strategies.errors import describe_fault
 from ..strategies.sampler import LogitsError, Sampler, StepWatcher
 from .batch import Batch
 from .events import Event, Failed, ModelInfo, Preview, Started
-from .forward.plain import PlainRunner
+from .forward.choice import choose_runner
 from .generation import Generation
 from .loading import LoadedModel, is_out_of_memory
 from .prompt import OversizedError, PromptBuilder
@@ -39,7 +39,7 @@ class Engine:
         self.switched_off: Collection[str] = ()
         self._vocabulary = loaded.vocabulary
         self._prompts = PromptBuilder(loaded.tokenizer, window, options.template_arguments)
-        self._batch = Batch(PlainRunner(loaded.model), options)
+        self._batch = Batch(choose_runner(loaded, options, window), options)
         self._watcher = watcher
 
     @property

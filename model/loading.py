@@ -15,6 +15,7 @@ from ..config.options import ModelOptions
 from ..strategies import Vocabulary
 from ..strategies.errors import clip
 from .backend import ModelError
+from .forward.family import is_tunable
 
 _HUB_SECONDS = 10
 _WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
@@ -23,6 +24,8 @@ _WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_le
 @dataclass(frozen=True)
 class LoadedModel:
     model: Any
+    # What to compute in. A model that a tuned pass will repack is still in its checkpoint's type.
+    dtype: torch.dtype
     tokenizer: Any
     vocabulary: Vocabulary
     # The hub's commit, or a fingerprint of a folder's files.
@@ -37,11 +40,20 @@ def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
     is_folder = _is_folder(name)
     unreachable = None if is_folder or offline else _hub_problem(name)
     source = {"local_files_only": offline or bool(unreachable), "trust_remote_code": False}
+    dtype = _choose_dtype(options.dtype, device)
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
+        config = transformers.AutoConfig.from_pretrained(name, **source)
+        as_stored = device.type == "cpu" and options.dtype == "auto" and is_tunable(config)
+        # "auto" then follows the weights themselves, which a config may describe wrongly.
+        config.dtype = None if as_stored else dtype
         causal: Any = transformers.AutoModelForCausalLM
         model, report = causal.from_pretrained(
-            name, dtype=_choose_dtype(options.dtype, device), output_loading_info=True, **source
+            name,
+            config=config,
+            dtype="auto" if as_stored else dtype,
+            output_loading_info=True,
+            **source,
         )
         model = model.to(device).eval()
     except Exception as error:
@@ -56,6 +68,7 @@ def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
         raise ModelError(unreachable or f"{name} has no tokenizer files. Add its tokenizer.json.")
     return LoadedModel(
         model,
+        dtype,
         tokenizer,
         vocabulary,
         _fingerprint(Path(name)) if is_folder else _cached_commit(name),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from .runner import Slot
 
 # A look-up compares the prompt with every entry.
-_MOST_ENTRIES = 256
+MOST_ENTRIES = 256
 
 
 class PrefixCache:
@@ -35,15 +35,15 @@ class PrefixCache:
             if previous.tokens[: len(slot.tokens)] == slot.tokens:
                 previous, slot = slot, previous
             previous.release()
-        if slot.nbytes > self._limit:
+        while slot.nbytes > self._limit:
             # The start of a conversation that is too long is still worth having.
             whole, slot = slot, slot.fork(len(slot.tokens) * self._limit // slot.nbytes)
             whole.release()
-        if not slot.tokens or slot.nbytes > self._limit:
+        if not slot.tokens:
             slot.release()
             return
         self._slots[conversation] = slot
-        while len(self._slots) > _MOST_ENTRIES or self.nbytes > self._limit:
+        while len(self._slots) > MOST_ENTRIES or self.nbytes > self._limit:
             self._slots.popitem(last=False)[1].release()
 
 

@@ -20,6 +20,7 @@ from .beacon import Beacon
 from .engine import Engine, failure
 from .events import Failed
 from .loading import load_model
+from .machine import return_freed_memory, yield_to_the_bot
 from .request import Request
 
 
@@ -38,6 +39,7 @@ class Worker:
             self._send([(job, Failed(str(error)))])
             return
         del loaded
+        return_freed_memory()
         engine.switched_off = load.plugins.switched_off
         self._send([(job, engine.info)])
         while True:
@@ -97,6 +99,7 @@ def main() -> None:
         # PR_SET_PDEATHSIG: ends this process with its parent even if a step holds the GIL.
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    yield_to_the_bot()
     logging.basicConfig(format="%(levelname)s worker: %(message)s")
     transformers.logging.set_verbosity_error()
     incoming, outgoing = _take_pipes()

@@ -26,6 +26,7 @@ def tokens_of(outcomes):
     ("kind", "config"),
     [
         ("llama", {}),
+        ("qwen3", {"head_dim": 10}),
         ("gemma2", {"head_dim": 8, "sliding_window": 8, "tie_word_embeddings": False}),
         ("gpt_neox", {}),
     ],
@@ -135,3 +136,23 @@ def test_a_read_that_breaks_the_shared_pass_fails_alone(tiny_engine, vocabulary)
         broken, *others = run_engine(tiny_engine, request("Some poison"), *UNEQUAL)
     assert "ran out of memory" in broken.end.message
     assert tokens_of(others) == tokens_of(expected)
+
+
+def test_the_cache_stays_under_its_bound_through_1000_conversations(make_engine, tiny_folder):
+    engine = make_engine(tiny_folder, cache_megabytes=0.5, context_tokens=512)
+    pool, used = engine._batch.runner.pool, []
+    for first in range(0, 1000, 4):
+        requests = [
+            request(f"{n} " + STORY * (n % 7), conversation=str(n), max_tokens=1)
+            for n in range(first, first + 4)
+        ]
+        assert all(isinstance(one.end, Finished) for one in run_engine(engine, *requests))
+        used.append(pool.used_bytes)
+    assert 2**17 < max(used) <= 2**19
+
+
+def test_a_conversation_larger_than_the_cache_keeps_its_start(make_engine, tiny_folder):
+    engine = make_engine(tiny_folder, cache_megabytes=0.1)
+    _, again = (run_engine(engine, request(STORY * 40, max_tokens=1))[0] for _ in range(2))
+    assert 0 < again.end.cached_tokens < len(again.prompt_ids) - 1
+    assert engine._batch.runner.pool.used_bytes <= 0.1 * 2**20

@@ -1,0 +1,67 @@
+"""The models that the tuned passes implement, and what both passes need to know about one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_FAMILIES = ("llama", "qwen2", "qwen3")
+# With these, a position's rotation is fixed. ("dynamic" changes only beyond the model's window.)
+_ROPE_TYPES = ("default", "linear", "llama3", "yarn", "dynamic")
+
+
+def is_tunable(config: Any) -> bool:
+    if config.model_type not in _FAMILIES:
+        return False
+    rope = config.rope_parameters
+    layer_types = getattr(config, "layer_types", None) or ()
+    return (
+        config.hidden_act == "silu"
+        and rope.get("rope_type") in _ROPE_TYPES
+        and rope.get("partial_rotary_factor", 1) == 1
+        and set(layer_types) <= {"full_attention", "sliding_attention"}
+        and getattr(config, "is_causal", True)
+        and not getattr(config, "quantization_config", None)
+    )
+
+
+@dataclass(frozen=True)
+class Shape:
+    layers: int
+    hidden: int
+    inner: int
+    heads: int
+    kv_heads: int
+    head_size: int
+    vocab: int
+    epsilon: float
+
+    @classmethod
+    def of(cls, model: Any) -> "Shape":
+        config = model.config
+        return cls(
+            config.num_hidden_layers,
+            config.hidden_size,
+            config.intermediate_size,
+            config.num_attention_heads,
+            config.num_key_value_heads,
+            model.model.layers[0].self_attn.head_dim,
+            config.vocab_size,
+            config.rms_norm_eps,
+        )
+
+
+def rotary_table(model: Any, window: int) -> Tensor:
+    """Cosines and sines [window, 2, head_size / 2], from the model's own scaling code."""
+    positions = torch.arange(window, device=model.device)[None]
+    cosines, sines = model.model.rotary_emb(torch.zeros(1, device=model.device), positions)
+    return torch.stack([table[0].chunk(2, -1)[0] for table in (cosines, sines)], 1)
+
+
+def attention_window(layer: Any, window: int) -> int:
+    return getattr(layer.self_attn, "sliding_window", None) or window
+
+
+def joined_bias(linears: list[Any]) -> Tensor | None:
+    return None if linears[0].bias is None else torch.cat([linear.bias for linear in linears])

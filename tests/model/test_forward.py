@@ -1,0 +1,284 @@
+"""The tuned forward passes, with transformers in float32 as the oracle."""
+
+import platform
+import shutil
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import torch
+
+from samplecord.config.options import ModelOptions
+from samplecord.model.forward import choice, compiler, fused
+from samplecord.model.forward.fused import FusedRunner
+from samplecord.model.forward.kernel import KernelRunner
+from samplecord.model.forward.packing import exact_dtype
+from samplecord.model.loading import LoadedModel
+from samplecord.model.runner import Read
+from support.models import tiny_model
+from support.replies import request, run_engine
+
+needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
+KERNEL = pytest.param("kernel", marks=needs_compiler)
+
+VOCAB, WINDOW = 101, 128
+OPTIONS = ModelOptions(cache_megabytes=1, parallel_replies=8)
+SLIDING = {"use_sliding_window": True, "sliding_window": 20, "max_window_layers": 1}
+SCALED = {"rope_theta": 500.0, "factor": 4.0}
+STRETCHED = SCALED | {"original_max_position_embeddings": 32}
+LLAMA3 = STRETCHED | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+MODELS = {
+    "llama tied": ("llama", {"tie_word_embeddings": True}),
+    "llama biases": ("llama", {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4}),
+    "llama3 rope": ("llama", {"rope_parameters": LLAMA3, "head_dim": 40}),
+    "linear rope": ("llama", {"rope_parameters": SCALED | {"rope_type": "linear"}}),
+    "dynamic rope": ("llama", {"rope_parameters": SCALED | {"rope_type": "dynamic"}}),
+    "qwen2 sliding": ("qwen2", SLIDING | {"tie_word_embeddings": True}),
+    "qwen2 yarn": ("qwen2", {"rope_parameters": STRETCHED | {"rope_type": "yarn"}}),
+    "qwen3": ("qwen3", {"head_dim": 128, "num_attention_heads": 12, "num_key_value_heads": 1}),
+    "qwen3 sliding": ("qwen3", SLIDING | {"head_dim": 8, "attention_bias": True}),
+}
+# The most that a logit may be off, as a share of the logits' standard deviation. A greedy token
+# can therefore differ only where the best two are within twice that.
+MARGIN = {"kernel": 0.02, "torch": 0.0005}
+SEQUENCES = [[(7 * i * i + length) % VOCAB for i in range(length)] for length in (1, 33, 100, 64)]
+
+
+@pytest.fixture
+def make_model(tokenizer):
+    def make(name, stored=torch.bfloat16, **more):
+        kind, config = MODELS[name]
+        model = tiny_model(tokenizer, kind, vocab_size=VOCAB, **config | more)
+        for weight in model.parameters():
+            # Left at 0 and 1, biases and norms could be forgotten unnoticed.
+            noise = 0.3 * torch.randn_like(weight) if weight.ndim == 1 else 0
+            weight.data = (weight + noise).to(stored).float()
+        return model.requires_grad_(False)
+
+    return make
+
+
+def runner_of(path, model, options=OPTIONS, threads=2):
+    if path == "kernel":
+        return KernelRunner(model, options, WINDOW, threads)
+    return FusedRunner(model, options, WINDOW)
+
+
+def read_together(runner, sequences, chunks=(WINDOW,)):
+    """The logits at every position. The sequences take turns with the chunk sizes."""
+    slots, logits = [runner.new_slot() for _ in sequences], [[] for _ in sequences]
+    for turn in range(WINDOW):
+        reads = {}
+        for index, (slot, tokens) in enumerate(zip(slots, sequences, strict=True)):
+            if chunk := tokens[len(slot.tokens) :][: chunks[(turn + index // 2) % len(chunks)]]:
+                reads[index] = Read(slot, chunk, len(chunk))
+        if not reads:
+            break
+        rows = runner.forward([*reads.values()]).split([read.outputs for read in reads.values()])
+        for index, part in zip(reads, rows, strict=True):
+            logits[index].append(part)
+    for slot in slots:
+        slot.release()
+    return torch.cat([part for parts in logits for part in parts]).float()
+
+
+@torch.no_grad()
+def oracle_logits(model, sequences=SEQUENCES):
+    return torch.cat([model(torch.tensor([tokens])).logits[0] for tokens in sequences])
+
+
+def worst_error(logits, expected):
+    return float((logits - expected).abs().max() / expected.std())
+
+
+@pytest.mark.parametrize("path", [KERNEL, "torch"])
+@pytest.mark.parametrize("name", MODELS)
+def test_whole_and_alone_or_chunked_and_batched_equal_transformers(make_model, name, path):
+    model = make_model(name)
+    expected, runner = oracle_logits(model), runner_of(path, model)
+    alone = torch.cat([read_together(runner, [tokens]) for tokens in SEQUENCES])
+    together = read_together(runner, SEQUENCES, chunks=(1, 13, 1, 2, 37))
+    assert max(worst_error(alone, expected), worst_error(together, expected)) < MARGIN[path]
+    assert path == "torch" or together.equal(alone)
+
+
+@pytest.mark.parametrize("path", [KERNEL, "torch"])
+@pytest.mark.parametrize("stored", [torch.bfloat16, torch.float16, torch.float32])
+def test_weights_are_not_rounded(make_model, stored, path):
+    model = make_model("llama biases", stored)
+    assert exact_dtype(model) == stored
+    logits = read_together(runner_of(path, model), SEQUENCES)
+    assert worst_error(logits, oracle_logits(model)) < MARGIN[path]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("name", ["llama biases", "qwen3 sliding"])
+def test_the_gpu_code_in_16_bits_is_as_close_as_transformers_in_16_bits(make_model, name, dtype):
+    model = make_model(name)
+    expected = oracle_logits(model)
+    theirs = oracle_logits(model.to(dtype))
+    ours = read_together(runner_of("torch", model), SEQUENCES, chunks=(1, 13, 37))
+    assert (ours - expected).std() < 1.5 * (theirs - expected).std()
+
+
+def test_the_gpu_code_never_reads_a_value_back(make_model):
+    """The meta device has no values, and refuses to mix with tensors left on the CPU."""
+    runner = runner_of("torch", make_model("qwen3 sliding").to("meta", torch.float16))
+    logits = runner.forward([Read(runner.new_slot(), tokens) for tokens in SEQUENCES])
+    assert (logits.device.type, logits.shape) == ("meta", (len(SEQUENCES), VOCAB))
+
+
+@needs_compiler
+def test_int8_weights_stay_close(make_model):
+    model = make_model("llama biases")
+    options = OPTIONS.model_copy(update={"int8_weights": True})
+    logits = read_together(runner_of("kernel", model, options), SEQUENCES)
+    expected = oracle_logits(model)
+    assert 0.005 < (logits - expected).std() / expected.std() < 0.05
+
+
+@needs_compiler
+def test_the_thread_count_changes_no_bit(make_model):
+    model = make_model("qwen3")
+    one, five = (read_together(runner_of("kernel", model, threads=n), SEQUENCES) for n in (1, 5))
+    assert one.equal(five)
+
+
+@needs_compiler
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these targets are x86's")
+@pytest.mark.parametrize("flags", ["-march=haswell", "-march=x86-64 -DPORTABLE"])
+def test_the_kernel_with_narrower_vectors(make_model, monkeypatch, flags):
+    monkeypatch.setenv("SAMPLECORD_CFLAGS", flags)
+    model = make_model("llama3 rope")
+    logits = read_together(runner_of("kernel", model), SEQUENCES, chunks=(1, 13, 2))
+    assert worst_error(logits, oracle_logits(model)) < MARGIN["kernel"]
+
+
+@pytest.mark.parametrize("path", [KERNEL, "torch"])
+def test_forks_share_pages_and_do_not_disturb_each_other(make_model, path):
+    model, (_, other, tokens, _) = make_model("qwen2 sliding"), SEQUENCES
+    runner = runner_of(path, model)
+    runner.pool.memory.fill_(torch.nan)
+    slot = runner.new_slot()
+    assert not len(runner.forward([Read(slot, tokens[:50], 0)]))
+    fork = slot.fork(40)
+    assert runner.pool.used_bytes == slot.nbytes
+    slot.rewind(35)
+    first = runner.forward([Read(slot, other, len(other))])
+    second = runner.forward([Read(fork, tokens[40:], 60), Read(runner.new_slot(), tokens[:60], 0)])
+    assert worst_error(first, oracle_logits(model, [tokens[:35] + other])[35:]) < MARGIN[path]
+    assert worst_error(second, oracle_logits(model, [tokens])[40:]) < MARGIN[path]
+
+
+@pytest.mark.parametrize("path", [KERNEL, "torch"])
+def test_reads_out_of_bounds_are_refused_and_change_no_slot(make_model, path):
+    runner = runner_of(path, make_model("llama tied"))
+    good = runner.new_slot()
+    for tokens, outputs in [([VOCAB], 1), ([-1], 1), ([1] * (WINDOW + 1), 1), ([1], 2)]:
+        with pytest.raises(ValueError):
+            runner.forward([Read(good, [1, 2]), Read(runner.new_slot(), tokens, outputs)])
+    assert good.tokens == []
+
+
+@pytest.fixture
+def choose(tokenizer, vocabulary):
+    def choose(model, **options):
+        loaded = LoadedModel(model, torch.float32, tokenizer, vocabulary, "", WINDOW, {})
+        return choice.choose_runner(loaded, OPTIONS.model_copy(update=options), WINDOW).name
+
+    return choose
+
+
+@needs_compiler
+def test_each_pass_is_chosen_only_for_what_it_implements(choose, make_model, caplog):
+    long = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [2.0] * 4}
+    assert {choose(make_model(name)) for name in MODELS} == {"kernel"}
+    assert choose(make_model("qwen3"), forward_pass="torch") == "torch"
+    assert choose(make_model("qwen3"), forward_pass="transformers") == "transformers"
+    assert choose(make_model("llama tied", intermediate_size=50)) == "torch"
+    assert choose(make_model("llama tied", hidden_act="gelu")) == "transformers"
+    assert choose(make_model("llama tied", rope_parameters=STRETCHED | long)) == "transformers"
+    assert "slower forward pass" not in caplog.text
+
+
+def test_a_pass_that_disagrees_with_transformers_is_not_used(choose, make_model, caplog):
+    model = make_model("llama tied")
+    model.model.layers[0].mlp.register_forward_hook(lambda module, given, result: 1.1 * result)
+    assert choose(model) == "transformers"
+    assert "logits are off by" in caplog.text
+
+
+@pytest.mark.parametrize("command", ["no-such-compiler", "false"])
+def test_a_machine_without_a_compiler_runs_on_torch(
+    choose, make_model, monkeypatch, caplog, command
+):
+    monkeypatch.setenv("CC", command)
+    assert choose(make_model("qwen3")) == "torch"
+    assert command in caplog.text
+
+
+def test_a_cpu_without_prepacking_runs_on_plain_products(choose, make_model):
+    with mock.patch.object(fused.torch.ops, "quantized", object()):
+        assert choose(make_model("qwen3"), forward_pass="torch") == "torch"
+
+
+@needs_compiler
+def test_the_kernel_is_compiled_once_and_a_damaged_copy_is_passed_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiler.platformdirs, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr(compiler, "_FLAGS", ("-O0", "-fPIC"))
+    monkeypatch.setattr(compiler, "_load", compiler._load.__wrapped__)
+    monkeypatch.setattr(compiler, "_SOURCES", ("simd.h",))
+    monkeypatch.setenv("CC", "cc -xc")
+    library = Path(compiler.load_kernel("FLOAT32")._name)
+    built = library.stat().st_ino
+    compiler.load_kernel("FLOAT32")
+    assert [*library.parent.iterdir()] == [library] and library.stat().st_ino == built
+    damaged = tmp_path / "other" / "kernels" / library.name
+    damaged.parent.mkdir(parents=True)
+    damaged.write_text("cut short")
+    monkeypatch.setattr(compiler.platformdirs, "user_cache_path", lambda name: tmp_path / "other")
+    assert Path(compiler.load_kernel("FLOAT32")._name) != damaged
+
+
+CHAT = [
+    "Hi",
+    "Repeat this twice: the quick brown fox jumps over the lazy dog.",
+    "Explain in a few words why the sky is blue by day and red in the evening. " * 3,
+]
+
+
+@needs_compiler
+def test_the_real_model_is_within_the_margin_of_float32(smol_engine, oracle, tokenizer):
+    sequences = [tokenizer.encode(text) for text in CHAT]
+    logits = read_together(smol_engine._batch.runner, sequences, chunks=(1, 13, 37))
+    expected = oracle_logits(oracle, sequences)
+    divergence = torch.kl_div(logits.log_softmax(1), expected.log_softmax(1), log_target=True)
+    assert smol_engine._batch.runner.name == "kernel"
+    assert divergence.sum(1).mean() < 1e-4
+    assert worst_error(logits, expected) < MARGIN["kernel"]
+
+
+@needs_compiler
+def test_a_seed_gives_the_real_model_s_reply_batched_chunked_cached_or_guessed(
+    smol_engine, monkeypatch
+):
+    pipelines = ["top_p(0.9)", "temperature(0.4) -> mirostat(3)", "xtc(0.5) -> top_k(9)"]
+    requests = [
+        request(text, conversation=text, pipeline=pipeline, max_tokens=24)
+        for text, pipeline in zip(CHAT, pipelines, strict=True)
+    ]
+    batch = smol_engine._batch
+
+    def run(groups, caching, **options):
+        monkeypatch.setattr(batch, "_caching", caching)
+        monkeypatch.setattr(batch, "_options", ModelOptions(**options))
+        with mock.patch.object(batch.runner, "forward", wraps=batch.runner.forward) as forward:
+            ends = [one.end for group in groups for one in run_engine(smol_engine, *group)]
+        return [end.token_ids for end in ends], forward.call_count, ends[-1].cached_tokens
+
+    one_by_one = [[one] for one in requests]
+    plain, passes, _ = run(one_by_one, False, speculate=False)
+    batched, _, _ = run([requests], True, chunk_tokens=17)
+    guessed, fewer_passes, cached = run(one_by_one, True)
+    assert plain == batched == guessed
+    assert fewer_passes < passes and cached > 50
