@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+_TABLE_ROWS = 32
+
 
 class Candidates:
     """Aligned 1-D tensors of token ids and float32 logits.
@@ -67,8 +69,8 @@ class Candidates:
         return self._of(self._ids, logits, self)
 
     def _take(self, places: Tensor) -> "Candidates":
-        ids = places if self._ids is None else self._ids[places]
-        return self._of(ids, self._logits[places], self)
+        ids = places if self._ids is None else self._ids.index_select(0, places)
+        return self._of(ids, self._logits.index_select(0, places), self)
 
     def _top(self, count: int) -> "Candidates":
         """Exactly the `count` most likely; among equals, the lower ids."""
@@ -76,10 +78,11 @@ class Candidates:
             return self
         if count <= 1:
             return self._take(self._logits.argmax().reshape(1))
-        values, places = self._logits.topk(count + 1)
-        if values[-1] < values[-2]:
+        values, places = _largest(self._logits, count + 1)
+        last_kept, first_dropped = values[-2:].tolist()
+        if first_dropped < last_kept:
             return self._take(places[:-1].sort().values)
-        above, tied = self._logits > values[-1], self._logits == values[-1]
+        above, tied = self._logits > last_kept, self._logits == last_kept
         return self.keep(above | (tied & (tied.cumsum(0) <= count - above.sum())))
 
     def _locate(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -90,6 +93,9 @@ class Candidates:
         places = torch.searchsorted(self._ids, tokens).clamp_(max=len(self) - 1)
         alive = self._ids[places] == tokens
         return places[alive], alive
+
+    def _has(self, token: int) -> bool:
+        return 0 <= token < len(self) if self._ids is None else token in self._ids.numpy()
 
     def _without(self, tokens: Tensor) -> "Candidates":
         places, _ = self._locate(tokens)
@@ -115,6 +121,9 @@ class Candidates:
 
     def _finite(self, fallback: "Candidates | None") -> "Candidates":
         """Without the `-inf` entries. If nothing else is left, the best token of `fallback`."""
+        # Only finite numbers have a finite sum, and a sum is the quickest pass over them.
+        if len(self) and math.isfinite(self._logits.sum()):
+            return self
         low, high = map(float, self._logits.aminmax()) if len(self) else (-math.inf, -math.inf)
         if math.isnan(high) or high == math.inf:
             raise ValueError("logits that are NaN or +inf")
@@ -124,6 +133,22 @@ class Candidates:
             raise ValueError("logits that are all -inf")
         best = fallback._top(1)
         return best.with_logits(within_float32(best.logits))
+
+
+def _largest(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Like `topk`, and several times faster for a few of many.
+
+    Laid out as a table, the largest values all lie in the columns with the largest maxima.
+    """
+    width = len(logits) // _TABLE_ROWS
+    if width < 4 * count:
+        return logits.topk(count)
+    end = width * _TABLE_ROWS
+    columns = logits[:end].reshape(_TABLE_ROWS, width).amax(0).topk(count, sorted=False).indices
+    in_columns = torch.arange(0, end, width)[:, None] + columns
+    places = torch.cat([in_columns.flatten(), torch.arange(end, len(logits))])
+    values, order = logits.index_select(0, places).topk(count)
+    return values, places.index_select(0, order)
 
 
 def within_float32(logits: Tensor) -> Tensor:

@@ -123,7 +123,7 @@ def _checked_result(step: Step, result: object, given: Candidates) -> Candidates
 def _checked_pick(picker: Picker, picked: int, candidates: Candidates) -> int:
     try:
         token = operator.index(picked)
-        alive = bool(candidates._locate(torch.tensor([token]))[1])
+        alive = candidates._has(token)
     except (TypeError, ValueError, RuntimeError):
         raise StepError(picker.name, f"picked {picked!r:.40} instead of a token id.") from None
     if not alive:

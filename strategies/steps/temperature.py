@@ -79,7 +79,7 @@ class Smoothing(Step):
 def _divided(candidates: Candidates, temperature: float) -> Candidates:
     # Where the top logit would overflow, the others' share rounds to nothing anyway.
     ceiling = temperature * torch.finfo(torch.float32).max / 2
-    if temperature < COLDEST or abs(float(candidates.logits.max())) > ceiling:
+    if temperature < COLDEST or abs(float(candidates.logits.amax())) > ceiling:
         return candidates._top(1)
     # Never shifted: the repetition penalty reads each logit's sign.
     return candidates.with_logits(candidates.logits / temperature)
