@@ -2,24 +2,31 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
 from ..config.config import Config
 from ..config.database import StorageError
-from ..config.sources import ConfigSources
+from ..config.models import Table
+from ..config.sources import ConfigError, ConfigSources
 from ..config.storage import Storage
 from ..model.backend import Backend, ModelError
 from ..model.local import LocalBackend
+from ..model.pool import Listing, ModelPool
 from ..strategies import Registry
+from ..strategies.plugins import Source
 from . import upkeep
+from .chat.metrics import Metrics
 from .chat.service import ChatService, log_failures
 from .discord.account import DiscordError, look_up_account
 from .discord.connection import DiscordBot
+from .monitoring import serve_monitoring
 from .tasks import Tasks
 from .terminal.inputs import Input, KeyboardInput, PipeInput
 from .terminal.outputs import JsonOutput, TextOutput
@@ -38,7 +45,7 @@ def run(main: Coroutine[Any, Any, int]) -> None:
 
     try:
         sys.exit(asyncio.run(until_terminated()))
-    except (DiscordError, ModelError, StorageError) as error:
+    except (ConfigError, DiscordError, ModelError, StorageError) as error:
         sys.exit(f"samplecord: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
@@ -46,8 +53,24 @@ def run(main: Coroutine[Any, Any, int]) -> None:
         sys.exit(0)
 
 
-def make_backend(config: Config, registry: Registry) -> Backend:
-    return LocalBackend(config.model_options(), registry._sources)
+def make_backend(table: Table, metrics: Metrics, sources: Sequence[Source]) -> Backend:
+    if table.kind == "local":
+        return LocalBackend(table, sources, metrics.count_restart)
+    raise ModelError(f"This version cannot run a model of the kind {table.kind}.")
+
+
+def make_pool(config: Config, registry: Registry, metrics: Metrics) -> ModelPool:
+    listings = {
+        name: Listing(
+            functools.partial(make_backend, table, metrics),
+            table.kind,
+            # A folder's path is the operator's business.
+            Path(table.model).name if Path(table.model).is_absolute() else table.model,
+            table.context_tokens,
+        )
+        for name, table in config.all_models().items()
+    }
+    return ModelPool(listings, config.max_loaded_models, registry._sources)
 
 
 @contextlib.asynccontextmanager
@@ -61,19 +84,21 @@ async def open_service(
     async with contextlib.AsyncExitStack() as stack:
         storage = Storage(config.data_dir, front_end)
         stack.push_async_callback(storage.close)
-        backend = make_backend(config, registry)
-        stack.push_async_callback(backend.close)
+        metrics = Metrics()
+        models = make_pool(config, registry, metrics)
+        stack.push_async_callback(models.aclose)
+        service = ChatService(config, storage, registry, models, metrics)
+        await stack.enter_async_context(serve_monitoring(service))
         if sys.stderr.isatty():
             log.info("Loading %s…", config.model)
-        await backend.start()
-        service = ChatService(config, storage, registry, backend)
+        async with models.use(models.default) as backend:
+            info = backend.info
         stack.push_async_callback(service.close)
         await upkeep.tidy(service)
         tasks = Tasks()
         stack.push_async_callback(tasks.cancel)
         tasks.spawn(upkeep.follow_config(service, sources))
         tasks.spawn(upkeep.tidy_regularly(service))
-        info = backend.info
         log.info(
             "%s is ready on %s, with %d tokens of context.",
             info.name,
@@ -88,7 +113,9 @@ async def serve_discord(sources: ConfigSources, config: Config, token: str) -> i
     async with open_service(sources, config, "discord") as service:
         shutdown = asyncio.Event()
         _on_signals(shutdown.set, signal.SIGTERM, signal.SIGINT)
-        await DiscordBot(service, token, account).run(shutdown)
+        bot = DiscordBot(service, token, account)
+        service.is_connected = lambda: bot.client is not None and bot.client.is_ready()
+        await bot.run(shutdown)
     return 0
 
 
@@ -97,6 +124,7 @@ async def serve_terminal(sources: ConfigSources, config: Config, json_stream: Te
         await service.storage.turns.interrupt_pending(ROOT)
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         output = JsonOutput(json_stream) if json_stream else TextOutput(sys.stdout, colour)
+        service.is_connected = lambda: True
         terminal = Terminal(service, output)
         source: Input
         if not json_stream and sys.stdin.isatty() and sys.stdout.isatty():

@@ -7,8 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
+from ..config.backup import back_up
 from ..config.config import Config
+from ..config.database import StorageError
 from ..config.sources import ConfigError, ConfigSources, read_dotenv
+from ..config.template import config_template
 from .console import reserve_standard_output, set_up_logging, tolerate_any_character
 
 Model = Annotated[
@@ -118,11 +121,37 @@ def doctor(
     assembly.run(examine(lambda: _prepare(sources)))
 
 
+@app.command()
+def init(context: typer.Context, config: ConfigFile = None) -> None:
+    """Write a commented config file."""
+    path = _sources(context, None, config, None, None).path
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(config_template())
+    except FileExistsError:
+        raise ConfigError(f"{path} exists and is kept. Name another with --config.") from None
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written: {error.strerror}.") from None
+    print(f"Wrote {path}. Edit it, then check it with `samplecord doctor`.")
+
+
+@app.command()
+def backup(
+    context: typer.Context,
+    target: Annotated[Path, typer.Argument(help="A new file, or a folder.")] = Path(),
+    config: ConfigFile = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Copy the database, also while the bot runs."""
+    loaded = _prepare(_sources(context, None, config, data_dir, None))
+    print(f"Backed up to {back_up(loaded.data_dir, target.expanduser())}.")
+
+
 def main() -> None:
     tolerate_any_character()
     try:
         app(prog_name="samplecord")
-    except ConfigError as error:
+    except (ConfigError, StorageError) as error:
         sys.exit(f"samplecord: {error}")
 
 

@@ -10,11 +10,12 @@ from collections.abc import Callable
 from ..config.config import Config
 from ..config.database import FILE_NAME, StorageError, check_version, unusable_folder
 from ..config.sources import ConfigError
-from ..model.backend import ModelError
+from ..model.backend import Backend, ModelError
 from ..model.events import Failed
 from ..model.request import Message, Request
 from ..strategies import Registry
-from .assembly import make_backend
+from .assembly import make_pool
+from .chat.metrics import Metrics
 from .console import printable
 from .discord.account import DiscordError, look_up_account
 from .upkeep import check_pipeline
@@ -51,10 +52,13 @@ async def examine(load_config: Callable[[], Config]) -> int:
         report.line("ok", "database", _check_database(config))
     except StorageError as error:
         report.line("FAIL", "database", str(error))
-    try:
-        report.line("ok", "model", await _check_model(config, registry))
-    except ModelError as error:
-        report.line("FAIL", "model", str(error))
+    async with contextlib.aclosing(make_pool(config, registry, Metrics())) as models:
+        for name in models.listings:
+            try:
+                async with models.use(name) as backend:
+                    report.line("ok", "model", await _check_model(config, backend))
+            except ModelError as error:
+                report.line("FAIL", "model", f"{name}: {error}" if config.models else str(error))
     return int(report.has_failure)
 
 
@@ -107,7 +111,7 @@ def _check_database(config: Config) -> str:
     return f"{path} passes its integrity check."
 
 
-async def _check_model(config: Config, registry: Registry) -> str:
+async def _check_model(config: Config, backend: Backend) -> str:
     request = Request(
         conversation="doctor",
         messages=(Message("user", "Hello"),),
@@ -116,12 +120,7 @@ async def _check_model(config: Config, registry: Registry) -> str:
         seed=0,
         max_tokens=2,
     )
-    backend = make_backend(config, registry)
-    try:
-        await backend.start()
-        async for event in backend.generate(request, asyncio.Event()):
-            if isinstance(event, Failed):
-                raise ModelError(f"{event.message} Fix that, or choose another model.")
-    finally:
-        await backend.close()
+    async for event in backend.generate(request, asyncio.Event()):
+        if isinstance(event, Failed):
+            raise ModelError(f"{event.message} Fix that, or choose another model.")
     return f"{backend.info.name} loads on {backend.info.device} and answers."

@@ -17,7 +17,15 @@ log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.5
 _TIDY_SECONDS = 3600
-_NEEDS_RESTART = (*ModelOptions.model_fields, "data_dir", "discord_token")
+_NEEDS_RESTART = (
+    *ModelOptions.model_fields,
+    "models",
+    "max_loaded_models",
+    "metrics_host",
+    "metrics_port",
+    "data_dir",
+    "discord_token",
+)
 
 
 def check_pipeline(config: Config, registry: Registry) -> None:

@@ -1,6 +1,6 @@
 """The keys of the config file, beyond those of the model."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 import platformdirs
@@ -12,8 +12,10 @@ from pydantic import (
     Field,
     SecretStr,
     StringConstraints,
+    model_validator,
 )
 
+from .models import LocalTable, Table, completed
 from .options import ModelOptions
 
 DEFAULT_PIPELINE = (
@@ -87,10 +89,35 @@ class Config(ModelOptions):
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
     ] = Field("info", description="The least severe messages that are logged")
+    metrics_port: int = Field(
+        0, ge=0, le=65535, description="The port of /health and /metrics; 0 turns them off"
+    )
+    metrics_host: str = Field("127.0.0.1", min_length=1, description="The address they listen on")
+    max_loaded_models: int = Field(
+        1, ge=1, le=64, description="Local models that stay in memory at once"
+    )
+    models: dict[str, Table] = Field(default={}, description="More models, by name, for /model")
     access: Access = Access.model_construct()
 
     # Read from DISCORD_TOKEN only: config files get shared and committed.
     discord_token: SecretStr | None = Field(None, exclude=True, repr=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_tables(cls, values: Any) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("models"), dict):
+            return values | {"models": completed(values["models"], values)}
+        return values
+
     def model_options(self) -> ModelOptions:
         return ModelOptions(**{key: getattr(self, key) for key in ModelOptions.model_fields})
+
+    def all_models(self) -> dict[str, Table]:
+        """Every model by name. The first is the default: the one that `model` names."""
+        for name, table in self.models.items():
+            if name.lower() == self.model.lower():
+                return {name: table} | self.models
+        name = PurePath(self.model).name[:60] or "main"
+        while name.lower() in ("default", *map(str.lower, self.models)):
+            name = f"main-{name}"
+        return {name: LocalTable(**self.model_options().model_dump())} | self.models

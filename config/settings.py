@@ -20,6 +20,8 @@ class Settings:
     max_tokens: int
     stop: Sequence[str]
     seed: int | None = None
+    # One of the config's models. Empty is its default.
+    model: str = ""
     listen: bool = False
     playground: bool = False
     # For each setting: thread, channel, server, config or default.
@@ -27,7 +29,7 @@ class Settings:
 
 
 _FROM_CONFIG = ("pipeline", "system", "max_tokens", "stop")
-_NAMES = (*_FROM_CONFIG, "seed", "listen", "playground")
+_NAMES = (*_FROM_CONFIG, "seed", "model", "listen", "playground")
 
 
 class SettingsStore(Store):

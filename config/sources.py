@@ -10,13 +10,14 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import dotenv.parser
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from .config import Config
+from .config import Access, Config
+from .models import TABLE_KINDS
 from .text import NotTextError, decode_text
 
 log = logging.getLogger(__name__)
@@ -152,23 +153,17 @@ def _normalised(table: dict[str, Any], model: type[BaseModel], origin: str) -> d
         if key in values:
             raise ConfigError(f"In {origin}: {key} is set twice. Remove one.")
         kind = model.model_fields[key].annotation if key in model.model_fields else None
-        if isinstance(value, dict) and (inner := _table_model(kind)):
-            if get_origin(kind) is dict:
-                value = {
-                    name: _normalised(one, inner, origin) if isinstance(one, dict) else one
-                    for name, one in value.items()
-                }
-            else:
-                value = _normalised(value, inner, origin)
+        if isinstance(value, dict) and key == "models":
+            value = {
+                name: _normalised(one, TABLE_KINDS["ray"], origin) if isinstance(one, dict) else one
+                for name, one in value.items()
+            }
+        elif isinstance(value, dict) and kind is Access:
+            value = _normalised(value, Access, origin)
         elif isinstance(value, bool) and kind in (int, float):
             value = str(value).lower()  # Or true would pass for 1.
         values[key] = value
     return values
-
-
-def _table_model(kind: Any) -> type[BaseModel] | None:
-    options = (kind, *get_args(kind))
-    return next((one for one in options if hasattr(one, "model_fields")), None)
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -184,21 +179,26 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     anchored = {key: value for key, value in values.items() if paths.get(key) != ""}
     anchored |= {key: anchor(value) for key, value in paths.items() if value != ""}
     model = values.get("model")
-    if isinstance(model, str) and model and os.path.isdir(anchor(model)):  # noqa: PTH112
+    names_table = isinstance(values.get("models"), dict) and str(model) in values["models"]
+    if isinstance(model, str) and model and not names_table and os.path.isdir(anchor(model)):  # noqa: PTH112
         anchored["model"] = str(anchor(model))
+    if isinstance(tables := values.get("models"), dict):
+        anchored["models"] = {
+            name: _anchored(one, folder) if isinstance(one, dict) and "url" not in one else one
+            for name, one in tables.items()
+        }
     return anchored
 
 
 def _explain(error: ErrorDetails) -> str:
     path = [str(part) for part in error["loc"] if isinstance(part, str)]
-    model: type[BaseModel] = Config
-    for part in path[:-1]:
-        if part in model.model_fields:
-            model = _table_model(model.model_fields[part].annotation) or model
+    model: type[BaseModel] = Access if path[:-1] == ["access"] else Config
+    if path[:1] == ["models"] and len(path) > 2:
+        model = TABLE_KINDS[path.pop(2)]
     name = ".".join(path)
     if error["type"] == "extra_forbidden":
         if model is not Config and path[-1] in _KEYS:
-            return f"{path[-1]} is inside [{path[0]}]. Move it above the first table."
+            return f"{path[-1]} is inside [{'.'.join(path[:-1])}]. Move it above the first table."
         hint = _nearest(path[-1], set(model.model_fields) - {"discord_token"})
         return f"there is no key called {name[:60]!r}.{hint or ' See docs/configuration.md.'}"
     reason = error["msg"].removeprefix("Value error, ")
@@ -206,6 +206,11 @@ def _explain(error: ErrorDetails) -> str:
         return f"{name}: {reason}." if name else f"{reason}."
     if error["type"] == "string_pattern_mismatch" and path[-1] in model.model_fields:
         reason = f"It must be {model.model_fields[path[-1]].description}"
+    if error["type"] == "missing":
+        return f"{name} is missing. Add it."
+    if model is TABLE_KINDS["remote"]:
+        # Not the value: it may be a key that was pasted in the wrong place.
+        return f"{name} is not valid. {reason.replace('Input', 'It', 1)}."
     given = str(error["input"]) if isinstance(error["input"], Path) else error["input"]
     return f"{name} cannot be {given!r:.120}. {reason.replace('Input', 'It', 1)}."
 

@@ -23,6 +23,8 @@ class Record:
     finish: str
     seed: int
     pipeline: str
+    # The model's name in the config, then its id and a fingerprint of its weights.
+    model_name: str
     model: str
     revision: str
     system: str
@@ -38,7 +40,8 @@ class Record:
 
     @property
     def can_continue(self) -> bool:
-        return self.finish in ("length", "cancelled")
+        # A remote server gives no token ids to go on from.
+        return bool(self.token_ids) and self.finish in ("length", "cancelled")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 
@@ -17,6 +17,7 @@ class Ticket:
     conversation: str
     server: str
     person: str
+    model: str
     stop: asyncio.Event = field(default_factory=asyncio.Event)
     running: bool = False
     # The place in line while it waits, from 1.
@@ -31,10 +32,11 @@ class Ticket:
 class FairQueue:
     """Servers take turns, and so do the people within a server.
 
-    A conversation runs one request at a time, in the order they came.
+    A conversation runs one request at a time, in the order they came. Each model has its own
+    slots, so a slow one does not hold up the others.
     """
 
-    def __init__(self, slots: int, capacity: int, per_person: int) -> None:
+    def __init__(self, slots: Callable[[str], int], capacity: int, per_person: int) -> None:
         self.slots = slots
         self.capacity = capacity
         self.per_person = per_person
@@ -48,7 +50,11 @@ class FairQueue:
     def waiting(self) -> int:
         return sum(not ticket.running for ticket in self._tickets)
 
-    def join(self, conversation: str, server: str, person: str) -> Ticket:
+    @property
+    def running(self) -> int:
+        return len(self._tickets) - self.waiting
+
+    def join(self, conversation: str, server: str, person: str, model: str = "") -> Ticket:
         """Take a place in line. Every ticket must be given to `leave`."""
         if sum(ticket.person == person for ticket in self._tickets) >= self.per_person:
             raise QueueFullError(
@@ -56,9 +62,9 @@ class FairQueue:
             )
         if self.waiting >= self.capacity:
             raise QueueFullError("The queue is full just now. Please try again in a minute.")
-        ticket = Ticket(conversation, server, person)
+        ticket = Ticket(conversation, server, person, model)
         self._tickets.append(ticket)
-        self._schedule()
+        self.schedule()
         return ticket
 
     def leave(self, ticket: Ticket) -> None:
@@ -66,7 +72,7 @@ class FairQueue:
             self._tickets.remove(ticket)
         present = {key for other in self._tickets for key in _turn_keys(other)}
         self._served = {key: time for key, time in self._served.items() if key in present}
-        self._schedule()
+        self.schedule()
 
     async def wait(self, ticket: Ticket) -> AsyncIterator[int]:
         """Yield the ticket's place as it changes, until it may run or is cancelled."""
@@ -75,11 +81,9 @@ class FairQueue:
             yield ticket.place
             await ticket.changed.wait()
 
-    def _schedule(self) -> None:
-        while len(self._tickets) - self.waiting < self.slots:
-            ticket = min(self._startable(), key=self._last_served, default=None)
-            if ticket is None:
-                break
+    def schedule(self) -> None:
+        """Start what can start. Call it when a model has gained slots."""
+        while ticket := min(self._startable(), key=self._last_served, default=None):
             ticket.running = True
             ticket.changed.set()
             self._served |= dict.fromkeys(_turn_keys(ticket), next(self._clock))
@@ -92,7 +96,9 @@ class FairQueue:
         firsts: dict[str, Ticket] = {}
         for ticket in self._tickets:
             firsts.setdefault(ticket.conversation, ticket)
-        return [ticket for ticket in firsts.values() if not ticket.running]
+        busy = Counter(ticket.model for ticket in self._tickets if ticket.running)
+        full = {model for model, count in busy.items() if count >= self.slots(model)}
+        return [one for one in firsts.values() if not one.running and one.model not in full]
 
     def _last_served(self, ticket: Ticket) -> tuple[int, ...]:
         return tuple(self._served.get(key, 0) for key in _turn_keys(ticket))

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
-from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -33,7 +33,13 @@ class _Job:
 
 
 class LocalBackend:
-    def __init__(self, options: ModelOptions, sources: Sequence[Source]) -> None:
+    def __init__(
+        self,
+        options: ModelOptions,
+        sources: Sequence[Source],
+        on_restart: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._on_restart = on_restart
         self._options = options
         self._sources = tuple(sources)
         self._switched_off: set[str] = set()
@@ -161,6 +167,7 @@ class LocalBackend:
         while True:
             reason = await self._serve(worker)
             log.warning("%s", reason)
+            self._on_restart()
             self._fail_jobs(reason, spare_unanswered=True)
             worker = await self._relaunch()
 

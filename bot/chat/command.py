@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from ...config.places import Place
 from ...config.settings import Settings
+from ...model.backend import Backend
 from ...strategies.pipeline import Pipeline
+from .access import require_rank
 from .answer import Answer
 from .caller import Caller, Rank
 from .reply import Reply
@@ -39,6 +41,18 @@ class Call:
 
     async def settings(self) -> Settings:
         return await self.service.settings(self.place)
+
+    def require(self, rank: Rank) -> None:
+        require_rank(self.rank, rank)
+
+    async def model_name(self) -> str:
+        """The model to check settings against: the default, if the saved one is gone."""
+        name, models = (await self.settings()).model, self.service.models
+        return name if name in models.listings else models.default
+
+    async def loaded_model(self) -> Backend | None:
+        """For a quick check, which is not worth loading a model for."""
+        return self.service.models.loaded(await self.model_name())
 
     async def pipeline(self) -> Pipeline:
         return self.service.parse_saved((await self.settings()).pipeline)

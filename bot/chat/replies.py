@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from ...config.turn import Record, Turn
 from ...config.turns import History
-from ...model.events import Failed, Finished, Queued, Started
+from ...model.backend import Backend
+from ...model.events import Failed, Queued
 from ...model.fair_queue import Ticket
 from ...model.request import Request
 from ..tasks import Tasks
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+MODEL_CHANGED = "The model has changed since that reply. Try /regenerate."
 _STOP_SECONDS = 3
 
 
@@ -39,7 +41,7 @@ class Replies:
         self, caller: Caller, question: Turn, quote: Turn | None, notes: Sequence[str]
     ) -> Reply:
         service = self._service
-        ticket = service.take_ticket(caller)
+        ticket = service.take_ticket(caller, await service.model_name(caller.place))
         try:
             turn = await service.storage.turns.add_exchange(
                 caller.place, question, quote, caller.front_end.bot_name
@@ -49,11 +51,12 @@ class Replies:
             raise
         return self._launch(Reply(turn, ticket, notes), caller)
 
-    def redo(self, caller: Caller, turn: Turn, resume: Record | None = None) -> Reply:
+    async def redo(self, caller: Caller, turn: Turn, resume: Record | None = None) -> Reply:
         """Answer again in the old answer's place or, given its record, go on with it."""
+        model = resume.model_name if resume else await self._service.model_name(caller.place)
         if turn.id in self._active:
             raise ChatError("That reply is still being written. Stop it first.")
-        return self._launch(Reply(turn, self._service.take_ticket(caller)), caller, resume)
+        return self._launch(Reply(turn, self._service.take_ticket(caller, model)), caller, resume)
 
     def withdraw(self, deleted: Collection[int]) -> None:
         """Stop the replies whose turn or question is gone."""
@@ -96,7 +99,10 @@ class Replies:
         try:
             try:
                 if await self._wait_in_line(reply, reply.ticket):
-                    record = await self._generate(reply, caller, resume)
+                    async with self._service.models.use(reply.ticket.model) as backend:
+                        # Until it had started, the model counted as one slot.
+                        self._service.queue.schedule()
+                        record = await self._generate(reply, caller, backend, resume)
             except Exception as error:
                 reply.take(Failed(explain_error(error)))
             await self._store(reply, record)
@@ -106,6 +112,7 @@ class Replies:
             # Only now may the conversation's next reply start: it must read this one.
             self._service.queue.leave(reply.ticket)
             del self._active[reply.turn.id]
+            self._service.metrics.count_reply(reply, len(resume.token_ids) if resume else 0)
             reply.close()
 
     async def _wait_in_line(self, reply: Reply, ticket: Ticket) -> bool:
@@ -113,43 +120,37 @@ class Replies:
             reply.take(Queued(place))
         return not ticket.stop.is_set()
 
-    async def _generate(self, reply: Reply, caller: Caller, resume: Record | None) -> Record | None:
+    async def _generate(
+        self, reply: Reply, caller: Caller, backend: Backend, resume: Record | None
+    ) -> Record | None:
         service = self._service
         history = await service.storage.turns.history(
-            caller.place.conversation, service.backend.info.context_tokens, before=reply.turn.id
+            caller.place.conversation, backend.info.context_tokens, before=reply.turn.id
         )
         if not history.turns or history.turns[-1].id != reply.turn.refers_to:
             reply.withdrawn = True
             raise ChatError("The message that this reply answers has been deleted.")
         request = await self.request(caller, history)
+        if resume and resume.revision != backend.info.revision:
+            raise ChatError(MODEL_CHANGED)
         if resume:
             request = _resumed(request, resume, history)
         plugins = service.registry._fingerprints(service.parse_saved(request.pipeline))
         reply.seed = request.seed
-        async with contextlib.aclosing(
-            service.backend.generate(request, reply.ticket.stop)
-        ) as events:
+        async with contextlib.aclosing(backend.generate(request, reply.ticket.stop)) as events:
             async for event in events:
                 reply.take(event)
-        if not (reply.started and reply.finished and reply.finished.token_ids):
+        started, finished, info = reply.started, reply.finished, backend.info
+        if not (started and finished):
             return None
-        return self._record(request, history, reply.started, reply.finished, plugins, resume)
-
-    def _record(
-        self,
-        request: Request,
-        history: History,
-        started: Started,
-        finished: Finished,
-        plugins: dict[str, str],
-        resume: Record | None,
-    ) -> Record:
-        info = self._service.backend.info
+        if finished.finish == "cancelled" and not (finished.token_ids or reply.text):
+            return None
         return Record(
             token_ids=finished.token_ids,
             finish=finished.finish,
             seed=request.seed,
             pipeline=request.pipeline,
+            model_name=reply.ticket.model,
             model=info.name,
             revision=info.revision,
             system=request.system,

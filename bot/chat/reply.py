@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Sequence
 
 from ...config.turn import Turn
@@ -30,6 +31,8 @@ class Reply:
         self.stop_reason = "Stopped."
         # Its question was deleted, so there is nothing to try again.
         self.withdrawn = False
+        self.asked_at = time.monotonic()
+        self.first_text_at: float | None = None
         self._changed = asyncio.Event()
 
     @property
@@ -50,6 +53,8 @@ class Reply:
                     await self._changed.wait()
 
     def take(self, event: Event) -> None:
+        if self.first_text_at is None and isinstance(event, Text | Reasoning):
+            self.first_text_at = time.monotonic()
         match event:
             case Queued():
                 self.place = event.place

@@ -3,15 +3,15 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ...config.config import Config
 from ...config.places import Place
 from ...config.settings import Settings
 from ...config.storage import Storage
 from ...config.turn import Turn
-from ...model.backend import Backend
 from ...model.fair_queue import FairQueue, Ticket
+from ...model.pool import ModelPool
 from ...strategies import PipelineError, Registry
 from ...strategies.pipeline import Pipeline
 from ...strategies.registry import UnknownStepError
@@ -21,6 +21,7 @@ from .answer import Answer
 from .caller import Caller, Rank
 from .command import Arguments, Call, Choice, Command
 from .errors import ChatError, NotAllowedError
+from .metrics import Metrics
 from .replies import Replies
 from .reply import Reply
 
@@ -36,17 +37,26 @@ def log_failures(registry: Registry) -> None:
 
 class ChatService:
     def __init__(
-        self, config: Config, storage: Storage, registry: Registry, backend: Backend
+        self,
+        config: Config,
+        storage: Storage,
+        registry: Registry,
+        models: ModelPool,
+        metrics: Metrics,
     ) -> None:
         self.storage = storage
         self.registry = registry
-        self.backend = backend
-        self.queue = FairQueue(backend.info.slots, config.queue_size, config.queued_per_person)
+        self.models = models
+        self.metrics = metrics
+        self.queue = FairQueue(models.slots, config.queue_size, config.queued_per_person)
+        metrics.watch(self.queue)
         self.replies = Replies(self)
         # Held while a setting is read, changed and written back.
         self.locks = Locks()
         self._rate_limit = RateLimit()
         self._closing = False
+        # The front end sets this, for the health check.
+        self.is_connected: Callable[[], bool] = lambda: False
         self.use_config(config)
 
     def use_config(self, config: Config) -> None:
@@ -105,6 +115,15 @@ class ChatService:
     async def settings(self, place: Place) -> Settings:
         return await self.storage.settings.resolve(place, self.config)
 
+    async def model_name(self, place: Place) -> str:
+        """The model that answers here. A saved choice is kept while the config lacks it."""
+        name = (await self.settings(place)).model or self.models.default
+        if name not in self.models.listings:
+            raise ChatError(
+                f"The model {name} is no longer in the bot's config. Choose another with /model."
+            )
+        return name
+
     def parse_saved(self, text: str) -> Pipeline:
         """Read a stored pipeline. It is never rewritten, so it works again with its plugin."""
         way_back = "or choose another with /pipeline set, /pipeline reset or /preset use."
@@ -121,13 +140,13 @@ class ChatService:
                 + way_back
             ) from None
 
-    def take_ticket(self, caller: Caller) -> Ticket:
+    def take_ticket(self, caller: Caller, model: str) -> Ticket:
         """A place in line, within the person's limits. Give it back with `queue.leave`."""
         if self._closing:
             raise ChatError("The bot is shutting down. Please try again in a minute.")
         # All DMs take their turn as one server, or each would count as much as a whole server.
         server = "dms" if caller.in_dm else caller.place.server
-        ticket = self.queue.join(caller.place.conversation, server, caller.person.id)
+        ticket = self.queue.join(caller.place.conversation, server, caller.person.id, model)
         try:
             self._count_request(caller)
         except ChatError:
@@ -153,7 +172,7 @@ class ChatService:
     async def use_registry(self, registry: Registry) -> None:
         self.registry = registry
         log_failures(registry)
-        await self.backend.use_plugins(registry._sources)
+        await self.models.use_plugins(registry._sources)
 
     async def close(self, grace_seconds: float = 0) -> None:
         self._closing = True

@@ -126,5 +126,6 @@ class DiscordFrontEnd:
                 if message.type != discord.MessageType.thread_created:
                     limit = self.service.config.attachment_bytes
                     opening, _ = await read_message(message, self.bot_id, limit)
-        inherited = 0 if in_forum else self.service.backend.info.context_tokens
+        models = self.service.models
+        inherited = 0 if in_forum else max(map(models.context_tokens, models.listings))
         await turns.open_thread(place, opening, inherited)

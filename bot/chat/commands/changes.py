@@ -37,16 +37,25 @@ async def replace_pipeline(
         await call.service.storage.settings.set(place, pipeline=str(pipeline), **other_settings)
 
 
-def show_pipeline(call: Call, pipeline: Pipeline, *lead: str, notes: Sequence[str] = ()) -> Answer:
-    off = [step.name for step in pipeline._steps if step.name in call.service.backend.switched_off]
+async def show_pipeline(
+    call: Call, pipeline: Pipeline, *lead: str, notes: Sequence[str] = ()
+) -> Answer:
+    off = [step.name for step in pipeline._steps if step.name in call.service.models.switched_off]
     warnings = [f"{name} hung, and is switched off until /plugins reload." for name in off]
     remarks = [f"Note: {note}" for note in (*notes, *warnings, *advise(pipeline))]
-    return Answer(*lead, Code(str(pipeline)), *remarks)
+    return Answer(*lead, Code(str(pipeline)), *remarks, *await limitations(call, pipeline))
+
+
+async def limitations(call: Call, pipeline: Pipeline) -> list[str]:
+    """What this channel's model cannot do of the pipeline."""
+    name = await call.model_name()
+    return [f"On {name}: {one}" for one in call.service.models.limitations(name, pipeline)]
 
 
 async def _check(call: Call, steps: Sequence[Step]) -> None:
     """Ask the model about the steps that read its vocabulary before they start."""
-    if preparing := [step for step in steps if type(step).prepare is not Step.prepare]:
+    preparing = [step for step in steps if type(step).prepare is not Step.prepare]
+    if preparing and (backend := await call.loaded_model()):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(CHECK_SECONDS):
-                await call.service.backend.check(str(Pipeline(preparing)))
+                await backend.check(str(Pipeline(preparing)))

@@ -4,11 +4,13 @@ import dataclasses
 import re
 
 from ....config.turn import Turn
+from ....model.backend import Backend
 from ....strategies.errors import clip
 from ..answer import Answer, Code, Link
 from ..caller import Rank
 from ..command import Call, Option, Topic
 from ..errors import ChatError
+from ..replies import MODEL_CHANGED
 from ..reply import Reply
 
 topic = Topic("Chat")
@@ -66,18 +68,22 @@ async def stop(call: Call, reply: str = "") -> Answer:
 async def regenerate(call: Call, reply: str = "") -> Reply:
     turn = await find_reply(call, reply)
     _require_say_over(call, turn)
-    return call.service.replies.redo(call.caller, turn)
+    return await call.service.replies.redo(call.caller, turn)
 
 
 @topic.command("continue", "Go on with a reply that was cut off or stopped", REPLY, private=True)
 async def resume(call: Call, reply: str = "") -> Reply:
     turn = await find_reply(call, reply)
     _require_say_over(call, turn)
+    if turn.record and not turn.record.token_ids:
+        raise ChatError("Going on with a reply needs a local or Ray model. Try /regenerate.")
     if not turn.record or not turn.record.can_continue:
         raise ChatError("Only a reply that was cut off or stopped can go on. Try /regenerate.")
-    if turn.record.revision != call.service.backend.info.revision:
-        raise ChatError("The model has changed since that reply. Try /regenerate.")
-    return call.service.replies.redo(call.caller, turn, resume=turn.record)
+    name, models = turn.record.model_name, call.service.models
+    loaded = models.loaded(name)
+    if name not in models.listings or (loaded and loaded.info.revision != turn.record.revision):
+        raise ChatError(MODEL_CHANGED)
+    return await call.service.replies.redo(call.caller, turn, resume=turn.record)
 
 
 @topic.command("reasoning", "Show what the model thought before a reply", REPLY, private=True)
@@ -90,15 +96,19 @@ async def reasoning(call: Call, reply: str = "") -> Answer:
     "context", "Show what the model sees, and what is dropped", private=True, costly=True
 )
 async def context(call: Call) -> Answer:
-    service, person = call.service, call.caller.person
-    window = service.backend.info.context_tokens
+    async with call.service.models.use(await call.service.model_name(call.place)) as backend:
+        return await _describe_context(call, backend)
+
+
+async def _describe_context(call: Call, backend: Backend) -> Answer:
+    service, person, window = call.service, call.caller.person, backend.info.context_tokens
     stored = await service.storage.turns.history(call.place.conversation, window)
     last_id = stored.turns[-1].id if stored.turns else 0
     coming = Turn(
         role="user", author=person.id, speaker=person.name, text=_NEXT_MESSAGE, id=last_id
     )
     history = dataclasses.replace(stored, turns=[*stored.turns, coming])
-    preview = await service.backend.preview(await service.replies.request(call.caller, history))
+    preview = await backend.preview(await service.replies.request(call.caller, history))
     dropped = "Nothing is dropped."
     if preview.start:
         count = f"{'More than ' * stored.has_more}{preview.start:,}"

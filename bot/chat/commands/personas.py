@@ -54,7 +54,9 @@ async def use(call: Call, name: str) -> Answer:
     pipeline = call.service.parse_saved(personas[name]["pipeline"])
     await check_system(call, personas[name]["system"])
     await replace_pipeline(call, pipeline, system=personas[name]["system"])
-    return show_pipeline(call, pipeline, f"Using the persona {name}. The conversation goes on.")
+    return await show_pipeline(
+        call, pipeline, f"Using the persona {name}. The conversation goes on."
+    )
 
 
 @topic.command("persona delete", "Delete one of this server's personas", _NAME, rank=Rank.MANAGER)

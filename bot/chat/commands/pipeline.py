@@ -98,7 +98,7 @@ _STEP = Option("step", "A step's name or position", complete=_present_steps)
 async def show(call: Call) -> Answer:
     text = (await call.settings()).pipeline
     try:
-        return show_pipeline(call, call.service.parse_saved(text))
+        return await show_pipeline(call, call.service.parse_saved(text))
     except ChatError as error:
         return Answer(Code(text), str(error))
 
@@ -112,7 +112,7 @@ async def show(call: Call) -> Answer:
 async def set_text(call: Call, text: str) -> Answer:
     pipeline = call.service.registry.parse(text.strip().strip("`"))
     await replace_pipeline(call, pipeline)
-    return show_pipeline(call, pipeline, "The pipeline is now:")
+    return await show_pipeline(call, pipeline, "The pipeline is now:")
 
 
 @topic.command("pipeline edit", "Edit the pipeline as text", rank=Rank.PLAYER)
@@ -136,13 +136,15 @@ async def add(call: Call, step: str, position: str | None = None) -> Answer:
         raise ChatError("Add one step at a time, or give the whole text to /pipeline set.")
     _, after = await edit_pipeline(call, lambda pipeline: editing.add(pipeline, new, position))
     done = f"The picker is now {new.name}." if isinstance(new, Picker) else f"Added {new.name}."
-    return show_pipeline(call, after, done)
+    return await show_pipeline(call, after, done)
 
 
 @topic.command("pipeline remove", "Remove a step", _STEP, rank=Rank.PLAYER)
 async def remove(call: Call, step: str) -> Answer:
     before, after = await edit_pipeline(call, lambda pipeline: editing.remove(pipeline, step))
-    return show_pipeline(call, after, f"Removed {before._steps[editing.find(before, step)].name}.")
+    return await show_pipeline(
+        call, after, f"Removed {before._steps[editing.find(before, step)].name}."
+    )
 
 
 @topic.command(
@@ -154,7 +156,9 @@ async def remove(call: Call, step: str) -> Answer:
 )
 async def move(call: Call, step: str, position: str) -> Answer:
     before, after = await edit_pipeline(call, lambda old: editing.move(old, step, position))
-    return show_pipeline(call, after, f"Moved {before._steps[editing.find(before, step)].name}.")
+    return await show_pipeline(
+        call, after, f"Moved {before._steps[editing.find(before, step)].name}."
+    )
 
 
 @topic.command(
@@ -177,7 +181,7 @@ async def change_parameter(call: Call, step: str, name: str, value: str) -> Answ
         return editing.change(pipeline, index, {key: values.number(value)})
 
     _, after = await edit_pipeline(call, change)
-    return show_pipeline(call, after, f"Set {name} to {clip(value)}.")
+    return await show_pipeline(call, after, f"Set {name} to {clip(value)}.")
 
 
 @topic.command("pipeline reset", "Go back to the inherited pipeline", rank=Rank.PLAYER)

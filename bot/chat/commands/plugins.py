@@ -38,7 +38,7 @@ async def strategies(call: Call, name: str = "") -> Answer:
     "plugins list", "List the plugins that loaded or failed", owner_only=True, private=True
 )
 async def list_plugins(call: Call) -> Answer:
-    return Answer(Code(plugin_report(call.service.registry, call.service.backend.switched_off)))
+    return Answer(Code(plugin_report(call.service.registry, call.service.models.switched_off)))
 
 
 @topic.command(
@@ -82,5 +82,5 @@ def _supplier(plugin: str) -> str:
 
 def _title(call: Call, kind: type[Step]) -> str:
     picker = " (picker)" if issubclass(kind, Picker) else ""
-    off = " (switched off)" if kind.name in call.service.backend.switched_off else ""
+    off = " (switched off)" if kind.name in call.service.models.switched_off else ""
     return kind.name + picker + off

@@ -34,15 +34,18 @@ _RESERVED = (*BUILT_IN_PRESETS, MODEL)
 async def all_presets(call: Call) -> dict[str, str]:
     """Each preset's pipeline text, by name."""
     presets = dict(BUILT_IN_PRESETS)
-    with contextlib.suppress(PipelineError):
-        presets[MODEL] = str(_from_model(call).pipeline)
+    with contextlib.suppress(PipelineError, ChatError):
+        presets[MODEL] = str((await _from_model(call)).pipeline)
     return presets | await call.service.storage.settings.saved(call.place, "preset")
 
 
-def _from_model(call: Call) -> Imported:
-    return from_generation_config(
-        call.service.backend.info.generation_config, call.service.registry
-    )
+async def _from_model(call: Call) -> Imported:
+    backend = await call.loaded_model()
+    if not backend:
+        raise ChatError("This channel's model has not started yet. Send it a message first.")
+    if not backend.info.has_logits:
+        raise ChatError("A remote server does not give out its model's generation_config.json.")
+    return from_generation_config(backend.info.generation_config, call.service.registry)
 
 
 async def _find(call: Call, name: str) -> str:
@@ -81,10 +84,10 @@ async def list_presets(call: Call) -> Answer:
 )
 async def use(call: Call, name: str) -> Answer:
     name = values.saved_name(name)
-    notes = _from_model(call).notes if name == MODEL else ()
+    notes = (await _from_model(call)).notes if name == MODEL else ()
     pipeline = call.service.parse_saved(await _find(call, name))
     await replace_pipeline(call, pipeline)
-    return show_pipeline(call, pipeline, f"Using the preset {name}.", notes=notes)
+    return await show_pipeline(call, pipeline, f"Using the preset {name}.", notes=notes)
 
 
 @topic.command(
@@ -148,7 +151,7 @@ async def import_file(call: Call, file: Upload, name: str = "") -> Answer:
             lead += f" It is saved as the preset {name}."
         except ChatError as error:
             lead += f" It is not saved: {error}"
-    return show_pipeline(
+    return await show_pipeline(
         call, imported.pipeline, lead, "The pipeline is now:", notes=imported.notes
     )
 

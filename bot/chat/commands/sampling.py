@@ -23,7 +23,7 @@ def _value_option(kind: type[Step], meaning: str = "") -> Option:
 async def _set_value(call: Call, kind: type[Step], text: str) -> Answer:
     value = values.number(text)
     _, after = await edit_pipeline(call, lambda pipeline: editing.set_value(pipeline, kind, value))
-    return show_pipeline(call, after, f"Set {kind.name} to {value}.")
+    return await show_pipeline(call, after, f"Set {kind.name} to {value}.")
 
 
 @topic.command(
@@ -36,9 +36,9 @@ async def set_temperature(call: Call, value: str) -> Answer:
     number = values.number(value)
     before, after = await edit_pipeline(call, lambda old: editing.set_temperature(old, number))
     if editing.is_greedy(after):
-        return show_pipeline(call, after, "Temperature 0 means greedy, so greedy is now on.")
+        return await show_pipeline(call, after, "Temperature 0 means greedy, so greedy is now on.")
     switched = " Greedy is now off." if editing.is_greedy(before) else ""
-    return show_pipeline(call, after, f"Set temperature to {number}.{switched}")
+    return await show_pipeline(call, after, f"Set temperature to {number}.{switched}")
 
 
 @topic.command(
@@ -74,4 +74,4 @@ async def set_penalty(call: Call, value: str) -> Answer:
 async def set_greedy(call: Call, value: str) -> Answer:
     greedy = values.flag(value)
     _, after = await edit_pipeline(call, lambda pipeline: editing.set_greedy(pipeline, greedy))
-    return show_pipeline(call, after, f"Greedy is {'on' if greedy else 'off'}.")
+    return await show_pipeline(call, after, f"Greedy is {'on' if greedy else 'off'}.")

@@ -16,32 +16,39 @@ from ..command import Call, Option, Topic, offer
 from ..errors import ChatError
 from ..requests import fill_placeholders
 from . import values
-from .changes import CHECK_SECONDS, replace_pipeline
+from .changes import CHECK_SECONDS, limitations, replace_pipeline
 
 topic = Topic("Settings")
 
 # Those that anyone who may tune a channel can set, and that a server can have defaults for.
-_TUNABLE = ("pipeline", "system", "max_tokens", "seed", "stop")
+_TUNABLE = ("pipeline", "system", "max_tokens", "seed", "stop", "model")
 _ORIGINS = {"config": "config file", "default": "built-in default"}
 _SETTING = Option("setting", ", ".join(_TUNABLE) + " or all", complete=offer(*_TUNABLE, "all"))
 
 
 @topic.command("settings", "Show this channel's settings and where each comes from")
 async def show(call: Call) -> Answer:
-    settings, info = await call.settings(), call.service.backend.info
+    settings, model = await call.settings(), await call.model_name()
     shown = {name: _show(name, getattr(settings, name)) for name in settings.origins}
+    if settings.model in ("", model):
+        window = call.service.models.context_tokens(model)
+        shown["model"] = f"{model}, with a context of {window:,} tokens"
     if settings.max_tokens > call.service.config.max_tokens_limit:
         shown["max_tokens"] += f", capped at {call.service.config.max_tokens_limit}"
     lines = [
         f"{name}: {shown[name]} ({_ORIGINS.get(origin, origin)})"
         for name, origin in settings.origins.items()
     ]
-    lines.append(f"model: {info.name}, with a context of {info.context_tokens:,} tokens")
+    return Answer(Code("\n".join(lines)), *await obstacles(call))
+
+
+async def obstacles(call: Call) -> list[str]:
+    """What keeps this channel's pipeline from running as it is written."""
     try:
-        call.service.parse_saved(settings.pipeline)
+        await call.service.model_name(call.place)
+        return await limitations(call, await call.pipeline())
     except ChatError as error:
-        return Answer(Code("\n".join(lines)), str(error))
-    return Answer(Code("\n".join(lines)))
+        return [str(error)]
 
 
 @topic.command(
@@ -51,7 +58,7 @@ async def show(call: Call) -> Answer:
     rank=Rank.PLAYER,
 )
 async def set_seed(call: Call, value: str) -> Answer:
-    return await _set(call, call.place, "seed", value)
+    return await change_setting(call, call.place, "seed", value)
 
 
 @topic.command(
@@ -61,7 +68,7 @@ async def set_seed(call: Call, value: str) -> Answer:
     rank=Rank.PLAYER,
 )
 async def set_max_tokens(call: Call, value: str) -> Answer:
-    return await _set(call, call.place, "max_tokens", value)
+    return await change_setting(call, call.place, "max_tokens", value)
 
 
 @topic.command(
@@ -71,7 +78,7 @@ async def set_max_tokens(call: Call, value: str) -> Answer:
     rank=Rank.PLAYER,
 )
 async def set_system(call: Call, value: str) -> Answer:
-    return await _set(call, call.place, "system", value)
+    return await change_setting(call, call.place, "system", value)
 
 
 @topic.command(
@@ -81,7 +88,7 @@ async def set_system(call: Call, value: str) -> Answer:
     rank=Rank.PLAYER,
 )
 async def set_stop(call: Call, value: str) -> Answer:
-    return await _set(call, call.place, "stop", value)
+    return await change_setting(call, call.place, "stop", value)
 
 
 @topic.command("unset", "Clear an override, to inherit the value", _SETTING, rank=Rank.PLAYER)
@@ -101,7 +108,7 @@ async def set_for_server(call: Call, setting: str, value: str = "") -> Answer:
     if others:
         raise ChatError("Set the server's defaults one at a time.")
     if value:
-        answer = await _set(call, server, name, value)
+        answer = await change_setting(call, server, name, value)
     else:
         answer = await _store(call, server, name, getattr(await call.settings(), name))
     return Answer(*answer.blocks, "It applies wherever a channel has no value of its own.")
@@ -114,6 +121,8 @@ async def unset_for_server(call: Call, setting: str) -> Answer:
 
 async def check_system(call: Call, system: str) -> None:
     """Refuse a system prompt that leaves no room for a message."""
+    if not (backend := await call.loaded_model()):
+        return
     request = dataclasses.replace(
         await call.service.replies.request(call.caller, History([], {})),
         system=fill_placeholders(system, call.caller.front_end.bot_name),
@@ -121,22 +130,26 @@ async def check_system(call: Call, system: str) -> None:
     )
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(CHECK_SECONDS):
-            await call.service.backend.preview(request)
+            await backend.preview(request)
 
 
-async def _set(call: Call, place: Place, name: str, text: str) -> Answer:
+async def change_setting(call: Call, place: Place, name: str, text: str) -> Answer:
     if text.strip().lower() == "default":
         return await _clear(call, place, (name,))
     match name:
         case "pipeline":
             pipeline = call.service.registry.parse(text)
             await replace_pipeline(call, pipeline, place)
-            return Answer("Set pipeline to:", Code(str(pipeline)))
+            return Answer(
+                "Set pipeline to:", Code(str(pipeline)), *await limitations(call, pipeline)
+            )
         case "system":
             value = values.system(text)
             await check_system(call, value)
         case "max_tokens":
-            value = values.max_tokens(call, text)
+            value = await values.max_tokens(call, text)
+        case "model":
+            value = values.model(call, text)
         case "seed":
             value = values.seed(text)
         case _:
@@ -146,6 +159,8 @@ async def _set(call: Call, place: Place, name: str, text: str) -> Answer:
 
 async def _store(call: Call, place: Place, name: str, value: Any) -> Answer:
     await call.service.storage.settings.set(place, **{name: value})
+    if name == "model":
+        return Answer(f"Set model to {_show(name, value)}.", *await obstacles(call))
     if name in ("seed", "max_tokens"):
         return Answer(f"Set {name} to {_show(name, value)}.")
     return Answer(f"Set {name} to:", Code(_show(name, value)))
@@ -158,6 +173,7 @@ async def _clear(call: Call, place: Place, names: tuple[str, ...]) -> Answer:
     return Answer(
         "Cleared. Now inherited:" if cleared else "Already inherited:",
         Code("\n".join(f"{name}: {_show(name, getattr(now, name))}" for name in names)),
+        *(await obstacles(call) if {"pipeline", "model"} & {*names} else ()),
     )
 
 
@@ -174,6 +190,8 @@ def _show(name: str, value: Any) -> str:
     """Clipped, so that /settings fits one message. /context and /pipeline show give it all."""
     if name == "seed" and value is None:
         return "random"
+    if name == "model" and not value:
+        return "the default"
     if isinstance(value, bool | int):
         return show_value(value)
     if name == "stop" and value:

@@ -3,7 +3,7 @@
 import re
 
 from ....config.config import MAX_STOP_CHARACTERS, MAX_STOP_STRINGS, MAX_SYSTEM_CHARACTERS
-from ....strategies.errors import clip
+from ....strategies.errors import clip, did_you_mean
 from ....strategies.syntax import read_value
 from ..command import Call
 from ..errors import ChatError
@@ -39,8 +39,9 @@ def seed(text: str) -> int | None:
     return whole_number(text, 0, _LARGEST_SEED, "Unless it is random, the seed")
 
 
-def max_tokens(call: Call, text: str) -> int:
-    window, cap = call.service.backend.info.context_tokens, call.service.config.max_tokens_limit
+async def max_tokens(call: Call, text: str) -> int:
+    window = call.service.models.context_tokens(await call.model_name())
+    cap = call.service.config.max_tokens_limit
     bound = "the operator's limit" if cap <= window else "the size of the context"
     return whole_number(text, 1, min(window, cap), f"Given {bound}, the length")
 
@@ -67,6 +68,15 @@ def stop_strings(text: str) -> list[str]:
             'as in ["END", "\\n\\n"], or none.'
         )
     return stops
+
+
+def model(call: Call, text: str) -> str:
+    """Only a name from the config: nobody in chat can give an address or a hub id."""
+    known = {name.lower(): name for name in call.service.models.listings}
+    if name := known.get(text.partition(": ")[0].strip().lower()):
+        return name
+    hint = did_you_mean(text, known.values()) or f" Choose from {', '.join(known.values())}."
+    raise ChatError(f"There is no model called {clip(text)}.{hint}")
 
 
 def saved_name(text: str) -> str:

@@ -1,0 +1,51 @@
+"""The [models.NAME] tables of the config file."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from .options import ModelOptions
+from .servers import RayOptions, RemoteOptions
+
+
+class LocalTable(ModelOptions):
+    kind: Literal["local"] = Field("local", exclude=True)
+
+
+class RemoteTable(RemoteOptions):
+    kind: Literal["remote"] = Field("remote", exclude=True)
+
+
+class RayTable(RayOptions):
+    kind: Literal["ray"] = Field("ray", exclude=True)
+
+
+Table = Annotated[LocalTable | RemoteTable | RayTable, Field(discriminator="kind")]
+TABLE_KINDS = {"local": LocalTable, "remote": RemoteTable, "ray": RayTable}
+
+
+def completed(tables: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
+    """Give each table its kind, and our own engine's tables the top level's model keys."""
+    inherited = {
+        key: top_level[key] for key in ModelOptions.model_fields.keys() - {"model"} & {*top_level}
+    }
+    if len({name.lower() for name in tables}) < len(tables):
+        raise ValueError("two [models] tables have the same name, but for letter case")
+    return {name: _completed(name, table, inherited) for name, table in tables.items()}
+
+
+def _completed(name: str, table: Any, inherited: dict[str, Any]) -> Any:
+    if not re.fullmatch(r"\w[\w.-]{0,59}", name) or name.lower() == "default":
+        raise ValueError(
+            f"a model cannot be called {name[:60]!r}: use up to 60 letters, digits, dots and "
+            "dashes, other than default"
+        )
+    if isinstance(table, LocalTable | RemoteTable | RayTable):
+        return table
+    if not isinstance(table, dict) or "model" not in table:
+        raise ValueError(f'[models.{name}] must be a table with a key model = "..."')
+    kind = str(table.get("kind", "remote" if "url" in table else "local")).strip().lower()
+    if kind not in TABLE_KINDS:
+        raise ValueError(f"models.{name}.kind must be one of {', '.join(TABLE_KINDS)}")
+    return ({} if kind == "remote" else inherited) | table | {"kind": kind}

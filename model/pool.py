@@ -1,0 +1,131 @@
+"""The configured models, each started when it is first used."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ..strategies.pipeline import Pipeline
+from ..strategies.plugins import Source
+from .backend import Backend, ModelError
+
+
+@dataclass(frozen=True)
+class Listing:
+    make: Callable[[Sequence[Source]], Backend]
+    kind: str
+    # What it is, for people. Never an address.
+    model: str
+    context_tokens: int
+
+
+class _Instance:
+    def __init__(self, backend: Backend, replaces: "_Instance | None") -> None:
+        self.backend = backend
+        self.users = 0
+        self.unused = asyncio.Event()
+        self._replaces = replaces
+        self.starting = asyncio.create_task(self._start())
+
+    @property
+    def is_ready(self) -> bool:
+        return self.starting.done() and not self.has_failed
+
+    @property
+    def has_failed(self) -> bool:
+        task = self.starting
+        return task.done() and (task.cancelled() or task.exception() is not None)
+
+    async def close(self) -> None:
+        self.starting.cancel()
+        await asyncio.gather(self.starting, return_exceptions=True)
+        if self._replaces:
+            await self._replaces.close()
+        await self.backend.close()
+
+    async def _start(self) -> None:
+        # The old model finishes its replies and frees its memory before this one takes any.
+        if self._replaces:
+            await self._replaces.unused.wait()
+            await self._replaces.close()
+            self._replaces = None
+        try:
+            await self.backend.start()
+        except Exception:
+            await self.backend.close()
+            raise
+
+
+class ModelPool:
+    def __init__(
+        self, listings: Mapping[str, Listing], most_loaded: int, sources: Sequence[Source]
+    ) -> None:
+        self.listings = listings
+        self.default = next(iter(listings))
+        self._most_loaded = most_loaded
+        self._sources = sources
+        # The least recently used first.
+        self._instances: dict[str, _Instance] = {}
+
+    @contextlib.asynccontextmanager
+    async def use(self, name: str) -> AsyncIterator[Backend]:
+        """The started backend, which stays loaded until the block ends. Raises ModelError."""
+        instance = self._instances.pop(name, None)
+        if instance is None or instance.has_failed:
+            instance = _Instance(self.listings[name].make(self._sources), self._make_room(name))
+        self._instances[name] = instance
+        instance.users += 1
+        instance.unused.clear()
+        try:
+            # Not a plain await: one caller who gives up must not cancel the load for the others.
+            await asyncio.wait([instance.starting])
+            if instance.starting.cancelled():
+                raise ModelError("The model was shut down.")
+            instance.starting.result()
+            yield instance.backend
+        finally:
+            instance.users -= 1
+            if not instance.users:
+                instance.unused.set()
+
+    def loaded(self, name: str) -> Backend | None:
+        instance = self._instances.get(name)
+        return instance.backend if instance and instance.is_ready else None
+
+    def slots(self, name: str) -> int:
+        backend = self.loaded(name)
+        return backend.info.slots if backend else 1
+
+    def context_tokens(self, name: str) -> int:
+        backend = self.loaded(name)
+        return backend.info.context_tokens if backend else self.listings[name].context_tokens
+
+    def limitations(self, name: str, pipeline: Pipeline) -> Sequence[str]:
+        if self.listings[name].kind != "remote":
+            return ()
+        return (self.loaded(name) or self.listings[name].make(self._sources)).limitations(pipeline)
+
+    @property
+    def switched_off(self) -> set[str]:
+        return {step for one in self._instances.values() for step in one.backend.switched_off}
+
+    async def use_plugins(self, sources: Sequence[Source]) -> None:
+        self._sources = sources
+        for instance in list(self._instances.values()):
+            if not instance.has_failed:
+                await instance.backend.use_plugins(sources)
+
+    async def aclose(self) -> None:
+        while self._instances:
+            await self._instances.popitem()[1].close()
+
+    def _make_room(self, name: str) -> _Instance | None:
+        """Take out the local model that must go before this one loads: an idle one if possible."""
+        local = [
+            other
+            for other, instance in self._instances.items()
+            if self.listings[other].kind == "local" and not instance.has_failed
+        ]
+        if self.listings[name].kind != "local" or len(local) < self._most_loaded:
+            return None
+        return self._instances.pop(min(local, key=lambda other: self._instances[other].users > 0))

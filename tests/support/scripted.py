@@ -1,0 +1,133 @@
+"""A backend that answers from a script, and a chat service to put it in."""
+
+import asyncio
+import contextlib
+import re
+
+from samplecord.bot.chat.metrics import Metrics
+from samplecord.bot.chat.service import ChatService
+from samplecord.config.config import Config
+from samplecord.config.storage import Storage
+from samplecord.model.events import Failed, Finished, ModelInfo, Preview, Started, Text
+from samplecord.model.pool import Listing, ModelPool
+from samplecord.strategies import Registry
+
+
+def echo(request):
+    return f"You said: {request.messages[-1].text}"
+
+
+class ScriptedBackend:
+    """A word is a token. The script gives a request's text, or a list of texts and events.
+
+    An asyncio.Event in the list holds the reply at that point, until it is set or Stop comes.
+    """
+
+    def __init__(self, script=echo, *, seconds_per_token=0, limits=(), **info):
+        defaults = {"name": "scripted", "revision": "1", "device": "cpu", "slots": 4}
+        self.info = ModelInfo(**defaults | {"context_tokens": 4096} | info)
+        self.script = script
+        self.seconds_per_token = seconds_per_token
+        self.limits = limits
+        self.switched_off = set()
+        self.requests = []
+        self.is_running = False
+
+    async def start(self):
+        self.is_running = True
+
+    async def close(self):
+        self.is_running = False
+
+    async def generate(self, request, stop):
+        self.requests.append(request)
+        yield Started((len(request.messages),), 0, request.max_tokens)
+        count, finish = 0, "eos"
+        for part in _parts(self.script(request)):
+            if isinstance(part, asyncio.Event):
+                await _either(part, stop)
+            await asyncio.sleep(self.seconds_per_token)
+            if stop.is_set() or count >= len(request.prefix) + request.max_tokens:
+                finish = "cancelled" if stop.is_set() else "length"
+                break
+            if not isinstance(part, asyncio.Event):
+                yield part
+                count += 1
+            if isinstance(part, Failed):
+                return
+        if self.info.has_logits:
+            yield Finished(finish, tuple(range(count + (finish == "eos"))))
+        else:
+            yield Finished(finish, (), token_count=count)
+
+    async def preview(self, request):
+        text = "\n".join([request.system, *(message.text for message in request.messages)])
+        return Preview(text, len(text.split()), 0)
+
+    async def check(self, pipeline):
+        pass
+
+    def limitations(self, pipeline):
+        return self.limits
+
+    async def use_plugins(self, sources):
+        self.switched_off.clear()
+
+
+def _parts(script):
+    for part in [script] if isinstance(script, str) else script:
+        if isinstance(part, str):
+            yield from map(Text, re.findall(r"\s*\S+|\s+", part))
+        else:
+            yield part
+
+
+async def _either(*events):
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    try:
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
+
+
+class Borrowed:
+    """A started backend that outlives the service, so that tests can share one real worker."""
+
+    def __init__(self, backend):
+        self._backend = backend
+
+    def __getattr__(self, name):
+        return getattr(self._backend, name)
+
+    async def start(self):
+        pass
+
+    async def close(self):
+        pass
+
+
+@contextlib.asynccontextmanager
+async def chat_service(data_dir, backend=None, *, front_end="terminal", registry=None, **keys):
+    """The real service on a real database. `backend` may also be a dict of them, by name."""
+    config = Config(data_dir=data_dir, **keys)
+    registry = registry or Registry.discover(config.plugins, config.plugins_dir)
+    backends = backend if isinstance(backend, dict) else {"main": backend or ScriptedBackend()}
+    listings = {
+        name: Listing(lambda sources, one=one: one, _kind(one), name, config.context_tokens)
+        for name, one in backends.items()
+    }
+    async with contextlib.AsyncExitStack() as stack:
+        storage = Storage(config.data_dir, front_end)
+        stack.push_async_callback(storage.close)
+        models = ModelPool(listings, config.max_loaded_models, registry._sources)
+        stack.push_async_callback(models.aclose)
+        async with models.use(models.default):
+            service = ChatService(config, storage, registry, models, Metrics())
+        stack.push_async_callback(service.close)
+        yield service
+
+
+def _kind(backend):
+    is_remote = isinstance(backend, ScriptedBackend) and not backend.info.has_logits
+    return "remote" if is_remote else "local"

@@ -1,0 +1,40 @@
+"""Types lines into the real terminal front end, and reads its JSON lines."""
+
+import asyncio
+import io
+import json
+
+from samplecord.bot.terminal.outputs import JsonOutput
+from samplecord.bot.terminal.session import Terminal
+
+
+class _NoInput:
+    is_interactive = False
+
+    async def wait_for_stop(self):
+        await asyncio.Event().wait()
+
+
+class Typist:
+    def __init__(self, service):
+        self._stream = io.StringIO()
+        self.terminal = Terminal(service, JsonOutput(self._stream))
+
+    async def line(self, text):
+        start = self._stream.tell()
+        await self.terminal.handle(text, _NoInput())
+        return json.loads(self._stream.getvalue()[start:])
+
+    async def say(self, text):
+        return await self._expect(text, "text")
+
+    async def command(self, text):
+        return await self._expect(text, "message")
+
+    async def refusal(self, text):
+        return await self._expect(text, "error")
+
+    async def _expect(self, text, key):
+        line = await self.line(text)
+        assert key in line, line
+        return line[key]
