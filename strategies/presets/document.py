@@ -86,7 +86,10 @@ def read_document(text: str) -> tuple[Settings, bool]:
     """The settings, and whether the text was JSON."""
     if len(text) > MAX_PRESET_BYTES:
         raise PresetError(f"A preset file may be {MAX_PRESET_BYTES // 1024} KiB at most.")
-    is_json = re.match(r"\s*(?:(?://|#)[^\n]*\n\s*)*[\[{]", text) is not None
+    if not text.strip():
+        raise PresetError("The file is empty.")
+    text = _as_written(text)
+    is_json = re.match(r"\s*(?:#[^\n]*\n\s*)*[\[{]", text) is not None
     document = _read_json(text) if is_json else _read_yaml(text)
     if not isinstance(document, _Pairs):
         raise PresetError("A preset file must be JSON or YAML with one value for each setting.")
@@ -94,6 +97,11 @@ def read_document(text: str) -> tuple[Settings, bool]:
         if str(key).lower() == "preset" and isinstance(nested, _Pairs):
             return Settings(nested.pairs), is_json
     return Settings(document.pairs), is_json
+
+
+def _as_written(text: str) -> str:
+    """Without what copying from a chat or a web page adds. Line numbers stay the same."""
+    return re.sub(r"(?m)^[ \t]*(?:```\w*[ \t]*|//.*)$", "", text).replace(":\xa0", ": ")
 
 
 class _Pairs(dict[Any, Any]):
@@ -109,7 +117,7 @@ def _read_json(text: str) -> Any:
         document = json.loads(text, object_pairs_hook=_Pairs, strict=False)
     except json.JSONDecodeError as error:
         # Hand-edited JSON often has a trailing comma or single quotes, which YAML takes. It
-        # would also read a // comment as part of the next key, so those are refused.
+        # would also read a comment as part of the next key, so those are refused.
         try:
             if not re.search(r"(?:^|[\s,{])/[/*]", text):
                 return _read_yaml(text)

@@ -25,8 +25,7 @@ def recognises(settings: Settings, is_json: bool) -> bool:
 
 def translate(settings: Settings) -> Translation:
     result = Translation(settings, "generation_config.json")
-    biases = _biases(result)
-    result.add("logit_bias", bool(biases), biases=biases)
+    result.add_biases(_biases(result))
     result.add_simple("repetition_penalty", "penalty", "repetition_penalty", off=1)
     size = settings.whole("no_repeat_ngram_size", 0)
     result.add("no_repeat_ngram", size > 0, size=size, scope="context")

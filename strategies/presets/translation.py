@@ -1,5 +1,6 @@
 """Collects another program's settings as steps, and names those that have no step here."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -36,7 +37,8 @@ _NEUTRAL = {
     "min_keep": 1,
     "seed": -1,
 }
-_COMMANDS = {"genamt": "/setmaxtokens", "max_new_tokens": "/setmaxtokens", "seed": "/setseed"}
+_COMMANDS = {"seed": "/setseed", "stop_strings": "/setstop", "stopping_strings": "/setstop"}
+_COMMANDS |= {key: "/setmaxtokens" for key in ("genamt", "max_new_tokens", "openai_max_tokens")}
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,11 @@ class Translation:
         """Add a step whose one parameter is the setting's value."""
         value = self.settings.number(keys, off)
         self.add(step, value != off, **{parameter: value})
+
+    def add_biases(self, biases: dict[str, float]) -> None:
+        self.add("logit_bias", bool(biases), biases=biases)
+        if any(re.fullmatch(r"#[0-9]+", key) for key in biases):
+            self.notes.append("Token ids mean the same only with the tokenizer they were made for.")
 
     def arrange(self, order: Sequence[str]) -> None:
         """Sort the steps. Those that are missing from the order run first."""

@@ -1,19 +1,27 @@
 """Presets of text-generation-webui and SillyTavern, which differ mostly in their keys' names."""
 
+import itertools
 import json
 import re
 from typing import Any
 
 from ..errors import clip
+from ..parameters import show_value
+from ..steps.words import LONGEST_WORD
+from ..syntax import MAX_CHARACTERS, MAX_ITEMS
 from .document import PresetError, Settings, as_number
 from .huggingface import SUPPRESSED
 from .translation import Translation
 
 _SILLYTAVERN = ("temp", "rep_pen", "dynatemp", "freq_pen", "nsigma", "sampler_order", "genamt")
+_CHAT_COMPLETION = ("chat_completion_source", "prompt_order", "openai_max_tokens")
+# What is left for bans in a pipeline's text, beside the other steps.
+_BAN_CHARACTERS = MAX_CHARACTERS - 1500
 _TEMPERATURES = ["temperature", "dynamic_temperature", "smoothing"]
 _PENALTIES = ["repetition_penalty", "presence_penalty", "frequency_penalty"]
 _CUTS = ["top_k", "top_p", "typical", "epsilon", "eta", "tail_free", "top_a", "min_p", "xtc"]
-_DEFAULT_ORDER = [*_PENALTIES, "dry", "top_n_sigma", *_TEMPERATURES, *_CUTS, "no_repeat_ngram"]
+_DEFAULT_ORDER = ["ban", "logit_bias", *_PENALTIES, "dry", "top_n_sigma", *_TEMPERATURES, *_CUTS]
+_DEFAULT_ORDER += ["no_repeat_ngram"]
 # Names in an order that differ from ours.
 _OUR_NAMES = {
     "quadratic_sampling": ["smoothing"],
@@ -35,7 +43,7 @@ _OUR_NAMES = {
 
 
 def is_sillytavern(settings: Settings) -> bool:
-    return any(key in settings for key in _SILLYTAVERN)
+    return any(key in settings for key in (*_SILLYTAVERN, *_CHAT_COMPLETION))
 
 
 def recognises(settings: Settings) -> bool:
@@ -56,6 +64,10 @@ def translate(settings: Settings, program: str) -> Translation:
     result.arrange(_DEFAULT_ORDER)
     result.arrange(_order(settings))
     _add_picker(result, settings, greedy=not settings.flag("do_sample", True) or frozen)
+    if any(key in settings for key in _CHAT_COMPLETION):
+        # Its other keys, some sixty, hold prompts and the names of providers' models.
+        settings.raw(" ".join(set(settings) - {"seed", "n", "openai_max_tokens"}))
+        result.notes.append("Only the sampling values of this chat completion preset are imported.")
     return result
 
 
@@ -180,8 +192,21 @@ def _add_words(result: Translation, settings: Settings) -> None:
     for text, bias in _bias_entries(settings.raw("logit_bias") or []):
         exact = re.fullmatch(r"\{(.+)\}", text, re.DOTALL)
         biases |= dict.fromkeys(_token_ids(text) or [exact[1] if exact else f" {text}"], bias)
-    result.add("ban", bool(words), words=words)
-    result.add("logit_bias", bool(biases), biases=biases)
+    result.add_biases(biases)
+    fitting = _fitting(words, _BAN_CHARACTERS - len(show_value(biases)))
+    if len(fitting) < len(words):
+        result.notes.append(
+            f"{len(words) - len(fitting)} of the {len(words)} banned_tokens are left out: they "
+            "would not fit in a pipeline."
+        )
+    result.add("ban", bool(fitting), words=fitting)
+
+
+def _fitting(words: list[str], room: int) -> list[str]:
+    """Shared lists of phrases to avoid can be very long. The rest of the preset is still of use."""
+    short = [word for word in words if len(word) <= LONGEST_WORD][:MAX_ITEMS]
+    lengths = itertools.accumulate(len(show_value(word) + ", ") for word in short)
+    return [word for word, length in zip(short, lengths, strict=True) if length <= room]
 
 
 def _bias_entries(entries: Any) -> list[tuple[str, float]]:

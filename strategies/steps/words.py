@@ -13,11 +13,11 @@ from ..context import Context
 from ..step import Step
 from ..vocabulary import Vocabulary, id_tensor
 
-_LONGEST_WORD = 100
+LONGEST_WORD = 100
 # Letters and digits of the scripts that put spaces between words.
 _LETTER = r"[^\W_\u0e00-\u0eff\u2e80-\U0010ffff]"
 
-Word = Annotated[str, StringConstraints(min_length=1, max_length=_LONGEST_WORD)]
+Word = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_WORD)]
 
 
 class LogitBias(Step):
@@ -81,7 +81,7 @@ class Ban(Step):
         banned = [self._whole]
         for length in {len(start) for start in self._endings if len(start) <= len(reply)}:
             banned.append(id_tensor(self._endings.get(tuple(reply[len(reply) - length :]), ())))
-        tail = vocabulary.decode(reply[-_LONGEST_WORD - 1 :])[-_LONGEST_WORD - 1 :]
+        tail = vocabulary.decode(reply[-LONGEST_WORD - 1 :])[-LONGEST_WORD - 1 :]
         for split in range(len(tail)):
             if not _is_inside_word(tail, split):
                 for rest in self._remainders.get(tail[split:], ()):

@@ -1,0 +1,108 @@
+import pytest
+
+from samplecord.strategies import PipelineError, editing
+from samplecord.strategies.advice import advise
+from samplecord.strategies.steps.cuts import TopK
+from samplecord.strategies.steps.penalties import RepetitionPenalty
+
+START = "temperature(0.7) -> top_k(50) -> top_p(0.9)"
+
+
+@pytest.mark.parametrize(
+    ("step", "position", "expected"),
+    [
+        ("min_p(0.1)", None, "temperature top_k top_p min_p multinomial"),
+        ("dry(1)", None, "temperature dry top_k top_p multinomial"),
+        ('ban(["a"])', None, "ban temperature top_k top_p multinomial"),
+        ("slow", None, "temperature slow top_k top_p multinomial"),
+        ("top_k(5)", "1", "top_k temperature top_k top_p multinomial"),
+        ("dry(1)", "last", "temperature top_k top_p dry multinomial"),
+        ("dry(1)", "3: before top_p", "temperature top_k dry top_p multinomial"),
+        ("mirostat", None, "temperature top_k top_p mirostat"),
+    ],
+)
+def test_a_step_goes_to_its_position_or_its_default_place(registry, step, position, expected):
+    pipeline = editing.add(registry.parse(START), registry._build_all(step)[0], position)
+    assert [one.name for one in pipeline._steps] == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("before", "edit", "arguments", "after"),
+    [
+        (START, editing.remove, ["Top_K"], "temperature(0.7) -> top_p(0.9)"),
+        ("top_k(9) -> top_k(3)", editing.remove, ["2"], "top_k(9)"),
+        ("top_k(9) -> greedy", editing.remove, ["greedy"], "top_k(9)"),
+        (START, editing.move, ["1", "last"], "top_k(50) -> top_p(0.9) -> temperature(0.7)"),
+        (START, editing.move, ["top_p", "2"], "temperature(0.7) -> top_p(0.9) -> top_k(50)"),
+        ("dry(1, base=2)", editing.change, [0, {"window": 9}], "dry(1, base=2, window=9)"),
+        ("top_k(9) -> top_k(3)", editing.set_value, [TopK, 0], "top_k(0) -> top_k(3)"),
+        (
+            "top_k(9) -> repetition_penalty(1.1, 64)",
+            editing.set_value,
+            [RepetitionPenalty, 2],
+            "top_k(9) -> repetition_penalty(2, 64)",
+        ),
+        (START, editing.set_temperature, [0], f"{START} -> greedy"),
+        ("top_k(9) -> greedy", editing.set_temperature, [2], "temperature(2) -> top_k(9)"),
+        ("mirostat", editing.set_temperature, [2], "temperature(2) -> mirostat"),
+        ("mirostat", editing.set_greedy, [False], "mirostat"),
+    ],
+)
+def test_edits(registry, before, edit, arguments, after):
+    assert edit(registry.parse(before), *arguments) == registry.parse(after)
+
+
+@pytest.mark.parametrize(
+    ("edit", "arguments", "message"),
+    [
+        (editing.remove, ["temprature"], "Did you mean temperature"),
+        (editing.remove, ["dry"], "It has temperature, top_k, top_p, multinomial"),
+        (editing.remove, ["0"], "from 1 to 4"),
+        (editing.remove, ["-1"], "from 1 to 4"),
+        (editing.remove, ["multinomial"], "needs a picker"),
+        (editing.move, ["top_k", "4"], "from 1 to 3"),
+        (editing.move, ["top_k", "9" * 5000], "from 1 to 3"),
+        (editing.move, ["multinomial", "1"], "must be last"),
+        (editing.change, [1, {"kk": 1}], "Did you mean k"),
+        (editing.change, [2, {"p": 2}], "from 0 to 1"),
+        (editing.set_temperature, [False], "must be a number"),
+    ],
+)
+def test_a_bad_edit_says_what_is_allowed(registry, edit, arguments, message):
+    with pytest.raises(PipelineError, match=message):
+        edit(registry.parse(START), *arguments)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("top_k(1) -> repetition_penalty(1.2)", "top_k(1) leaves one token, so repetition_penalty"),
+        ("temperature(0) -> dry(1) -> top_p(0.5)", "so dry and top_p after it can do nothing"),
+        ('min_p(0.1) -> ban(["a"])', "ban comes after min_p(0.1)"),
+        ("top_p(0.9) -> no_repeat_ngram(3)", "no_repeat_ngram comes after top_p(0.9)"),
+        ('p_less -> logit_bias({"#1": 5})', "logit_bias comes after p_less"),
+        ("top_k(5) -> top_k(9)", "top_k(9) can do nothing after top_k(5)"),
+        ("top_k(5) -> mirostat", "mirostat makes its own cut"),
+        ("adaptive_p(0.5)", "draws from the whole tail"),
+        ("dry(1) -> temperature(2) -> greedy", "which temperature before it cannot change"),
+    ],
+)
+def test_an_order_that_cannot_work_is_pointed_out(registry, text, advice):
+    (given,) = advise(registry.parse(text))
+    assert advice in given
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        START,
+        "repetition_penalty(1.2) -> top_k(1)",
+        'top_k(0) -> top_p(1) -> ban(["a"])',
+        "top_k(9) -> top_k(5)",
+        "min_p(0.05) -> adaptive_p(0.5)",
+        "top_k(9) -> dry(1) -> greedy",
+        "xtc(0.5) -> greedy",
+    ],
+)
+def test_a_sound_order_draws_no_advice(registry, text):
+    assert advise(registry.parse(text)) == []
