@@ -1,5 +1,6 @@
 """Finds plugins and loads them one at a time, so that a broken one cannot harm the others."""
 
+import contextlib
 import hashlib
 import importlib
 import importlib.metadata
@@ -83,6 +84,12 @@ def _load_package(source: Source, again: bool) -> tuple[type[Step], ...]:
     point = importlib.metadata.EntryPoint(source.name, source.location, hooks.PROJECT)
     importlib.invalidate_caches()
     previous = {name: sys.modules.pop(name) for name in _modules_of(point.module) if again}
+    for module in previous.values():
+        # Cached bytecode misses an edit that keeps the file's size, within the same second.
+        cached = getattr(module, "__cached__", None)
+        if cached and cached != module.__file__:
+            with contextlib.suppress(OSError):
+                Path(cached).unlink()
     try:
         return _ask_for_steps(point.load())
     except BaseException:

@@ -20,6 +20,8 @@ Processor = Callable[[Tensor, Tensor], Tensor]
 class _Wrapped(Step):
     make_processor: ClassVar[Callable[..., Processor]]
     _processor: Processor
+    # This token's scores, before and after. A processor with state expects one call for a token.
+    _answered: tuple[Tensor, Tensor] | None = None
 
     def model_post_init(self, context: Any) -> None:
         # Built here, so that the processor's own checks refuse a bad value when it is typed.
@@ -29,8 +31,13 @@ class _Wrapped(Step):
         ids = candidates.ids
         scores = torch.full((context._progress.logit_count,), -math.inf)
         scores[ids] = candidates.logits
-        processed = self._processor(context._tokens[None].clone(), scores[None])
-        return candidates.with_logits(processed[0, ids])
+        if self._answered is None or not torch.equal(self._answered[0], scores):
+            processed = self._processor(context._tokens[None].clone(), scores[None].clone())
+            self._answered = scores, processed[0]
+        return candidates.with_logits(self._answered[1][ids])
+
+    def accept(self, token: int, context: Context) -> None:
+        self._answered = None
 
 
 def wrap_processor(processor: Any, name: str, **fixed: Any) -> type[Step]:

@@ -27,8 +27,12 @@ class Registry:
         self._steps: dict[str, type[Step]] = {}
         self._suppliers: dict[str, Plugin] = {}
         self._failures: list[tuple[str, str]] = []
-        for source in sources:
-            self._load(source, previous)
+        loaded = [plugin for source in sources if (plugin := self._load(source, previous))]
+        if previous:
+            # Those with new names come last, so that an edit cannot take another plugin's name.
+            loaded.sort(key=previous._has_new_names)
+        for plugin in loaded:
+            self._add(plugin, previous)
 
     @classmethod
     def discover(
@@ -86,28 +90,34 @@ class Registry:
         kind = self._find(call.name)
         return build_step(kind, _bind(kind, call))
 
-    def _load(self, source: Source, previous: "Registry | None") -> None:
+    def _load(self, source: Source, previous: "Registry | None") -> Plugin | None:
         try:
-            self._add(load(source, again=previous is not None))
+            return load(source, again=previous is not None)
         except PluginError as error:
-            old = previous._loaded_from(source) if previous else None
-            if old and not self._clash(old):
-                self._add(old)
-                self._failures.append((source.name, f"The earlier version stays. {error}"))
-            else:
-                self._failures.append((source.name, str(error)))
+            return self._fall_back(source, str(error), previous)
+
+    def _add(self, plugin: Plugin, previous: "Registry | None") -> None:
+        clash = self._clash(plugin)
+        if usable := self._fall_back(plugin.source, clash, previous) if clash else plugin:
+            self._plugins.append(usable)
+            for kind in usable.steps:
+                self._steps[kind.name] = kind
+                self._suppliers[kind.name] = usable
+
+    def _fall_back(self, source: Source, why: str, previous: "Registry | None") -> Plugin | None:
+        """Record a failure, and return the plugin's earlier version if that can stay."""
+        old = previous._loaded_from(source) if previous else None
+        stays = old is not None and not self._clash(old)
+        self._failures.append((source.name, f"The earlier version stays. {why}" if stays else why))
+        return old if stays else None
 
     def _loaded_from(self, source: Source) -> Plugin | None:
         same = (plugin for plugin in self._plugins if plugin.source.location == source.location)
         return next(same, None)
 
-    def _add(self, plugin: Plugin) -> None:
-        if clash := self._clash(plugin):
-            raise PluginError(clash)
-        self._plugins.append(plugin)
-        for kind in plugin.steps:
-            self._steps[kind.name] = kind
-            self._suppliers[kind.name] = plugin
+    def _has_new_names(self, plugin: Plugin) -> bool:
+        old = self._loaded_from(plugin.source)
+        return old is None or any(self._suppliers.get(one.name) is not old for one in plugin.steps)
 
     def _clash(self, plugin: Plugin) -> str | None:
         names = [kind.name for kind in plugin.steps]
