@@ -1,0 +1,98 @@
+"""Example steps for samplecord: a cut, two word games and a picker."""
+
+import re
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from samplecord.strategies import Candidates, Context, Picker, Step, hookimpl
+
+
+class Cliff(Step):
+    """Cut the likeliest tokens off from the rest at the steepest drop between neighbours."""
+
+    name = "cliff"
+    among: int = Field(20, ge=2, le=1000, description="How many of the top tokens to look at")
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        if len(candidates) == 1:
+            return candidates
+        top = candidates.logits.topk(min(self.among, len(candidates))).values
+        edge = top[(top[:-1] - top[1:]).argmax()]
+        return candidates.keep(candidates.logits >= edge)
+
+
+class Lipogram(Step):
+    """Write without a letter, as in the novel Gadsby. Put it before any cut."""
+
+    name = "lipogram"
+    letters: str = Field("e", min_length=1, max_length=26, description="The letters to avoid")
+    _forbidden: Tensor
+
+    def prepare(self, context: Context) -> None:
+        vocabulary = context.vocabulary
+        self._forbidden = torch.zeros(len(vocabulary) + 1, dtype=torch.bool)
+        for letter in self.letters.lower() + self.letters.upper():
+            self._forbidden[vocabulary.containing(letter)] = True
+        # An end token such as <|im_end|> has letters too, and the reply must be able to end.
+        self._forbidden[list(vocabulary.special_ids)] = False
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        return candidates.keep(~look_up(self._forbidden, candidates))
+
+
+class Acrostic(Step):
+    """Start each word with the next letter of a text. One letter alliterates. Put it first."""
+
+    name = "acrostic"
+    text: str = Field(pattern="^[A-Za-z]{1,200}$", description="Letters", examples=["cat", "s"])
+    # For each token: its first letter, and whether something separates that from the last word.
+    _initial: Tensor
+    _separated: Tensor
+    _words: int = 0
+    _in_word: bool = False
+
+    def prepare(self, context: Context) -> None:
+        texts = [*context.vocabulary.texts, ""]
+        for special in context.vocabulary.special_ids:
+            texts[special] = ""
+        letters = [re.search(r"[^\W\d_]", text) for text in texts]
+        self._initial = torch.tensor([ord(one[0].lower()[0]) if one else 0 for one in letters])
+        self._separated = torch.tensor([not text.lstrip("'’")[:1].isalpha() for text in texts])
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        wanted = ord(self.text[self._words % len(self.text)].lower())
+        wrong = self._starts_word() & (self._initial != wanted)
+        return candidates.keep(~look_up(wrong, candidates))
+
+    def accept(self, token: int, context: Context) -> None:
+        if text := context.vocabulary.decode([token]):
+            self._words += int(self._starts_word()[token])
+            self._in_word = text[-1].isalpha()
+
+    def _starts_word(self) -> Tensor:
+        return (self._initial > 0) & (self._separated | (not self._in_word))
+
+
+class BestOf(Picker):
+    """Draw several tokens and take the likeliest: between multinomial (1) and greedy (many)."""
+
+    name = "best_of"
+    draws: int = Field(2, ge=1, le=100, description="How many tokens to draw")
+
+    def pick(self, candidates: Candidates, context: Context) -> int:
+        running = candidates.probs.double().cumsum(0)
+        points = running[-1] * torch.tensor([context.rng.random() for _ in range(self.draws)])
+        drawn = torch.searchsorted(running, points)
+        return int(candidates.ids[drawn[candidates.logits[drawn].argmax()]])
+
+
+def look_up(table: Tensor, candidates: Candidates) -> Tensor:
+    """Many models have more logits than tokens. Those ids share the table's extra, last entry."""
+    return table[candidates.ids.clamp(max=len(table) - 1)]
+
+
+@hookimpl
+def sampling_steps() -> list[type[Step]]:
+    return [Cliff, Lipogram, Acrostic, BestOf]

@@ -1,0 +1,68 @@
+"""The example package's steps, and the guide that lists them."""
+
+import collections
+import re
+
+import pytest
+import torch
+
+from samplecord.strategies import Registry
+from support.example import EXAMPLE
+
+CODE = EXAMPLE / "samplecord_wordplay.py"
+GUIDE = EXAMPLE.parents[1] / "docs" / "plugins.md"
+
+
+@pytest.fixture(scope="module")
+def wordplay():
+    return Registry.discover([CODE])
+
+
+def babble(wordplay, vocabulary, text):
+    """Eighty tokens from random logits, with some past the tokenizer's last id."""
+    sampler = wordplay.parse(text).start(seed=1, vocabulary=vocabulary)
+    logits = torch.randn(len(vocabulary) + 5000, generator=torch.Generator().manual_seed(0))
+    assert sampler.probabilities(logits)[min(vocabulary.end_ids)] > 0
+    return vocabulary.decode([sampler.sample(logits) for _ in range(80)])
+
+
+@pytest.mark.parametrize("file", [CODE, EXAMPLE / "pyproject.toml"], ids=lambda file: file.name)
+def test_the_guides_listing_is_the_package(file):
+    assert f"\n{file.read_text(encoding='utf-8')}```" in GUIDE.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"), [("cliff", 4), ("cliff(3)", 2), ("top_k(1) -> cliff", 1)]
+)
+def test_cliff(wordplay, text, kept):
+    logits = torch.tensor([5, 4.5, 2, 1.9, -3])
+    probabilities = wordplay.parse(text).start().probabilities(logits)
+    assert probabilities.nonzero().flatten().tolist() == list(range(kept))
+
+
+def test_lipogram(wordplay, vocabulary):
+    assert set("eEtT") <= set(babble(wordplay, vocabulary, "multinomial"))
+    assert set("eEtT").isdisjoint(babble(wordplay, vocabulary, 'lipogram("eT")'))
+
+
+def test_acrostic(wordplay, vocabulary):
+    text = babble(wordplay, vocabulary, 'acrostic("Cat")')
+    words = re.findall(r"[^\W\d_]+", text)
+    initials = "".join(word[0] for word in words).lower()
+    assert len(words) > 9 and initials == ("cat" * 80)[: len(words)], text
+
+
+def test_best_of_two_takes_the_rarer_token_only_when_both_draws_do(wordplay):
+    sampler, logits = wordplay.parse("best_of(2)").start(seed=1), torch.tensor([0.4, 0.6]).log()
+    counts = collections.Counter(sampler.sample(logits) for _ in range(1500))
+    assert counts[0] / 1500 == pytest.approx(0.4**2, abs=0.03)
+
+
+def test_the_guides_other_listings_run(tmp_path, monkeypatch):
+    listings = re.findall(r"```python\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
+    cutoff, use, wrapped, _ = listings
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cutoff.py").write_text(cutoff)
+    (tmp_path / "wrapped.py").write_text(wrapped)
+    exec(use, {})
+    assert {"cutoff", "hf_top_k", "hf_suppress"} <= set(Registry.discover(folder=tmp_path).steps)
