@@ -12,8 +12,9 @@ from .events import Event, Failed, ModelInfo, Preview, Started
 from .forward.choice import choose_runner
 from .generation import Generation
 from .loading import LoadedModel, is_out_of_memory
-from .prompt import OversizedError, PromptBuilder
+from .prompt import PromptBuilder
 from .request import Request, RequestError
+from .trimming import OversizedError
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """Builds a prompt from the model's chat template and trims it to the window."""
 
-import bisect
 import functools
 import re
 from collections.abc import Mapping, Sequence
@@ -9,19 +8,12 @@ from typing import Any
 
 from ..strategies.errors import describe_fault
 from .backend import ModelError
-from .request import Message, Request, RequestError
+from .request import Message, Request
 from .transcript import ASSISTANT, transcribe
+from .trimming import choose_start
 
-# A prompt must leave the reply at least this many tokens.
-_SHORTEST_REPLY = 16
-# Trimming goes down to this share of the room, so that the next few prompts start the same.
-_AFTER_TRIMMING = 0.75
 # A Unicode non-character. It marks where text is cut in two before tokenizing.
 _SEAM = "\ufdd0"
-
-
-class OversizedError(RequestError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -43,42 +35,17 @@ class PromptBuilder:
 
     def build(self, request: Request) -> Prompt:
         """The prompt with as many of the latest messages as leave room for the reply."""
-        messages = request.messages
-        starts = [index for index, message in enumerate(messages) if message.role == "user"] or [0]
         starting_at = functools.cache(functools.partial(self._prompt, request))
-        room = self._window - len(request.prefix)
-        self._check_fits(request, starting_at(starts[-1]), room)
-        room -= min(request.max_tokens, room // 2)
-
-        for start in (starts[0], request.previous_start):
-            if start in starts and len(starting_at(start).ids) <= room:
-                return starting_at(start)
-        fitting = bisect.bisect_left(
-            starts[:-1],
-            True,
-            key=lambda start: len(starting_at(start).ids) <= room * _AFTER_TRIMMING,
+        start = choose_start(
+            request,
+            self._window,
+            lambda start: len(starting_at(start).ids),
+            lambda: len(self._encode(self._render(request.system, [Message("user", ".")])[0])),
         )
-        return starting_at(starts[fitting])
+        return starting_at(start)
 
     def reply_limit(self, request: Request, prompt: Prompt) -> int:
         return min(request.max_tokens, self._window - len(prompt.ids) - len(request.prefix))
-
-    def _check_fits(self, request: Request, shortest: Prompt, room: int) -> None:
-        limit = room - min(_SHORTEST_REPLY, request.max_tokens)
-        if len(shortest.ids) <= limit:
-            return
-        if request.prefix:
-            raise RequestError(f"This reply fills the context of {self._window:,} tokens.")
-        system = len(self._encode(self._render(request.system, [Message("user", ".")])[0]))
-        if system > limit:
-            raise RequestError(
-                f"The system prompt is too long: {system:,} tokens, in a context of "
-                f"{self._window:,}. Shorten it with /setsystem."
-            )
-        raise OversizedError(
-            f"That message is too long: {len(shortest.ids) - system + 1:,} tokens, where the "
-            f"context of {self._window:,} has room for {limit - system + 1:,}. Send a shorter one."
-        )
 
     def _prompt(self, request: Request, start: int) -> Prompt:
         text, speakers = self._render(request.system, request.messages[start:])

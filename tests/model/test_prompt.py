@@ -3,8 +3,9 @@ import copy
 import pytest
 
 from samplecord.model.backend import ModelError
-from samplecord.model.prompt import OversizedError, PromptBuilder
+from samplecord.model.prompt import PromptBuilder
 from samplecord.model.request import Message, RequestError
+from samplecord.model.trimming import OversizedError
 from support.replies import request
 
 STRICT_TEMPLATE = (
