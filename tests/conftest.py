@@ -7,6 +7,8 @@ from samplecord.strategies import Registry, Vocabulary
 from support.models import SMOL, save_tiny_model
 from support.replies import TRICK_STEPS
 
+pytest_plugins = ["support.discord_bot"]
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
