@@ -1,7 +1,9 @@
 """Runs the Discord bot until it is told to stop."""
 
 import asyncio
+import contextlib
 import logging
+from collections.abc import AsyncIterator
 
 import discord
 
@@ -27,6 +29,7 @@ class DiscordBot:
         self._token = token
         self._account = account
         self._tasks = Tasks()
+        self._http_sessions = contextlib.AsyncExitStack()
         self._content_intent = account.has_content_intent
         self._sharded = False
         self._has_started = False
@@ -47,14 +50,16 @@ class DiscordBot:
             connection.cancel()
             told.cancel()
             await asyncio.gather(connection, told, return_exceptions=True)
+            await self._http_sessions.aclose()
 
     async def _stay_connected(self) -> None:
         """discord.py reconnects by itself. It returns here only when it needs a new client."""
         while True:
+            self.client = make_client(self._content_intent, self._sharded)
             try:
-                async with make_client(self._content_intent, self._sharded) as self.client:
-                    await self._set_up(self.client)
-                    await _connect(self.client)
+                async with self._open(self.client) as client:
+                    await self._set_up(client)
+                    await _connect(client)
                     raise DiscordError("Discord closed the connection. Start the bot again.")
             except discord.PrivilegedIntentsRequired:
                 if not self._content_intent:
@@ -67,6 +72,18 @@ class DiscordBot:
                     raise DiscordError(BAD_TOKEN if closed.code == _BAD_TOKEN else final) from None
                 log.info("Discord asks for sharding. Connecting again with shards.")
                 self._sharded = True
+
+    @contextlib.asynccontextmanager
+    async def _open(self, client: discord.Client) -> AsyncIterator[discord.Client]:
+        # Replies in flight go on posting through a client that a sharded one has replaced.
+        self._http_sessions.push_async_callback(client.http.close)
+        client.http.close = _do_nothing
+        try:
+            async with client:
+                yield client
+        finally:
+            # Closed just after connecting, discord.py still announces "ready", and fails at it.
+            client._connection.dispatch = lambda *event: None
 
     async def _set_up(self, client: discord.Client) -> None:
         await log_in(client, self._token)
@@ -88,6 +105,10 @@ class DiscordBot:
             await retrying(lambda: client.http.bulk_upsert_global_commands(application, payload))
         except DELIVERY_ERRORS as error:
             log.warning("The slash commands were not updated; earlier ones stay: %s", error)
+
+
+async def _do_nothing() -> None:
+    pass
 
 
 async def _connect(client: discord.Client) -> None:
