@@ -16,7 +16,7 @@ import dotenv.parser
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from .config import Access, Config
+from .config import DEFAULT_PIPELINE, Access, Config
 from .models import TABLE_KINDS
 from .text import NotTextError, decode_text
 
@@ -27,6 +27,9 @@ TOKEN_VARIABLE = "DISCORD_TOKEN"
 _PREFIX = "SAMPLECORD_"
 _DOTENV = Path(".env")
 _MAX_BYTES = 1024 * 1024
+_TOKEN_KEY = r"(discord_)?(bot_)?token"
+# Keys of other bots' config files.
+_SAMPLING_KEYS = ("temperature", "temp", "top_k", "top_p", "min_p", "repetition_penalty")
 _KEYS = [key for key in Config.model_fields if key != "discord_token"]
 
 
@@ -76,7 +79,7 @@ class ConfigSources:
                 "as in model = \"name\", and a Windows path needs single ones, as in 'C:\\models'."
             ) from None
         values = _normalised(document, Config, str(self.path))
-        if secret := next((key for key in values if key.endswith("token")), None):
+        if secret := next((key for key in values if re.fullmatch(_TOKEN_KEY, key)), None):
             raise ConfigError(
                 f"In {self.path}: remove {secret}. The token belongs in .env, as {TOKEN_VARIABLE}."
             )
@@ -160,7 +163,7 @@ def _normalised(table: dict[str, Any], model: type[BaseModel], origin: str) -> d
             }
         elif isinstance(value, dict) and kind is Access:
             value = _normalised(value, Access, origin)
-        elif isinstance(value, bool) and kind in (int, float):
+        elif isinstance(value, bool) and (kind in (int, float) or model is Access):
             value = str(value).lower()  # Or true would pass for 1.
         values[key] = value
     return values
@@ -199,6 +202,10 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         if model is not Config and path[-1] in _KEYS:
             return f"{path[-1]} is inside [{'.'.join(path[:-1])}]. Move it above the first table."
+        if model is Config and name in Access.model_fields:
+            return f"{name} belongs in the [access] table. Move it below a line [access]."
+        if model is Config and name in _SAMPLING_KEYS:
+            return f'{name} is set in the pipeline, as in pipeline = "{DEFAULT_PIPELINE}".'
         hint = _nearest(path[-1], set(model.model_fields) - {"discord_token"})
         return f"there is no key called {name[:60]!r}.{hint or ' See docs/configuration.md.'}"
     reason = error["msg"].removeprefix("Value error, ")

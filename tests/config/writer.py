@@ -1,0 +1,37 @@
+"""Stores settings and turns without end, and prints each number once it is confirmed."""
+
+import asyncio
+import dataclasses
+import itertools
+import resource
+import sys
+from pathlib import Path
+
+from samplecord.config.database import StorageError
+from samplecord.config.places import Place
+from samplecord.config.storage import Storage
+from samplecord.config.turn import Turn
+
+
+async def write(folder, first):
+    storage = Storage(folder, "terminal")
+    place, scratch = Place("root", "server", "kept"), Place("root", "server", "scratch")
+    for number in itertools.count(first):
+        question = Turn(role="user", author="ana", speaker="Ana", text="?" * 5000)
+        reply = await storage.turns.add_exchange(place, question, None, "Bot")
+        await storage.turns.finish(dataclasses.replace(reply, status="done", text=str(number)))
+        await storage.settings.set(place, seed=number)
+        print(number, flush=True)
+        # A deletion rewrites the whole file, which is the worst moment for a kill.
+        await storage.turns.add_exchange(scratch, question, None, "Bot")
+        await storage.delete.conversation("scratch")
+
+
+if __name__ == "__main__":
+    folder, first, *largest_file = sys.argv[1:]
+    for size in map(int, largest_file):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    try:
+        asyncio.run(write(Path(folder), int(first)))
+    except StorageError as error:
+        sys.exit(str(error))
