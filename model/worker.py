@@ -102,6 +102,8 @@ def main() -> None:
     yield_to_the_bot()
     logging.basicConfig(format="%(levelname)s worker: %(message)s")
     transformers.logging.set_verbosity_error()
+    # Hides "Loading weights". The download's bar is the hub client's own, and stays.
+    transformers.logging.set_tqdm_hook(lambda bar, args, kw: bar(*args, **kw | {"disable": True}))
     incoming, outgoing = _take_pipes()
     orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read_orders, args=(incoming, orders), daemon=True).start()

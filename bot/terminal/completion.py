@@ -43,7 +43,7 @@ async def complete_line(
         Completion(
             choice.value,
             -len(typed),
-            display=choice.value.rpartition("-> ")[2],
+            display=choice.value.rpartition("->")[2].strip(),
             display_meta=choice.label.removeprefix(f"{choice.value}: "),
         )
         for choice in choices

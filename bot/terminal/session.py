@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from prompt_toolkit.completion import Completion
 
+from ...config.database import StorageError
 from ...config.places import Place
 from ...strategies.errors import clip
 from ..chat.answer import Answer
@@ -57,7 +58,9 @@ class Terminal:
             return self._output.blank_line()
         try:
             if source.is_interactive:
-                await self._service.storage.typed_lines.add(self._caller.person.id, line)
+                # On a full disk, the commands that only read or delete must still work.
+                with contextlib.suppress(StorageError):
+                    await self._service.storage.typed_lines.add(self._caller.person.id, line)
             result = (
                 Answer("Stopped.")
                 if already_stopped and is_stop(line)

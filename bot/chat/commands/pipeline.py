@@ -31,7 +31,7 @@ async def _new_steps(call: Call, typed: Mapping[str, str]) -> list[Choice]:
 async def _next_steps(call: Call, typed: Mapping[str, str]) -> list[Choice]:
     """The text so far, with its last step completed."""
     text = typed.get("text", "")
-    head = text[: text.rfind("->") + 2] + " " if "->" in text else ""
+    head = text.removesuffix(text.rpartition("->")[2].lstrip())
     kinds = call.service.registry.steps.values()
     return _keyword_choices(call, text) or [Choice(head + example_call(kind)) for kind in kinds]
 
@@ -132,7 +132,7 @@ async def edit(call: Call) -> Answer:
 async def add(call: Call, step: str, position: str | None = None) -> Answer:
     # Discord sometimes submits a choice's label, which goes on with the step's summary.
     new, *more = call.service.registry._build_all(re.sub(r'^([^"]*?): [A-Z].*', r"\1", step))
-    if more:
+    if more or "->" in (position or ""):
         raise ChatError("Add one step at a time, or give the whole text to /pipeline set.")
     _, after = await edit_pipeline(call, lambda pipeline: editing.add(pipeline, new, position))
     done = f"The picker is now {new.name}." if isinstance(new, Picker) else f"Added {new.name}."

@@ -1,0 +1,53 @@
+import dataclasses
+
+import pytest
+
+from samplecord.bot.chat.caller import Person, Rank
+from samplecord.config.places import Place
+from support.scripted import ScriptedBackend, chat_service
+from support.terminal import Typist
+
+
+@pytest.fixture
+def backend():
+    return ScriptedBackend()
+
+
+@pytest.fixture
+async def service(tmp_path, monkeypatch, backend, registry):
+    monkeypatch.chdir(tmp_path)
+    async with chat_service(tmp_path / "data", backend, registry=registry) as service:
+        yield service
+
+
+@pytest.fixture
+def you(service):
+    """The operator at the terminal."""
+    return Typist(service)
+
+
+@pytest.fixture
+def visitor(service):
+    """Makes someone who types the same lines, with the rights of a member of a Discord server."""
+
+    def visit(number, rank=Rank.MEMBER, roles=(), channel=100, server=900, in_dm=False):
+        person = Person(f"user:{number}", f"Person {number}", rank, frozenset(map(str, roles)))
+        place = Place("discord", person.dm_server if in_dm else f"server:{server}", str(channel))
+        typist = Typist(service)
+        typist.terminal._caller = dataclasses.replace(
+            typist.terminal._caller,
+            person=person,
+            place=place,
+            surroundings=frozenset({str(channel), str(server)}),
+        )
+        return typist
+
+    return visit
+
+
+@pytest.fixture
+def configure(service):
+    def configure(**keys):
+        service.use_config(type(service.config)(data_dir=service.config.data_dir, **keys))
+
+    return configure
