@@ -10,6 +10,7 @@ import discord
 from ..chat.commands import COMMANDS
 from ..chat.service import ChatService
 from ..tasks import Tasks
+from .absence import mark_interrupted
 from .account import BAD_TOKEN, Account, DiscordError, log_in, make_client
 from .events import Events
 from .front_end import DiscordFrontEnd
@@ -88,14 +89,12 @@ class DiscordBot:
     async def _set_up(self, client: discord.Client) -> None:
         await log_in(client, self._token)
         front = DiscordFrontEnd(client, self._service, self._account.owners)
-        events = Events(front, self._tasks)
-        events.attach()
+        Events(front, self._tasks).attach()
         if self._has_started:
             return
         self._has_started = True
         for conversation, turn in await self._service.storage.turns.interrupt_pending(front.root):
-            if turn.message_ids:
-                self._tasks.spawn(events.mark_interrupted(conversation, turn))
+            self._tasks.spawn(mark_interrupted(front, conversation, turn))
         await self._register_commands(client)
         print(f"Invite {self._account.name} to a server: {self._account.invite_link}", flush=True)
 

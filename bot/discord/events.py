@@ -1,6 +1,5 @@
 """Connects the gateway's events to their handlers, each once and each with an owner."""
 
-import contextlib
 import logging
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine
@@ -8,15 +7,13 @@ from typing import Any
 
 import discord
 
-from ...config.turn import Turn
 from ..tasks import Tasks
-from .callers import channel_key, guild_key, id_in
+from .absence import remove_vanished_places
+from .callers import channel_key, guild_key
 from .front_end import DiscordFrontEnd
 from .interactions import handle_interaction
 from .messages import Messages
-from .outlets import DELIVERY_ERRORS, ChannelOutlet, UneditableError, retrying
-from .rendering import Button, Part, render_note
-from .splitting import split_message
+from .outlets import DELIVERY_ERRORS
 
 log = logging.getLogger(__name__)
 
@@ -47,16 +44,6 @@ class Events:
         for name, handler in handlers.items():
             setattr(self._front.client, f"on_{name}", self._owned(name, handler))
 
-    async def mark_interrupted(self, conversation: str, turn: Turn) -> None:
-        """Replace the Stop button that a killed bot left on a half-written reply."""
-        channel, message_id = self._front.channel(id_in(conversation)), turn.message_ids[-1]
-        with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
-            message = await retrying(lambda: channel.fetch_message(message_id))
-            note = render_note("Interrupted by a restart.")
-            text = note if message.content.startswith("-# ") else f"{message.content}\n{note}"
-            part = Part(split_message(text)[0], (Button("Regenerate", "regenerate", turn.id),))
-            await ChannelOutlet(channel).edit(message_id, part)
-
     def _owned(
         self, name: str, handler: Callable[..., Coroutine[Any, Any, None]]
     ) -> Callable[..., Coroutine[Any, Any, None]]:
@@ -75,10 +62,7 @@ class Events:
         """It can fire again after a reconnect, so it must be safe to repeat."""
         client = self._front.client
         log.info("Connected to Discord as %s, in %d servers.", client.user, len(client.guilds))
-        # Servers that removed the bot while it was away. One that is only down is still listed.
-        for key in await self._service.storage.delete.places_below(self._front.root):
-            if key.startswith("guild:") and client.is_ready() and not client.get_guild(id_in(key)):
-                await self._service.delete_place(key)
+        await remove_vanished_places(self._front)
 
     async def _message(self, message: discord.Message) -> None:
         if self._is_new(message.id):

@@ -14,13 +14,15 @@ from ..chat.reply import Reply
 from ..chat.service import ChatService
 from ..tasks import Locks
 from .callers import Memberships, channel_key, id_in, person_of, place_of, surroundings_of
-from .outlets import ChannelOutlet, retrying
+from .outlets import DELIVERY_ERRORS, ChannelOutlet, retrying
 from .reading import read_message
+from .splitting import shorten
 from .streaming import ReplyStream
 
 # Discord allows about one edit a second in a channel, and 50 requests a second in all.
 EDIT_SECONDS = 1.0
 _EDITS_A_SECOND = 25
+_THREAD_NAME_CHARACTERS = 100
 
 
 class DiscordFrontEnd:
@@ -92,9 +94,14 @@ class DiscordFrontEnd:
         if not isinstance(parent, discord.TextChannel):
             raise ChatError("I can open a thread only in a text channel.")
         try:
+            name = shorten(name, _THREAD_NAME_CHARACTERS)
             thread = await parent.create_thread(name=name, type=discord.ChannelType.public_thread)
         except discord.Forbidden:
             raise ChatError("I need the Create Public Threads permission here.") from None
+        except DELIVERY_ERRORS as error:
+            # Not retried: if only the answer was lost, there would be two threads.
+            reason = shorten(getattr(error, "text", "") or "no answer", 150)
+            raise ChatError(f"Discord did not open the thread ({reason}). Try again.") from None
         return dataclasses.replace(caller.place, thread=channel_key(thread.id)), thread.mention
 
     async def stream(self, reply: Reply, outlet: ChannelOutlet) -> None:

@@ -9,7 +9,6 @@ from typing import Any, cast
 import discord
 from discord.app_commands import Choice
 
-from ...strategies.errors import clip
 from ..chat.answer import Answer, File, Form
 from ..chat.caller import Caller
 from ..chat.command import Command, Upload
@@ -17,11 +16,18 @@ from ..chat.commands import find_command
 from ..chat.errors import ChatError, explain_error
 from ..chat.reply import Reply
 from .front_end import DiscordFrontEnd
-from .outlets import DELIVERY_ERRORS, ChannelOutlet, InteractionOutlet, respond_once, retrying
+from .outlets import (
+    DELIVERY_ERRORS,
+    TOKEN_EXPIRED,
+    ChannelOutlet,
+    InteractionOutlet,
+    respond_once,
+    retrying,
+)
 from .reading import readable
-from .rendering import render_answer, render_error
+from .rendering import Part, render_answer, render_error, render_note
 from .slash import Invocation, form_text, read_slash_command
-from .splitting import length
+from .splitting import length, shorten
 
 # Discord wants a first response within 3 s, network included.
 _DEFER_SECONDS = 1.0
@@ -75,7 +81,9 @@ class _Handler:
                 invocation.values,
             )
         offered = [
-            Choice(name=clip(choice.label or choice.value, _CHOICE_CHARACTERS), value=choice.value)
+            Choice(
+                name=shorten(choice.label or choice.value, _CHOICE_CHARACTERS), value=choice.value
+            )
             for choice in choices
             if length(choice.value) <= _CHOICE_CHARACTERS
         ]
@@ -146,17 +154,17 @@ class _Handler:
                 await respond_once(lambda: self._interaction.response.defer(**options))
 
     async def _stream(self, reply: Reply) -> None:
-        if self._is_button:
-            await self._defer()
-        elif self._private:
-            with contextlib.suppress(*DELIVERY_ERRORS):
+        outlet: ChannelOutlet = InteractionOutlet(self._channel, self._interaction)
+        with contextlib.suppress(*DELIVERY_ERRORS):
+            if self._is_button:
+                await self._defer()
+            elif self._private:
+                outlet = ChannelOutlet(self._channel)
                 await self._send(["On it. The reply changes where it stands."], [])
-        else:
-            await self._defer()
-            return await self._front.stream(
-                reply, InteractionOutlet(self._channel, self._interaction)
-            )
-        await self._front.stream(reply, ChannelOutlet(self._channel))
+            elif not self._deferred:
+                # Not deferred, because then link previews could not be turned off.
+                await respond_once(lambda: self._post(True, render_note("Writing…"), []))
+        await self._front.stream(reply, outlet)
 
     async def _open_form(self, form: Form) -> None:
         modal = discord.ui.Modal(title=form.title, custom_id=form.command)
@@ -173,7 +181,13 @@ class _Handler:
         for index in range(max(len(contents), len(files))):
             content = contents[index] if index < len(contents) else ""
             post = functools.partial(self._post, index == 0, content, files[index : index + 1])
-            await respond_once(post)
+            try:
+                await respond_once(post)
+            except discord.HTTPException as error:
+                if self._private or error.code not in TOKEN_EXPIRED or not content:
+                    raise
+                # Discord has told the person that the command failed, but it took effect.
+                await ChannelOutlet(self._channel).send(Part(content))
 
     async def _post(self, first: bool, content: str, files: list[File]) -> None:
         interaction = self._interaction

@@ -32,6 +32,9 @@ class Messages:
     async def created(self, message: discord.Message) -> None:
         if message.author.bot or message.webhook_id or message.type not in _CHAT_TYPES:
             return
+        if message.guild is None and not isinstance(message.channel, discord.DMChannel):
+            # From a server that the client has not been told of. It must not pass for a DM.
+            return
         outlet = ChannelOutlet(self._front.channel(message.channel.id), reply_to=message.id)
         try:
             async with self._in_order[message.channel.id]:
@@ -116,7 +119,9 @@ class Messages:
             notes += skipped
             if turn.text or turn.attachments:
                 return dataclasses.replace(turn, role="quote")
-        notes.append("I could not read the message that you replied to.")
+        hidden = isinstance(quoted, discord.Message) and not self._front.hears_everything
+        cause = ": that takes the Message Content Intent" if hidden and message.guild else ""
+        notes.append(f"I could not read the message that you replied to{cause}.")
         return None
 
 

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import datetime
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 import aiohttp
@@ -21,10 +21,12 @@ Result = TypeVar("Result")
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 DELIVERY_ERRORS = (discord.HTTPException, *NETWORK_ERRORS)
 
-UNKNOWN_MESSAGE = 10008
+# The channel, or the message.
+DELETED = (10003, 10008)
 _ALREADY_ANSWERED = 40060
-_TOKEN_EXPIRED = (10015, 10062, 50027)
-_TOO_OLD_TO_EDIT = 30046
+TOKEN_EXPIRED = (10015, 10062, 50027)
+# Too many edits of old messages, and an archived thread, which a new message opens again.
+_CANNOT_EDIT = (30046, 50083)
 _CANNOT_REPLY = (160002, 50013, 50035)
 
 _RETRY_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
@@ -68,6 +70,9 @@ class ChannelOutlet:
     def __init__(self, channel: discord.PartialMessageable, reply_to: int | None = None) -> None:
         self._channel = channel
         self._reply_to = reply_to
+        # Kept until a message is confirmed, so that no retry can post it twice.
+        self._nonce = secrets.token_hex(10)
+        self._may_have_posted = False
 
     async def show_typing(self) -> None:
         with contextlib.suppress(*DELIVERY_ERRORS):
@@ -89,36 +94,48 @@ class ChannelOutlet:
     async def edit(self, message: int, part: Part) -> None:
         # A partial message leaves the flags alone. Message.edit() would bring link previews back.
         target = self._channel.get_partial_message(message)
-        try:
+        with _uneditable_on(_CANNOT_EDIT):
             await retrying(lambda: target.edit(content=part.content, view=part.view()))
-        except discord.HTTPException as error:
-            raise (UneditableError() if error.code == _TOO_OLD_TO_EDIT else error) from None
 
     async def delete(self, message: int) -> None:
         with contextlib.suppress(*DELIVERY_ERRORS):
             await retrying(self._channel.get_partial_message(message).delete)
 
     async def _post(self, part: Part, **options: Any) -> int:
-        # With the same nonce, a retry cannot post the message twice.
-        options |= {"nonce": secrets.token_hex(10), "view": part.view(), "suppress_embeds": True}
-        return (await retrying(lambda: self._channel.send(part.content, **options))).id
+        options |= {"nonce": self._nonce, "view": part.view(), "suppress_embeds": True}
+        try:
+            sent = await retrying(lambda: self._channel.send(part.content, **options))
+        except DELIVERY_ERRORS as error:
+            self._may_have_posted |= is_passing(error)
+            raise
+        if self._may_have_posted:
+            # Discord may have given back the earlier message, with its earlier text.
+            await self.edit(sent.id, part)
+        self._nonce, self._may_have_posted = secrets.token_hex(10), False
+        return sent.id
 
 
 class InteractionOutlet(ChannelOutlet):
-    """For a deferred interaction. It works even where the bot may not send messages."""
+    """After an interaction's first response. It works even where the bot may not post."""
 
     def __init__(
         self, channel: discord.PartialMessageable, interaction: discord.Interaction
     ) -> None:
         super().__init__(channel)
         self._interaction = interaction
-        self._own_messages: list[int] = []
-        self._refused = False
+        # The token edits the message that holds the button, and those that it has posted.
+        self._own_messages = [interaction.message.id] if interaction.message else []
 
     async def show_typing(self) -> None:
-        """Discord already shows that the bot is thinking."""
+        """A command's first response already shows that the bot is at work."""
+        if self._interaction.message:
+            await super().show_typing()
 
     async def send(self, part: Part, first: bool = True) -> int:
+        if self._own_messages:
+            # The channel comes first, because a follow-up has no nonce and a retry could repeat it.
+            with contextlib.suppress(discord.Forbidden):
+                return await super().send(part, first)
         content: dict[str, Any] = {"content": part.content, "view": part.view()}
         with contextlib.suppress(UneditableError):
             sent = await self._with_token(
@@ -145,12 +162,15 @@ class InteractionOutlet(ChannelOutlet):
         )
 
     async def _with_token(self, request: Callable[[], Awaitable[Result]]) -> Result:
-        age = discord.utils.utcnow() - self._interaction.created_at
-        if not self._refused and age < _TOKEN_LIFETIME:
-            try:
-                return await retrying(request)
-            except discord.HTTPException as error:
-                if error.code not in _TOKEN_EXPIRED:
-                    raise
-                self._refused = True
-        raise UneditableError
+        if discord.utils.utcnow() - self._interaction.created_at > _TOKEN_LIFETIME:
+            raise UneditableError
+        with _uneditable_on((*TOKEN_EXPIRED, *_CANNOT_EDIT)):
+            return await retrying(request)
+
+
+@contextlib.contextmanager
+def _uneditable_on(codes: Collection[int]) -> Iterator[None]:
+    try:
+        yield
+    except discord.HTTPException as error:
+        raise (UneditableError() if error.code in codes else error) from None

@@ -17,6 +17,7 @@ _MARKUP = re.compile(
     r"|<t:(?P<time>\d{1,10})(?::\w)?>"
 )
 _MEDIA = ("image/", "video/", "audio/", "application/pdf", "application/zip")
+_TEXT_LABELLED_AS_MEDIA = (".svg", ".ts", ".mts")
 
 
 def readable(
@@ -78,7 +79,8 @@ async def _read_attachments(
     room = byte_limit
     for file in files:
         name = clip(storable(file.filename), 80)
-        if (file.content_type or "").startswith(_MEDIA) and not name.endswith((".svg", ".ts")):
+        is_media = (file.content_type or "").startswith(_MEDIA)
+        if is_media and not file.filename.lower().endswith(_TEXT_LABELLED_AS_MEDIA):
             notes.append(f"Skipped {name}: I read only text files.")
         elif file.size > room:
             notes.append(f"Skipped {name}: I read up to {byte_limit:,} bytes of files a message.")

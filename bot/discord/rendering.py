@@ -42,6 +42,10 @@ class Part:
         return view
 
 
+def regenerate_button(turn: int) -> Button:
+    return Button("Regenerate", "regenerate", turn)
+
+
 def escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", text)
 

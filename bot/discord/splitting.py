@@ -18,6 +18,10 @@ def length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
+def shorten(text: str, most: int) -> str:
+    return text if length(text) <= most else _fitting(text, most - 1) + "…"
+
+
 def split_message(text: str) -> list[str]:
     """Every part fits, and a code block that is cut is closed and opened again.
 

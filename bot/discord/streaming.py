@@ -11,8 +11,8 @@ import discord
 from ...config.database import StorageError
 from ...config.turns import TurnStore
 from ..chat.reply import Reply
-from .outlets import DELIVERY_ERRORS, UNKNOWN_MESSAGE, ChannelOutlet, UneditableError, is_passing
-from .rendering import Part, render_error, render_reply
+from .outlets import DELETED, DELIVERY_ERRORS, ChannelOutlet, UneditableError, is_passing
+from .rendering import Part, regenerate_button, render_error, render_reply
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ class ReplyStream:
         self._outlet = outlet
         self._turns = turns
         self._ids = list(message_ids)
+        # No longer part of the reply, and yet to be deleted.
+        self._surplus: list[int] = []
         # What each message shows, where that is known.
         self._shown: dict[int, Part] = {}
         self._typed_at = -float(_TYPING_SECONDS)
@@ -75,7 +77,7 @@ class ReplyStream:
             # A message that vanishes while it is being written was deleted on purpose.
             if isinstance(error, discord.NotFound) and self._shown:
                 raise
-            await self._drop_from(0)
+            self._retire_from(0)
             await self._update(parts)
 
     async def _update(self, parts: Sequence[Part]) -> None:
@@ -86,14 +88,15 @@ class ReplyStream:
             elif self._shown.get(self._ids[index]) != part:
                 await self._outlet.edit(self._ids[index], part)
             self._shown[self._ids[index]] = part
-        await self._drop_from(len(parts))
-
-    async def _drop_from(self, index: int) -> None:
-        surplus, self._ids = self._ids[index:], self._ids[:index]
+        self._retire_from(len(parts))
         # Unlinked first, or Discord's notice of the deletion would delete the turn.
-        if surplus and await self._link():
-            for message in surplus:
-                await self._outlet.delete(message)
+        if self._surplus and await self._link():
+            while self._surplus:
+                await self._outlet.delete(self._surplus.pop())
+
+    def _retire_from(self, index: int) -> None:
+        self._surplus += self._ids[index:]
+        del self._ids[index:]
 
     async def _link(self) -> bool:
         try:
@@ -105,10 +108,15 @@ class ReplyStream:
     async def _give_up(self, error: Exception) -> None:
         self._reply.stop()
         code = getattr(error, "code", 0)
-        if code == UNKNOWN_MESSAGE:
+        if code in DELETED:
             return
-        log.warning("A reply could not be posted in full: %s", error)
+        where = self._reply.ticket.conversation
+        log.warning("A reply could not be posted in full in %s: %s", where, error)
         reason = "This server's AutoMod blocked" if code in _AUTOMOD else "Discord refused"
         with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
             what = "the rest of this reply" if self._ids else "my reply"
             await self._outlet.send(Part(render_error(f"{reason} {what}.")), first=not self._ids)
+        if self._ids and (last := self._shown.get(self._ids[-1])):
+            with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
+                without_stop = Part(last.content, (regenerate_button(self._reply.turn.id),))
+                await self._outlet.edit(self._ids[-1], without_stop)

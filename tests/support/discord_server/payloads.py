@@ -68,7 +68,7 @@ def guild(state, one):
 
 def attachment(state, one):
     url = f"{state.url}/attachments/{one.id}"
-    media_type = _MEDIA_TYPES.get(one.name[one.name.rfind(".") :])
+    media_type = _MEDIA_TYPES.get(one.name[one.name.rfind(".") :].lower())
     optional = {
         "content_type": media_type or mimetypes.guess_type(one.name)[0],
         "description": one.alt_text,
