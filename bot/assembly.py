@@ -7,18 +7,21 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 from ..config.config import Config
 from ..config.database import StorageError
+from ..config.keys import take_keys
 from ..config.models import Table
 from ..config.sources import ConfigError, ConfigSources
 from ..config.storage import Storage
 from ..model.backend import Backend, ModelError
 from ..model.local import LocalBackend
 from ..model.pool import Listing, ModelPool
+from ..model.remote.backend import RemoteBackend
+from ..model.replicas.backend import RayBackend
 from ..strategies import Registry
 from ..strategies.plugins import Source
 from . import upkeep
@@ -53,16 +56,21 @@ def run(main: Coroutine[Any, Any, int]) -> None:
         sys.exit(0)
 
 
-def make_backend(table: Table, metrics: Metrics, sources: Sequence[Source]) -> Backend:
+def make_backend(
+    table: Table, keys: Mapping[str, str], metrics: Metrics, sources: Sequence[Source]
+) -> Backend:
     if table.kind == "local":
         return LocalBackend(table, sources, metrics.count_restart)
-    raise ModelError(f"This version cannot run a model of the kind {table.kind}.")
+    if table.kind == "ray":
+        return RayBackend(table, sources, metrics.count_restart)
+    return RemoteBackend(table, keys.get(table.api_key_env or ""))
 
 
 def make_pool(config: Config, registry: Registry, metrics: Metrics) -> ModelPool:
+    keys = take_keys(config)
     listings = {
         name: Listing(
-            functools.partial(make_backend, table, metrics),
+            functools.partial(make_backend, table, keys, metrics),
             table.kind,
             # A folder's path is the operator's business.
             Path(table.model).name if Path(table.model).is_absolute() else table.model,

@@ -96,6 +96,23 @@ def chat(
 
 
 @app.command()
+def serve(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(help="Needed if several models are on Ray.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Run a model's replicas on Ray."""
+    loaded = _prepare(_sources(context, None, config, None, None), timestamps=True)
+    from ..model.backend import ModelError
+    from .serve import serve_replicas
+
+    try:
+        serve_replicas(loaded, name)
+    except ModelError as error:
+        sys.exit(f"samplecord: {error}")
+
+
+@app.command()
 def plugins(context: typer.Context, config: ConfigFile = None, plugin: Plugins = None) -> None:
     """List the plugins that load and those that fail."""
     loaded = _prepare(_sources(context, None, config, None, plugin))

@@ -49,6 +49,9 @@ class RemoteOptions(BaseModel):
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = Field(
         "max_tokens", description="What an OpenAI-compatible server calls the reply's limit"
     )
+    omit_fields: tuple[str, ...] = Field(
+        (), description="Sampling fields, seed or stream_options, if the server refuses them"
+    )
     template_arguments: dict[str, Any] = Field(
         default={}, description="Extra arguments for the chat template of llama-server or vLLM"
     )
@@ -112,6 +115,10 @@ class RayOptions(ModelOptions):
         if self.cpus_per_replica > 1 and self.cpus_per_replica % 1:
             raise ValueError("cpus_per_replica above 1 must be a whole number")
         return self
+
+    @property
+    def head(self) -> str:
+        return self.address or f"127.0.0.1:{self.local_port}"
 
     @property
     def most_replicas(self) -> int:

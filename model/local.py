@@ -65,6 +65,10 @@ class LocalBackend:
     def worker_pid(self) -> int | None:
         return self._worker.pid if self._worker else None
 
+    @property
+    def outage(self) -> str | None:
+        return self._outage
+
     async def start(self) -> None:
         self._supervisor = asyncio.create_task(self._supervise(await self._launch()))
 
@@ -91,21 +95,23 @@ class LocalBackend:
                 self._send(id_, wire.Stop())
 
     async def preview(self, request: Request) -> Preview:
-        return cast(Preview, await self._ask(wire.AskPreview(request)))
+        return cast(Preview, await self.ask(wire.AskPreview(request)))
 
     async def check(self, pipeline: str) -> None:
         if self._worker:
-            await self._ask(wire.Check(pipeline))
+            await self.ask(wire.Check(pipeline))
 
     def limitations(self, pipeline: Pipeline) -> Sequence[str]:
         return ()
 
-    async def use_plugins(self, sources: Sequence[Source]) -> None:
+    async def use_plugins(
+        self, sources: Sequence[Source], switched_off: Sequence[str] = ()
+    ) -> None:
         self._sources = tuple(sources)
-        self._switched_off.clear()
+        self._switched_off = set(switched_off)
         self._send(0, self._plugins())
 
-    async def _ask(self, order: wire.Order) -> wire.Answer:
+    async def ask(self, order: wire.Order) -> wire.Answer:
         with self._job(order) as (_, job):
             answer = await job.answers.get()
         if isinstance(answer, Failed):
@@ -141,8 +147,14 @@ class LocalBackend:
     def _plugins(self) -> wire.Plugins:
         return wire.Plugins(self._sources, tuple(self._switched_off))
 
+    async def _spawn(self) -> WorkerProcess:
+        return await WorkerProcess.spawn()
+
+    def _explain_end(self, code: int) -> str:
+        return f"The model's worker {_how_it_ended(code)} and is restarting. Try again."
+
     async def _launch(self) -> WorkerProcess:
-        worker, plugins = await WorkerProcess.spawn(), self._plugins()
+        worker, plugins = await self._spawn(), self._plugins()
         try:
             # A restart must come back with the same weights, whatever the hub has by now.
             offline = self._info is not None
@@ -197,7 +209,7 @@ class LocalBackend:
             self._worker = None
             code = await worker.end()
         if hang not in done:
-            return f"The model's worker {_how_it_ended(code)} and is restarting. Try again."
+            return self._explain_end(code)
         # A built-in step cannot loop, so the machine was at fault.
         if hang.result() in ("", *(kind.name for kind in BUILT_IN_STEPS)):
             return "The model's worker stopped responding and is restarting. Try again."
@@ -209,7 +221,12 @@ class LocalBackend:
 
     async def _route(self, worker: WorkerProcess) -> None:
         async for id_, answer in worker.answers():
-            if job := self._jobs.get(id_):
+            if isinstance(answer, wire.Plugins):
+                if not self._switched_off.issuperset(answer.switched_off):
+                    await self.use_plugins(
+                        self._sources, [*self._switched_off, *answer.switched_off]
+                    )
+            elif job := self._jobs.get(id_):
                 job.may_resend = False
                 job.answers.put_nowait(answer)
                 if isinstance(answer, Finished | Failed | Preview | wire.Done):

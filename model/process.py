@@ -28,11 +28,11 @@ class WorkerProcess:
         self._beacon = Beacon(self.beacon_path)
 
     @classmethod
-    async def spawn(cls) -> "WorkerProcess":
+    async def spawn(cls, module: str = "worker", *arguments: str) -> "WorkerProcess":
         environment = {key: value for key, value in os.environ.items() if key != "DISCORD_TOKEN"}
         process = await asyncio.create_subprocess_exec(
             # -P: a file in the current folder must not shadow a library.
-            *(sys.executable, "-P", "-m", f"{__package__}.worker"),
+            *(sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env={"HF_HUB_DISABLE_TELEMETRY": "1", "DISABLE_SAFETENSORS_CONVERSION": "1"}

@@ -15,6 +15,8 @@ from .request import Request
 
 @dataclass(frozen=True)
 class Plugins:
+    """As an answer, it tells of steps that hung on a replica."""
+
     sources: tuple[Source, ...]
     switched_off: tuple[str, ...] = ()
 
@@ -50,7 +52,7 @@ class Done:
 
 
 Order = Load | Plugins | Request | Stop | AskPreview | Check
-Answer = Event | ModelInfo | Preview | Done
+Answer = Event | ModelInfo | Preview | Done | Plugins
 
 _KINDS = {kind.__name__: kind for kind in get_args(Order | Answer)}
 

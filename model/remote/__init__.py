@@ -1,0 +1,1 @@
+"""Models on a server that the operator runs or rents."""

@@ -1,0 +1,130 @@
+"""The backend for a model on a remote server."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncGenerator, Collection, Sequence
+
+from ...config.servers import RemoteOptions
+from ...strategies import PipelineError
+from ...strategies.pipeline import Pipeline
+from ...strategies.plugins import Source
+from ..backend import ModelError
+from ..events import Event, Failed, Finished, ModelInfo, Preview
+from ..request import Request, RequestError
+from ..trimming import OversizedError
+from .dialects import DIALECTS
+from .exchange import Exchange
+from .prompts import build_prompt
+from .retries import Retries
+from .server import Server, ServerError
+from .translation import BuiltInSteps, Translation
+
+log = logging.getLogger(__name__)
+
+_PREVIEW_NOTE = "(The server applies its own template, and the token count is an estimate.)"
+
+
+class RemoteBackend:
+    def __init__(self, options: RemoteOptions, key: str | None = None) -> None:
+        self._options = options
+        self._key = key
+        self._dialect = DIALECTS[options.dialect](options)
+        self._window = options.context_tokens
+        self._server: Server | None = None
+
+    @property
+    def info(self) -> ModelInfo:
+        return ModelInfo(
+            name=self._options.model,
+            revision="remote",
+            device=f"a remote server ({self._options.dialect})",
+            context_tokens=self._window,
+            slots=self._options.parallel_replies,
+            has_logits=False,
+        )
+
+    @property
+    def switched_off(self) -> Collection[str]:
+        return ()
+
+    async def start(self) -> None:
+        options = self._options
+        if options.api_key_env and not self._key:
+            raise ModelError(
+                f"The variable that api_key_env names for {options.model} is not set. "
+                "Put the key in .env or the environment."
+            )
+        self._server = Server(self._dialect.root, self._key, options)
+        try:
+            self._window = min(await self._probe(self._server) or self._window, self._window)
+        except ServerError as error:
+            raise ModelError(f"{options.model} at {options.url}: {error}") from None
+
+    async def close(self) -> None:
+        if server := self._server:
+            self._server = None
+            await server.close()
+
+    async def generate(self, request: Request, stop: asyncio.Event) -> AsyncGenerator[Event]:
+        if not self._server:
+            yield Failed("The model is not running.")
+            return
+        # Bounded by the reply's limit. None follows the last event.
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        exchange = Exchange(self._server, self._dialect, self._options, request, events.put_nowait)
+        work = asyncio.create_task(self._answer(self._server, exchange, request))
+        stopper = asyncio.create_task(stop.wait())
+        stopper.add_done_callback(lambda _: work.cancel())
+        work.add_done_callback(lambda _: (exchange.flush(), events.put_nowait(None)))
+        try:
+            while event := await events.get():
+                yield event
+            yield exchange.finished("cancelled") if work.cancelled() else work.result()
+        finally:
+            stopper.cancel()
+            await asyncio.gather(work, stopper, return_exceptions=True)
+
+    async def preview(self, request: Request) -> Preview:
+        prompt = build_prompt(request, self._window)
+        turns = [f"[{turn['role']}]\n{turn['content']}" for turn in prompt.turns]
+        return Preview("\n".join([_PREVIEW_NOTE, *turns]), prompt.tokens, prompt.start)
+
+    async def check(self, pipeline: str) -> None:
+        if self._server:
+            # A server that is down is no reason to refuse a setting.
+            with contextlib.suppress(ServerError):
+                await self._check(self._server, BuiltInSteps().parse(pipeline))
+
+    def limitations(self, pipeline: Pipeline) -> Sequence[str]:
+        return self._translate(pipeline).limitations
+
+    async def use_plugins(self, sources: Sequence[Source]) -> None:
+        """No plugin runs on a server."""
+
+    def _translate(self, pipeline: Pipeline) -> Translation:
+        translator = self._dialect.translator(self._window, self._options.omit_fields)
+        return translator.translate(pipeline)
+
+    async def _answer(
+        self, server: Server, exchange: Exchange, request: Request
+    ) -> Finished | Failed:
+        if request.prefix:
+            return Failed("Going on from given tokens needs a local or Ray model.")
+        try:
+            pipeline = BuiltInSteps().parse(request.pipeline)
+            await self._check(server, pipeline)
+            finish = await exchange.run(self._translate(pipeline).fields, self._window)
+        except (RequestError, PipelineError) as error:
+            return Failed(str(error), oversized=isinstance(error, OversizedError))
+        except ServerError as error:
+            log.warning("%s: %s", self._options.model, error)
+            return Failed(str(error))
+        exchange.flush()
+        return exchange.finished(finish)
+
+    async def _probe(self, server: Server) -> int:
+        return await Retries(self._options).call(lambda: self._dialect.probe(server))
+
+    async def _check(self, server: Server, pipeline: Pipeline) -> None:
+        await Retries(self._options).call(lambda: self._dialect.check(server, pipeline))

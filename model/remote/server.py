@@ -1,0 +1,195 @@
+"""HTTP to one server: requests, streamed messages, and errors that are safe to show."""
+
+import contextlib
+import email.utils
+import json
+import re
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
+
+import aiohttp
+
+from ...config.servers import RemoteOptions
+from ...strategies.errors import clip
+
+_LONGEST_MESSAGE = 2**22
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 529)
+_TOO_LONG = re.compile(
+    r"context.(length|size|window)|maximum model length|too many tokens"
+    r"|(prompt|input) is too long|input token count",
+    re.IGNORECASE,
+)
+UNREADABLE = "The model's server sent something that is not a chat reply. Check url and dialect."
+
+
+class ServerError(Exception):
+    """The message is for people in the chat, so it holds neither the key nor the address."""
+
+    def __init__(
+        self, message: str, *, status: int = 0, may_pass: bool = False, retry_after: float = 0
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        # Whether the same request could work a little later.
+        self.may_pass = may_pass
+        self.retry_after = retry_after
+
+
+class ContextTooLongError(ServerError):
+    pass
+
+
+class Server:
+    def __init__(self, root: str, key: str | None, options: RemoteOptions) -> None:
+        self._root = root
+        self._key = key
+        self._session = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {key}"} if key else None,
+            timeout=aiohttp.ClientTimeout(total=None, connect=options.connect_timeout),
+            # The queue in front of the backend bounds the connections.
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def ask(self, path: str, body: Any = None) -> Any:
+        """One JSON answer: to a GET, or to a POST if there is a body."""
+        async with self._response(path, body) as response:
+            return self._parse(await _read_whole(response))
+
+    async def stream(self, path: str, body: Any) -> AsyncGenerator[Any]:
+        """Each JSON message as it arrives, and None for [DONE]. Closing this ends the request."""
+        async with self._response(path, body) as response:
+            if response.content_type == "application/json":
+                # Not every server streams when it is asked to.
+                yield self._parse(await _read_whole(response))
+                return
+            async for message in _messages(_lines(response)):
+                yield None if message.strip() == b"[DONE]" else self._parse(message)
+
+    @contextlib.asynccontextmanager
+    async def _response(self, path: str, body: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        # aiohttp's errors carry the address and the headers, so none of them is passed on.
+        try:
+            async with self._session.request(
+                "GET" if body is None else "POST",
+                self._root + path,
+                json=body,
+                # Only the config says where a conversation may be sent.
+                allow_redirects=False,
+            ) as response:
+                if response.status != 200:
+                    raise self._refusal(response, await _read_whole(response))
+                yield response
+        except aiohttp.ClientSSLError:
+            raise ServerError("No secure connection to the model's server could be made.") from None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+            raise ServerError("The model's server cannot be reached.", may_pass=True) from None
+        except aiohttp.ClientError:
+            raise connection_broke() from None
+
+    def _parse(self, data: bytes) -> Any:
+        try:
+            message = json.loads(data.decode("utf-8-sig", "replace"))
+        except (ValueError, RecursionError):
+            raise ServerError(UNREADABLE) from None
+        if isinstance(message, dict) and (message.get("error") or message.get("object") == "error"):
+            # llama-server has the same words for a cache that other requests have filled.
+            too_long = _TOO_LONG.search(str(message)) and "server_error" not in str(message)
+            kind = ContextTooLongError if too_long else ServerError
+            raise kind(f"The model's server failed{self._quote(message)}", may_pass=True)
+        return message
+
+    def _refusal(self, response: aiohttp.ClientResponse, data: bytes) -> ServerError:
+        status = response.status
+        try:
+            said = json.loads(data)
+        except (ValueError, RecursionError):
+            said = None
+        if status in (401, 403):
+            # Not quoted: some servers repeat a part of the key.
+            hint = "Check the key in api_key_env's variable." if self._key else "Set api_key_env."
+            return ServerError(
+                f"The model's server refused access ({status}). {hint}", status=status
+            )
+        if 300 <= status < 400:
+            hint = "Redirects are not followed: put the final address in url."
+            return ServerError(f"The model's server answered {status}. {hint}", status=status)
+        message = f"The model's server answered {status}{self._quote(said)}"
+        if status == 413 or (status in (400, 422) and _TOO_LONG.search(str(said))):
+            return ContextTooLongError(message, status=status)
+        wait = _seconds_until(response.headers.get("Retry-After", ""))
+        may_pass = status in _PASSING_STATUSES
+        return ServerError(message, status=status, may_pass=may_pass, retry_after=wait)
+
+    def _quote(self, said: Any) -> str:
+        """The end of a sentence, with the server's own words if it had any."""
+        while isinstance(said, dict | list) and said:
+            if isinstance(said, list):
+                said = said[0]
+            else:
+                said = said.get("error") or said.get("message") or said.get("detail")
+        if not isinstance(said, str) or not said.strip():
+            return "."
+        words = said.replace(self._key, "[hidden]") if self._key else said
+        words = re.sub(r"https?://\S+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?", "[address]", words[:2000])
+        return f": {clip(words.encode(errors='replace').decode(), 300).removesuffix('.')}."
+
+
+def connection_broke() -> ServerError:
+    return ServerError("The connection to the model's server broke off.", may_pass=True)
+
+
+async def _read_whole(response: aiohttp.ClientResponse) -> bytes:
+    data = bytearray()
+    async for chunk in response.content.iter_any():
+        data += chunk
+        _check_size(data)
+    return bytes(data)
+
+
+async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    rest = b""
+    async for chunk in response.content.iter_any():
+        *lines, rest = (rest + chunk).split(b"\n")
+        _check_size(rest)
+        for line in lines:
+            yield line.removesuffix(b"\r")
+    # The end of the body also ends its last line and its last event.
+    yield rest
+    yield b""
+
+
+async def _messages(lines: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """The data of server-sent events, or JSON lines."""
+    data = b""
+    async for line in lines:
+        name, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+        if name == b"data":
+            data += value + b"\n"
+            _check_size(data)
+        elif name == b"error":
+            yield b'{"error": %b}' % value
+        elif not line:
+            if data.strip():
+                yield data
+            data = b""
+        elif name not in (b"", b"event", b"id", b"retry"):
+            yield line
+
+
+def _check_size(data: bytes | bytearray) -> None:
+    if len(data) > _LONGEST_MESSAGE:
+        raise ServerError("The model's server sent a message of over 4 MiB.")
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", retry_after.strip()):
+        return float(retry_after)
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0, email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return 0
