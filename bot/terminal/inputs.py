@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 from typing import Protocol
 
 from prompt_toolkit import PromptSession
@@ -83,10 +83,12 @@ class KeyboardInput:
         self._ahead: deque[str] = deque(maxlen=100)
 
     async def read(self, prompt: str, default: str = "") -> str | None:
-        if self._ahead and not default:
-            return self._ahead.popleft()
+        is_typed = bool(self._ahead) and not default
+        text = self._ahead.popleft() if is_typed else default
         try:
-            return storable(await self._session.prompt_async(prompt, default=default))
+            return storable(
+                await self._session.prompt_async(prompt, default=text, accept_default=is_typed)
+            )
         except KeyboardInterrupt:
             return ""
         except EOFError:
@@ -108,7 +110,8 @@ class KeyboardInput:
         except NotImplementedError:  # Windows has only Ctrl-C.
             await asyncio.Future()
         try:
-            await stopped.wait()
+            with _without_echo():
+                await stopped.wait()
         finally:
             loop.remove_reader(sys.stdin)
 
@@ -127,6 +130,22 @@ class _Completer(Completer):
     ) -> AsyncGenerator[Completion]:
         for completion in await self._complete(document.text_before_cursor):
             yield completion
+
+
+@contextlib.contextmanager
+def _without_echo() -> Iterator[None]:
+    """Keeps what is typed out of the middle of a reply. It is shown at the next prompt."""
+    import termios
+
+    before = termios.tcgetattr(sys.stdin)
+    quiet = [*before[:3], before[3] & ~termios.ECHO, *before[4:]]
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, quiet)
+    try:
+        yield
+    finally:
+        # The terminal may have been closed.
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
 
 def _decode(data: bytes) -> str:

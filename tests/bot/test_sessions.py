@@ -1,0 +1,133 @@
+"""Whole runs of `samplecord chat`, with the real worker."""
+
+import json
+import os
+import select
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from support.command_line import SAMPLECORD, environment, run, started
+from support.models import SMOL, greedy_oracle
+from support.plugins import write_plugin
+from support.replies import TRICK_STEPS, eventually, say
+
+REPLY_KEYS = {"text", "finish", "seed", "prompt_ids", "token_ids", "cached_tokens"}
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or needs a pty")
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def children(parent):
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        pid = stat.parent.name
+        if is_running(pid) and stat.read_text().rpartition(")")[2].split()[1] == str(parent):
+            found.append(pid)
+    return found
+
+
+def test_json_lines_on_the_real_model(tmp_path, oracle, tokenizer):
+    write_plugin(tmp_path / "noisy.py", "@hookimpl", "print('Chatter')\n@hookimpl")
+    question = "Tell me a story about a fox."
+    script = {
+        "settings": ["/setgreedy true", "/setpenalty 1", "/setmaxtokens 12"],
+        "greedy": [question, "/continue", "/context"],
+        "refused": ["", "/settemp hot", "/nonsense"],
+        "seeded": ["/setseed 3", "/settemp 0.3", "/regenerate", "/regenerate"],
+        "hot": ["/settemp 5", "/regenerate"],
+        "ended": [f"/pipeline set {say('Né 🦊 END')}", "Hi", "/setstop END", "Hi"],
+        "failed": ["/pipeline set misbehave(raise)", "Hi", "/pipeline set cutoff", "/regenerate"],
+    }
+    typed = "\r\n".join(line for lines in script.values() for line in lines).encode("utf-8-sig")
+    plugins = ("--plugin", "noisy.py", "--plugin", TRICK_STEPS)
+    ran = run(tmp_path, "chat", "--json", "--model", SMOL, *plugins, typed=typed)
+    assert ran.returncode == 0 and "Chatter" in ran.stderr and "Loading weights" not in ran.stderr
+    answers = iter(map(json.loads, ran.stdout.splitlines()))
+    got = {part: [next(answers) for _ in lines] for part, lines in script.items()}
+    assert next(answers, None) is None
+
+    assert [set(line) for line in got["settings"]] == [{"message"}] * 3
+    assert [set(line) for line in got["refused"]] == [{"error"}] * 3
+    cut, continued, context = got["greedy"]
+    assert set(cut) == REPLY_KEYS and (cut["finish"], cut["cached_tokens"]) == ("length", 0)
+    chat = [{"role": "user", "content": question}]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+    expected = greedy_oracle(oracle, prompt, 24)
+    assert (cut["prompt_ids"], cut["token_ids"]) == (prompt, expected[:12])
+    assert continued["token_ids"] == expected
+    assert continued["text"].strip() == tokenizer.decode(expected, skip_special_tokens=True).strip()
+    assert "of 4,096 tokens" in context["message"] and question in context["message"]
+
+    *_, first, again = got["seeded"]
+    assert first["seed"] == 3 and first["token_ids"] == again["token_ids"]
+    assert got["hot"][1]["token_ids"] != first["token_ids"]
+    _, whole, _, stopped = got["ended"]
+    assert (whole["text"], whole["finish"]) == ("Né 🦊 END", "eos")
+    assert whole["token_ids"][-1] == tokenizer.eos_token_id
+    assert (stopped["text"].strip(), stopped["finish"]) == ("Né 🦊", "stop")
+    _, failure, _, recovered = got["failed"]
+    assert "The step misbehave failed" in failure["error"] and set(recovered) == REPLY_KEYS
+
+
+@linux_only
+async def test_row_35_an_emoji_on_a_cp1252_console_and_a_kill_that_leaves_no_worker(
+    tmp_path, tiny_folder
+):
+    write_plugin(tmp_path / "broken.py", "@hookimpl", "raise ValueError('🐛')\n@hookimpl")
+    options = ("--model", tiny_folder, "--plugin", TRICK_STEPS, "--plugin", "broken.py")
+    with started(tmp_path, *options, PYTHONIOENCODING="cp1252") as bot:
+        # The last reply holds the worker's GIL for ever, so it cannot end by its own doing.
+        lines = [f"/pipeline set {say('Né 🦊')}", "Hi", "/pipeline set misbehave(hang)", "Hi"]
+        bot.stdin.write("\n".join([*lines, ""]).encode())
+        bot.stdin.flush()
+        shown = [bot.stdout.readline().decode("cp1252") for _ in range(5)]
+        assert shown[2] == "Né \\U0001f98a\n" and bot.stdout.read(1)
+        (worker,) = children(bot.pid)
+        bot.kill()
+        await eventually(lambda: not is_running(worker))
+        logged = bot.stderr.read().decode("cp1252")
+    assert "To connect Discord" in logged and "ValueError: \\U0001f41b" in logged
+    assert "Traceback" not in logged
+
+
+@linux_only
+def test_at_a_keyboard(tmp_path, tiny_folder):
+    import pty
+
+    command = [SAMPLECORD, "chat", "--model", tiny_folder, "--plugin", TRICK_STEPS]
+    keyboard, terminal = pty.openpty()
+    variables = environment(TERM="xterm", PROMPT_TOOLKIT_NO_CPR="1", SAMPLECORD_DATA_DIR="data")
+    variables["SAMPLECORD_PIPELINE"] = f"slow(0.2) -> {say('Once' + ' more' * 500)}"
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    # setsid --ctty makes it the process's own terminal, which Ctrl-C needs.
+    bot = subprocess.Popen(["setsid", "--ctty", *command], cwd=tmp_path, env=variables, **streams)
+
+    def press(keys, until):
+        os.write(keyboard, keys.encode())
+        screen, deadline = b"", time.monotonic() + 120
+        while not all(text.encode() in screen for text in until):
+            assert select.select([keyboard], [], [], max(0, deadline - time.monotonic()))[0], screen
+            screen += os.read(keyboard, 4096)
+        return screen.decode(errors="replace")
+
+    try:
+        press("", until=["You>"])
+        press("Go\r", until=["Once more"])
+        screen = press("/user Ana\r", until=[" more more"])
+        screen += press("\x03", until=["Stopped.", "/user Ana", "Ana>"])
+        assert "Ana" not in screen.partition("Stopped.")[0]
+        os.write(keyboard, b"\x04")
+        assert bot.wait(120) == 0
+    finally:
+        bot.kill()
+        os.close(keyboard)
+        os.close(terminal)
