@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import discord
 
 from .outlets import DELIVERY_ERRORS
+from .pacing import pacer
 
 # View Channel, Send Messages, Embed Links, Attach Files, Read Message History, Create Public
 # Threads and Send Messages in Threads.
@@ -42,6 +43,7 @@ def make_client(content_intent: bool, sharded: bool = False) -> discord.Client:
         # People's messages are kept in the database, where they can be deleted, and nowhere else.
         max_messages=None,
         guild_ready_timeout=0.5,
+        http_trace=pacer(),
     )
 
 

@@ -1,8 +1,11 @@
 """Failing requests, missing permissions and repeated events."""
 
+import asyncio
+import time
+
 import pytest
 
-from samplecord.bot.discord import outlets
+from samplecord.bot.discord import outlets, pacing
 from support.discord_server import Fault, Permission, until
 
 PASSING = [Fault(503), Fault(503, late=True), Fault(0), Fault(0, late=True), Fault(429)]
@@ -39,6 +42,13 @@ async def test_an_outage_in_mid_reply_is_made_up_for_by_the_last_edit(world, bot
     gate.set()
     await world.settle()
     assert [one.content for one in world.general.from_bot] == ["Before after"]
+
+
+async def test_a_burst_of_requests_is_spread_out_under_the_global_limit(world, bot, monkeypatch):
+    monkeypatch.setattr(pacing, "WINDOW_SECONDS", 0.4)
+    start = time.monotonic()
+    await asyncio.gather(*(bot.discord.client.fetch_channel(world.general.id) for _ in range(101)))
+    assert time.monotonic() - start >= 2 * 0.4
 
 
 async def test_typing_may_fail(world, bot):
