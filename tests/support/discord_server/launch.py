@@ -2,11 +2,15 @@
 
 import sys
 
+from samplecord.bot import cli
+
 from .addresses import point_client_at
 
-if __name__ == "__main__":
+
+def main():
     point_client_at(int(sys.argv.pop(1)))
+    cli.main()
 
-    from samplecord.bot.cli import main
 
+if __name__ == "__main__":
     main()
