@@ -1,0 +1,102 @@
+"""The people, and the faults that they meet."""
+
+import contextlib
+import os
+import random
+import signal
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.discord_server import Fault, Permission, World
+from support.discord_server.entities import Channel, Interaction, Message, User
+
+_FAULTY_ROUTES = ("send", "edit", "typing", "delete", "respond", "edit_response", "follow_up")
+_FAULTS = [
+    *(Fault(status, late=late) for status in (500, 502, 503, 0) for late in (False, True)),
+    *[Fault(429, retry_after=0.3)] * 7,
+    Fault(429, retry_after=0.3, is_global=True),
+]
+_DUPLICATES = 0.05
+_CHANNELS_PER_SERVER, _PEOPLE_PER_SERVER = 10, 50
+
+
+@dataclass(frozen=True)
+class Question:
+    number: int
+    channel: Channel
+    # A mention, or a use of /ask.
+    sent: Message | Interaction
+
+
+class Traffic:
+    def __init__(self, world: World, channels: int, seed: int) -> None:
+        self._world = world
+        self._random = random.Random(seed)
+        self._people: dict[Channel, list[User]] = {}
+        self.questions: list[Question] = []
+        self.commands: list[Interaction] = []
+        while len(self._people) < channels:
+            self._add_server(min(_CHANNELS_PER_SERVER, channels - len(self._people)))
+        self.channels = list(self._people)
+
+    async def send_next(self) -> None:
+        """One question in ten is an /ask, and every tenth comes with another command."""
+        world, number = self._world, len(self.questions)
+        # In each 500, one person sends 20 in a row to one channel, and so meets the limits.
+        is_flood = 80 <= number % 500 < 100
+        index = 0 if is_flood else self._random.randrange(len(self.channels))
+        channel = self.channels[index]
+        admin, *members = self._people[channel]
+        person, text = admin if is_flood else self._random.choice(members), f"c{index}m{number}"
+        if self._random.random() < 0.1:
+            sent = await world.slash(person, channel, "ask", prompt=text, wait=False)
+        else:
+            sent = await world.mention(person, channel, text, wait=False)
+        self.questions.append(Question(number, channel, sent))
+        if number % 10 == 0:
+            name, options = self._random.choice(
+                [
+                    ("settemp", {"value": "0.9"}),
+                    ("setsystem", {"value": f"c{index}"}),
+                    ("settings", {}),
+                ]
+            )
+            self.commands.append(await world.slash(admin, channel, name, wait=False, **options))
+
+    def _add_server(self, channels: int) -> None:
+        world = self._world
+        guild = world.add_guild("A server")
+        people = [world.add_member(f"Person {n}", guild=guild) for n in range(_PEOPLE_PER_SERVER)]
+        guild.members[people[0]].append(world.add_role("Admins", Permission.ADMINISTRATOR, guild))
+        self._people |= {world.add_channel("chat", guild): people for _ in range(channels)}
+
+
+class Saboteur:
+    def __init__(self, world: World, pid_file: Path, fault_rate: float, seed: int) -> None:
+        self._world, self._pid_file, self._fault_rate = world, pid_file, fault_rate
+        self._random = random.Random(seed)
+        self._done: Counter[str] = world.faults.injected
+        world.faults.source = self._fault
+        world.faults.duplicate = self._duplicate
+
+    def drop_gateway(self) -> None:
+        gateway = self._world.gateway
+        ways = (gateway.drop, lambda: gateway.drop(4000), gateway.ask_to_reconnect)
+        if gateway.is_connected:
+            ways[self._done["gateway drop"] % len(ways)]()
+            self._done["gateway drop"] += 1
+
+    def kill_worker(self) -> None:
+        """The file is removed, so that no process id is ever used twice."""
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            os.kill(int(self._pid_file.read_text()), signal.SIGKILL)
+            self._pid_file.unlink()
+            self._done["worker kill"] += 1
+
+    def _fault(self, route: str) -> Fault | None:
+        strikes = route in _FAULTY_ROUTES and self._random.random() < self._fault_rate
+        return self._random.choice(_FAULTS) if strikes else None
+
+    def _duplicate(self, event: str) -> bool:
+        return self._random.random() < _DUPLICATES
