@@ -72,7 +72,8 @@ class ConfigSources:
         if self.file is None and not self.path.exists():
             return {}
         try:
-            document = tomllib.loads(_read_text(self.path))
+            # Text that is copied from a web page can have no-break spaces around its "=".
+            document = tomllib.loads(re.sub("\xa0(?==)|(?<==)\xa0", " ", _read_text(self.path)))
         except (ValueError, RecursionError) as error:
             raise ConfigError(
                 f"{self.path} is not valid TOML: {str(error)[:200]}. Text needs straight quotes, "

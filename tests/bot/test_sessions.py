@@ -1,5 +1,6 @@
 """Whole runs of `samplecord chat`, with the real worker."""
 
+import itertools
 import json
 import os
 import select
@@ -19,20 +20,17 @@ REPLY_KEYS = {"text", "finish", "seed", "prompt_ids", "token_ids", "cached_token
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or needs a pty")
 
 
-def is_running(pid):
+def status(pid):
+    """A process's state and its parent. One that has ended reads as a zombie."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
     except OSError:
-        return False
+        return "Z", ""
 
 
 def children(parent):
-    found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        pid = stat.parent.name
-        if is_running(pid) and stat.read_text().rpartition(")")[2].split()[1] == str(parent):
-            found.append(pid)
-    return found
+    pids = (path.name for path in Path("/proc").glob("[0-9]*"))
+    return [pid for pid in pids if status(pid)[1] == str(parent)]
 
 
 def test_json_lines_on_the_real_model(tmp_path, oracle, tokenizer):
@@ -79,21 +77,31 @@ def test_json_lines_on_the_real_model(tmp_path, oracle, tokenizer):
 
 
 @linux_only
-async def test_row_35_an_emoji_on_a_cp1252_console_and_a_kill_that_leaves_no_worker(
-    tmp_path, tiny_folder
-):
-    write_plugin(tmp_path / "broken.py", "@hookimpl", "raise ValueError('🐛')\n@hookimpl")
-    options = ("--model", tiny_folder, "--plugin", TRICK_STEPS, "--plugin", "broken.py")
+async def test_row_35_emoji_on_a_cp1252_console_then_a_reload_then_a_kill(tmp_path, tiny_folder):
+    file = write_plugin(tmp_path / "mine.py", "@hookimpl", "raise ValueError('🐛')\n@hookimpl")
+    options = ("--model", tiny_folder, "--plugin", TRICK_STEPS, "--plugin", file)
     with started(tmp_path, *options, PYTHONIOENCODING="cp1252") as bot:
-        # The last reply holds the worker's GIL for ever, so it cannot end by its own doing.
-        lines = [f"/pipeline set {say('Né 🦊')}", "Hi", "/pipeline set misbehave(hang)", "Hi"]
-        bot.stdin.write("\n".join([*lines, ""]).encode())
-        bot.stdin.flush()
-        shown = [bot.stdout.readline().decode("cp1252") for _ in range(5)]
-        assert shown[2] == "Né \\U0001f98a\n" and bot.stdout.read(1)
+
+        def send(*lines):
+            bot.stdin.write("\n".join([*lines, ""]).encode())
+            bot.stdin.flush()
+
+        def last_answer(*lines):
+            send(*lines, "/user Done")
+            shown = itertools.takewhile(lambda line: b"Done" not in line, bot.stdout)
+            return [line.decode("cp1252") for line in shown][-1]
+
+        assert last_answer(f"/pipeline set {say('Né 🦊')}", "Hi") == "Né \\U0001f98a\n"
+        write_plugin(file)
+        mended = f"/pipeline set cutoff(0) -> {say('Mended')}"
+        assert last_answer("/plugins reload", mended, "Hi") == "Mended\n"
+        # After one token this holds the worker's GIL for ever, so it cannot end by its own doing.
+        last_answer(f"/pipeline set misbehave(hang) -> {say('Stuck here')}")
+        send("Hi")
+        assert bot.stdout.read(1) == b"S"
         (worker,) = children(bot.pid)
         bot.kill()
-        await eventually(lambda: not is_running(worker))
+        await eventually(lambda: status(worker)[0] == "Z")
         logged = bot.stderr.read().decode("cp1252")
     assert "To connect Discord" in logged and "ValueError: \\U0001f41b" in logged
     assert "Traceback" not in logged

@@ -66,6 +66,7 @@ def test_lists_and_tables_in_the_environment_are_json(monkeypatch):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(" = ", "\xa0=\xa0"),
         CLEAN.replace("\n", "\r\n").encode("cp1252"),
         CLEAN.replace("max_tokens", "Max-Tokens").replace("[access]", "[Access]"),
         CLEAN.replace("64", '"64"').replace("12", '"12"').replace("false", '"no"'),

@@ -1,14 +1,22 @@
 """The example package's steps, and the guide that lists them."""
 
+import asyncio
 import collections
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 
+from samplecord.config.options import ModelOptions
+from samplecord.model.local import LocalBackend
 from samplecord.strategies import Registry
-from support.example import EXAMPLE
+from support.models import SMOL
 
+EXAMPLE = Path(__file__).parents[2] / "examples" / "wordplay"
 CODE = EXAMPLE / "samplecord_wordplay.py"
 GUIDE = EXAMPLE.parents[1] / "docs" / "plugins.md"
 
@@ -66,3 +74,29 @@ def test_the_guides_other_listings_run(tmp_path, monkeypatch):
     (tmp_path / "wrapped.py").write_text(wrapped)
     exec(use, {})
     assert {"cutoff", "hf_top_k", "hf_suppress"} <= set(Registry.discover(folder=tmp_path).steps)
+
+
+async def test_installed_it_changes_the_real_models_replies_in_one_channel(
+    tmp_path, monkeypatch, world, stopped_bot
+):
+    # From a copy, to leave no build files in the project.
+    source, site = shutil.copytree(EXAMPLE, tmp_path / "source"), tmp_path / "site"
+    offline = ["--no-index", "--no-build-isolation", "--disable-pip-version-check"]
+    pip = [sys.executable, "-m", "pip", "install", *offline, "--target", site, source]
+    await asyncio.to_thread(subprocess.run, pip, check=True)
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    registry = Registry.discover()
+    backend = LocalBackend(ModelOptions(model=SMOL), registry._sources)
+    await stopped_bot.start(backend, registry=registry, pipeline="greedy", max_tokens=16)
+
+    explained = await world.slash(world.ana, world.general, "strategies", name="lipogram")
+    assert "From the plugin wordplay" in explained.text
+    await world.slash(world.ana, world.general, "pipeline add", step="lipogram")
+    for channel in (world.general, world.random):
+        await world.ask(world.ben, channel, "Describe the sea.")
+    without_e, plain = (
+        channel.from_bot[-1].content.partition("\n-#")[0]
+        for channel in (world.general, world.random)
+    )
+    assert len(without_e) > 20 and "e" not in without_e.lower() and "e" in plain
