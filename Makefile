@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: run test lint setup docs
+.PHONY: run test lint setup docs bench-history
 
 run: setup
 	@$(BIN)/samplecord $(ARGS)
@@ -17,6 +17,10 @@ lint: .venv/.lint
 
 docs: setup
 	$(BIN)/python -m samplecord.strategies.reference > docs/steps.md
+	$(BIN)/python -m samplecord.bot.reference docs
+
+bench-history: setup
+	$(BIN)/python benchmarks/history.py
 
 setup: .venv/.installed
 

@@ -60,7 +60,7 @@ def parameters_of(kind: type[Step]) -> tuple[Parameter, ...]:
             Parameter(
                 name=name,
                 description=field.description or "",
-                allowed=_allowed(entry, schema),
+                allowed=allowed_values(entry, schema),
                 required=field.is_required(),
                 keyword_only=bool(field.kw_only),
                 default=default,
@@ -146,9 +146,9 @@ def _resolved(entry: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     return schema.get("$defs", {}).get(target, {}) | entry
 
 
-def _allowed(entry: dict[str, Any], schema: dict[str, Any]) -> str:
+def allowed_values(entry: dict[str, Any], schema: dict[str, Any]) -> str:
     if "anyOf" in entry:
-        return " or ".join(_allowed(_resolved(one, schema), schema) for one in entry["anyOf"])
+        return " or ".join(allowed_values(_resolved(one, schema), schema) for one in entry["anyOf"])
     if "enum" in entry:
         return " or ".join(map(show_value, entry["enum"]))
     kind = _KINDS.get(entry.get("type", ""), "any value")
