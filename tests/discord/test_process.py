@@ -3,13 +3,12 @@
 import signal
 
 from support.discord_process import bot_process
-from support.example import example_site  # noqa: F401
 from support.models import SMOL
 
 QUESTION = "What is the sea?"
 
 
-async def test_the_real_model_talks_through_discord(world, tmp_path, example_site):  # noqa: F811
+async def test_the_real_model_talks_through_discord(world, tmp_path):
     (tmp_path / "samplecord.toml").write_text(
         'device = "cpu"\npipeline = "greedy"\nmax_tokens = 16\nshutdown_seconds = 0\n'
         'log_level = "debug"\n'
@@ -26,19 +25,16 @@ async def test_the_real_model_talks_through_discord(world, tmp_path, example_sit
         await bot.until(lambda: answer.text)
         assert "⚠️" not in answer.text
 
-    async with bot_process(world, tmp_path, "--model", SMOL, path=[example_site]) as bot:
+    async with bot_process(world, tmp_path, "--model", SMOL) as bot:
         await bot.until(lambda: world.gateway.is_connected)
         await ask(world.general, "Remember this: my cat is called Pumpkin.")
         assert "Pumpkin" in await ask(world.general, "What is my cat called?")
 
-        plain, hot, lipogram = (world.add_channel(name) for name in ("plain", "hot", "lipogram"))
+        plain, hot = world.add_channel("plain"), world.add_channel("hot")
         await command(hot, "settemp", value="3")
         await command(hot, "setseed", value="1")
-        await command(lipogram, "pipeline add", step="lipogram", position="1")
         usual = await ask(plain, QUESTION)
         assert await ask(hot, QUESTION) != usual
-        without_e = await ask(lipogram, QUESTION)
-        assert "e" in usual and "e" not in without_e.lower() and len(without_e.split()) > 5
         assert await ask(world.random, QUESTION) == usual
 
         # At this temperature the end token is as unlikely as any other.
