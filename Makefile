@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: run test lint setup docs bench-history
+.PHONY: run test lint setup docs bench-history bench-load
 
 run: setup
 	@$(BIN)/samplecord $(ARGS)
@@ -21,6 +21,9 @@ docs: setup
 
 bench-history: setup
 	$(BIN)/python benchmarks/history.py
+
+bench-load: setup
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.load $(ARGS)
 
 setup: .venv/.installed
 

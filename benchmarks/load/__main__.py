@@ -1,4 +1,4 @@
-"""`make load`: prints the figures, and exits with 1 if a check fails."""
+"""`make bench-load`: prints the figures, and exits with 1 if a check fails."""
 
 import argparse
 import asyncio
