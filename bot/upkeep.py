@@ -56,6 +56,7 @@ async def tidy_regularly(service: ChatService) -> None:
 
 
 async def tidy(service: ChatService) -> None:
+    service.explanations.prune()
     # The database logs its own failures, and the next round tries again.
     with contextlib.suppress(StorageError):
         if seconds := _retention_seconds(service):

@@ -30,13 +30,16 @@ class Record:
     system: str
     stop: tuple[str, ...]
     max_tokens: int
+    context_tokens: int
     bot_name: str
     turns_read: tuple[int, ...]
     prompt_hash: str
     # A fingerprint of the code of each plugin step in the pipeline, by the step's name.
     plugins: dict[str, str] = field(default_factory=dict)
-    # The token counts at which Continue took the reply up again.
-    resumed_at: tuple[int, ...] = ()
+    # The places of the tokens that a person chose, by branching.
+    chosen_at: tuple[int, ...] = ()
+    # This many tokens were drawn under another prompt, which had changed when the reply went on.
+    under_other_prompt: int = 0
 
     @property
     def can_continue(self) -> bool:

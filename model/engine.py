@@ -14,6 +14,7 @@ from .generation import Generation
 from .loading import LoadedModel, is_out_of_memory
 from .prompt import PromptBuilder
 from .request import Request, RequestError
+from .spelling import Speller
 from .trimming import OversizedError
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ class Engine:
         self.registry = registry
         self.switched_off: Collection[str] = ()
         self._vocabulary = loaded.vocabulary
+        self._spell = Speller(loaded.tokenizer).spell
         self._prompts = PromptBuilder(loaded.tokenizer, window, options.template_arguments)
         self._batch = Batch(choose_runner(loaded, options, window), options)
         self._watcher = watcher
@@ -52,9 +54,10 @@ class Engine:
             prompt = self._prompts.build(request)
             limit = self._prompts.reply_limit(request, prompt)
             sampler = self._sampler(request.pipeline, prompt.ids, request.seed)
-            generation = Generation(request, prompt, limit, sampler, self._vocabulary)
+            generation = Generation(request, prompt, limit, sampler, self._vocabulary, self._spell)
             events = generation.begin()
-            self._batch.add(job, request.conversation, generation)
+            if not generation.done:
+                self._batch.add(job, request.conversation, generation)
         except Exception as error:
             return [failure(error)]
         return [Started(prompt.ids, prompt.start, limit), *events]

@@ -1,11 +1,14 @@
 """What a backend answers.
 
 A reply is `Started`, any number of `Text` and `Reasoning`, then `Finished`. `Failed` can end it
-at any point. The queue puts `Queued` in front while a request waits.
+at any point. The queue puts `Queued` in front while a request waits. A request that asks for
+a trace also gets a `TokenTrace` for each token.
 """
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from ..strategies.trace import TokenTrace
 
 Finish = Literal["eos", "length", "stop", "cancelled"]
 
@@ -72,4 +75,4 @@ class Preview:
     start: int
 
 
-Event = Queued | Started | Text | Reasoning | Finished | Failed
+Event = Queued | Started | Text | Reasoning | TokenTrace | Finished | Failed

@@ -1,9 +1,12 @@
 """One reply in progress: its sampler, its text and when it ends."""
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 from ..strategies import Vocabulary
 from ..strategies.sampler import Sampler
+from ..strategies.trace import trace_token
 from .detokenizer import Detokenizer
 from .events import Event, Finish, Finished
 from .lookup import Lookup
@@ -11,49 +14,79 @@ from .prompt import Prompt
 from .reply_filter import ReplyFilter
 from .request import Request
 
+# Few enough that the other replies keep streaming.
+_FORCED_AT_ONCE = 32
+
 
 class Generation:
     def __init__(
-        self, request: Request, prompt: Prompt, limit: int, sampler: Sampler, vocabulary: Vocabulary
+        self,
+        request: Request,
+        prompt: Prompt,
+        limit: int,
+        sampler: Sampler,
+        vocabulary: Vocabulary,
+        spell: Callable[[int], bytes],
     ) -> None:
         # The tokens that the model must read before the next one can be sampled.
-        self.unread = [*prompt.ids, *request.prefix]
+        self.unread = [*prompt.ids]
         self.cached_tokens = 0
         self.done = False
         self._lookup = Lookup(self.unread)
         self._prefix = request.prefix
+        self._traces = request.trace
         self._tokens: list[int] = []
         self._limit = len(request.prefix) + limit
         self._sampler = sampler
+        self._spell = spell
         self._end_ids = vocabulary.end_ids
         self._detokenizer = Detokenizer(vocabulary)
         self._filter = ReplyFilter(request, prompt.speakers, prompt.text)
 
     def begin(self) -> list[Event]:
-        """Take the forced prefix as the reply's start."""
+        """Take the forced prefix at once, unless its logits are needed.
+
+        A step that learns from each draw needs them, to end up in the state that it had before.
+        """
+        if self._traces or self._sampler._learns:
+            return []
+        events: list[Event] = []
         for token in self._prefix:
             self._sampler.accept(token)
-        self._tokens += self._prefix
-        return [*self._filter.add("".join(map(self._detokenizer.add, self._prefix)))]
+            events += self._take(token)
+        self.unread += self._prefix
+        return events
 
     def guess(self, most: int) -> list[int]:
         """Tokens that may follow the unread one. The model can check them in the same pass."""
-        return self._lookup.guess(min(most, self._limit - len(self._tokens) - 1))
+        count = len(self._tokens)
+        left = self._limit - count - 1
+        if forced := self._prefix[count : count + min(_FORCED_AT_ONCE, left)]:
+            return list(forced)
+        return self._lookup.guess(min(most, left))
 
     def advance(self, logits: Tensor) -> list[Event]:
-        token = self._sampler.sample(logits)
-        self._tokens.append(token)
-        self._lookup.add(token)
+        count = len(self._tokens)
+        drawn, stages = self._sampler._draw(logits, keep_stages=self._traces)
+        token = self._prefix[count] if count < len(self._prefix) else drawn
+        events: list[Event] = [trace_token(stages, token, drawn, self._spell)] if stages else []
+        self._sampler.accept(token)
         self.unread = [token]
-        if token in self._end_ids:
-            return self.finish("eos")
-        events: list[Event] = [*self._filter.add(self._detokenizer.add(token))]
-        if self._filter.stopped or len(self._tokens) >= self._limit:
-            events += self.finish("length")
-        return events
+        return events + self._take(token)
 
     def finish(self, reason: Finish) -> list[Event]:
         self.done = True
         rest = self._filter.add(self._detokenizer.flush(), last=True)
         reason = "stop" if self._filter.stopped else reason
         return [*rest, Finished(reason, tuple(self._tokens), self.cached_tokens)]
+
+    def _take(self, token: int) -> list[Event]:
+        self._tokens.append(token)
+        self._lookup.add(token)
+        may_end = len(self._tokens) >= len(self._prefix)
+        if may_end and token in self._end_ids:
+            return self.finish("eos")
+        events: list[Event] = [*self._filter.add(self._detokenizer.add(token))]
+        if may_end and (self._filter.stopped or len(self._tokens) >= self._limit):
+            events += self.finish("length")
+        return events

@@ -28,6 +28,10 @@ class Request:
     previous_start: int = 0
     # Tokens that the reply begins with, unsampled. They do not count against max_tokens.
     prefix: tuple[int, ...] = ()
+    # False gives the prompt of exactly these messages, to make an earlier reply again.
+    trim: bool = True
+    # Report what each step does at each token, those of the prefix too.
+    trace: bool = False
 
 
 class RequestError(Exception):

@@ -25,6 +25,10 @@ def choose_start(
     """
     starts = possible_starts(request)
     room = window - len(request.prefix)
+    if not request.trim:
+        if size_from(0) + min(request.max_tokens, 1) > room:
+            raise RequestError(f"That reply no longer fits the context of {window:,} tokens.")
+        return 0
     limit = room - min(_SHORTEST_REPLY, request.max_tokens)
     if size_from(starts[-1]) > limit:
         raise _refusal(request, window, limit, size_from(starts[-1]), system_size())

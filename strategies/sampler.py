@@ -46,11 +46,7 @@ class Sampler:
 
     def sample(self, logits: Tensor) -> int:
         """Choose the next token and accept it."""
-        candidates, context = self._narrow(logits)
-        picker = cast(Picker, self._steps[-1])
-        with self._running(picker):
-            picked = picker.pick(candidates, context)
-        token = _checked_pick(picker, picked, candidates)
+        token, _ = self._draw(logits)
         self.accept(token)
         return token
 
@@ -62,6 +58,22 @@ class Sampler:
             with self._running(step):
                 step.accept(token, Context(self._progress, place))
 
+    @property
+    def _learns(self) -> bool:
+        """Whether a step's state may depend on more than which tokens were chosen."""
+        kinds = [type(step) for step in self._steps]
+        own_pick = cast(type[Picker], kinds[-1]).pick is not Picker.pick
+        return own_pick or any(kind.accept is not Step.accept for kind in kinds)
+
+    def _draw(self, logits: Tensor, keep_stages: bool = False) -> tuple[int, list[Candidates]]:
+        """The picker's token, not yet accepted, and the candidates before and after each step."""
+        stages: list[Candidates] = []
+        candidates, context = self._narrow(logits, stages if keep_stages else None)
+        picker = cast(Picker, self._steps[-1])
+        with self._running(picker):
+            picked = picker.pick(candidates, context)
+        return _checked_pick(picker, picked, candidates), stages
+
     def _prepared(self, template: Step, place: int) -> Step:
         with self._running(template):
             step = fresh_copy(template)
@@ -71,15 +83,19 @@ class Sampler:
                 raise StepError(step.name, f"cannot start: {refusal}") from None
         return step
 
-    def _narrow(self, logits: Tensor) -> tuple[Candidates, Context]:
+    def _narrow(
+        self, logits: Tensor, stages: list[Candidates] | None = None
+    ) -> tuple[Candidates, Context]:
         """The candidates that reach the pick, and the picker's context."""
         candidates = _initial(logits)
         self._progress.logit_count = len(logits)
         contexts = [Context(self._progress, place) for place in range(len(self._steps))]
         for step, context in zip(self._steps, contexts, strict=True):
+            _note(stages, candidates)
             with self._running(step):
                 result = step.apply(candidates, context)
             candidates = _checked_result(step, result, candidates)
+        _note(stages, candidates)
         return candidates, contexts[-1]
 
     @contextmanager
@@ -93,6 +109,12 @@ class Sampler:
             raise StepError(step.name, f"failed: {describe_fault(fault)}") from fault
         finally:
             self._watcher(None)
+
+
+def _note(stages: list[Candidates] | None, candidates: Candidates) -> None:
+    if stages is not None:
+        # A copy, because the next step may write into its logits.
+        stages.append(Candidates._of(candidates._ids, candidates.logits.clone(), None))
 
 
 def _initial(logits: Tensor) -> Candidates:

@@ -1,7 +1,8 @@
 """What a command gives back. It is all plain text: each front end escapes it in its own way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Link:
 class File:
     name: str
     data: bytes
+    # What a picture shows, for screen readers.
+    description: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,58 @@ class Form:
     command: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Figure:
+    """One thing in three forms, of which a front end shows the best that it can."""
+
+    # In sentences, which a screen reader can follow.
+    text: str
+    # Something that rich can print, given whether it may use colour.
+    table: Callable[[bool], Any]
+    # A PNG. Drawing takes a while, so do it off the event loop.
+    picture: Callable[[], bytes] | None
+    # False if the picture leaves something out, so that the text is shown beside it.
+    picture_is_enough: bool = True
+
+
+@dataclass(frozen=True)
+class Action:
+    """A button that runs a command."""
+
+    label: str
+    command: str
+    arguments: Mapping[str, str]
+    enabled: bool = True
+
+
+@dataclass(frozen=True)
+class Menu(Action):
+    """The value that is chosen goes to one more option."""
+
+    option: str = ""
+    # Each value with its label.
+    choices: Sequence[tuple[str, str]] = ()
+
+
+Block = str | Code | Link | Figure
+
+
 class Answer:
     def __init__(
-        self, *blocks: str | Code | Link, files: Sequence[File] = (), form: Form | None = None
+        self,
+        *blocks: Block,
+        files: Sequence[File] = (),
+        form: Form | None = None,
+        controls: Sequence[Action] = (),
+        hint: str = "",
     ) -> None:
         self.blocks = [block for block in blocks if block]
         self.files = files
         # Shown in place of the blocks where the front end can.
         self.form = form
+        self.controls = controls
+        # What to type, where there are no controls.
+        self.hint = hint
 
     def __str__(self) -> str:
         return "\n".join(block if isinstance(block, str) else block.text for block in self.blocks)

@@ -78,6 +78,8 @@ class Option:
     required: bool = True
     kind: Literal["text", "flag", "file"] = "text"
     complete: Completer | None = None
+    # The terminal has no named options. There, a word that does not match is for the next one.
+    looks_like: str = ""
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ class Command:
     always_open: bool = False
     # Counts against the caller's requests a minute. Replies always do.
     costly: bool = False
+    # Also in Discord's menu of a message, which it gets as its option `reply`.
+    on_messages: bool = False
 
     @property
     def usage(self) -> str:

@@ -37,11 +37,13 @@ class Metrics:
     def count_restart(self) -> None:
         self._restarts.inc()
 
-    def count_reply(self, reply: Reply, resumed_tokens: int) -> None:
+    def count_reply(self, reply: Reply) -> None:
         self._replies.inc()
         self._failures.inc(reply.failed is not None)
-        if reply.first_text_at is None:
+        # An explanation reads a reply again, and generates nothing.
+        if reply.first_text_at is None or not (reply.request and reply.request.max_tokens):
             return
+        resumed_tokens = len(reply.request.prefix)
         self._first_token.observe(reply.first_text_at - reply.asked_at)
         if reply.started and (finished := reply.finished):
             self._tokens.inc(

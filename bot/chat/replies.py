@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import secrets
 from collections.abc import Collection, Sequence
@@ -16,7 +17,8 @@ from ...model.request import Request
 from ..tasks import Tasks
 from .caller import Caller
 from .errors import ChatError, explain_error
-from .reply import Reply
+from .plans import MODEL_CHANGED, NEEDS_LOGITS, Plan
+from .reply import Reply, Review
 from .requests import fill_placeholders, index_of, messages_from, prompt_hash
 
 if TYPE_CHECKING:
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MODEL_CHANGED = "The model has changed since that reply. Try /regenerate."
 _STOP_SECONDS = 3
 
 
@@ -33,6 +34,7 @@ class Replies:
         self._service = service
         self._tasks = Tasks()
         self._active: dict[int, Reply] = {}
+        self._aside_ids = itertools.count(-1, -1)
 
     def active(self, conversation: str) -> list[Reply]:
         return [one for one in self._active.values() if one.ticket.conversation == conversation]
@@ -51,12 +53,26 @@ class Replies:
             raise
         return self._launch(Reply(turn, ticket, notes), caller)
 
-    async def redo(self, caller: Caller, turn: Turn, resume: Record | None = None) -> Reply:
-        """Answer again in the old answer's place or, given its record, go on with it."""
-        model = resume.model_name if resume else await self._service.model_name(caller.place)
+    async def redo(self, caller: Caller, turn: Turn, how: Record | Plan | None = None) -> Reply:
+        """Answer again in the old answer's place: afresh, going on from its record, or by plan."""
+        model = await self._model_for(caller, how)
         if turn.id in self._active:
             raise ChatError("That reply is still being written. Stop it first.")
-        return self._launch(Reply(turn, self._service.take_ticket(caller, model)), caller, resume)
+        return self._launch(Reply(turn, self._service.take_ticket(caller, model)), caller, how)
+
+    async def aside(self, caller: Caller, plan: Plan, review: Review | None = None) -> Reply:
+        """A reply that waits in line and can be stopped like any other, but is never stored."""
+        model = await self._model_for(caller, plan)
+        turn = Turn(
+            role="assistant",
+            author=caller.person.id,
+            speaker=plan.request.bot_name,
+            id=next(self._aside_ids),
+            status="pending",
+            refers_to=plan.turn_ids[-1] if plan.turn_ids else None,
+        )
+        reply = Reply(turn, self._service.take_ticket(caller, model), review=review)
+        return self._launch(reply, caller, plan)
 
     def withdraw(self, deleted: Collection[int]) -> None:
         """Stop the replies whose turn or question is gone."""
@@ -89,30 +105,43 @@ class Replies:
             previous_start=index_of(history, history.previous_start),
         )
 
-    def _launch(self, reply: Reply, caller: Caller, resume: Record | None = None) -> Reply:
+    async def _model_for(self, caller: Caller, how: Record | Plan | None) -> str:
+        record = how.earlier if isinstance(how, Plan) else how
+        if record is None:
+            return await self._service.model_name(caller.place)
+        models = self._service.models
+        loaded = models.loaded(record.model_name)
+        if record.model_name not in models.listings or (loaded and _differs(loaded, record)):
+            raise ChatError(MODEL_CHANGED)
+        return record.model_name
+
+    def _launch(self, reply: Reply, caller: Caller, how: Record | Plan | None = None) -> Reply:
         self._active[reply.turn.id] = reply
-        self._tasks.spawn(self._run(reply, caller, resume))
+        self._tasks.spawn(self._run(reply, caller, how))
         return reply
 
-    async def _run(self, reply: Reply, caller: Caller, resume: Record | None) -> None:
-        record = None
+    async def _run(self, reply: Reply, caller: Caller, how: Record | Plan | None) -> None:
+        service, record = self._service, None
         try:
             try:
                 if await self._wait_in_line(reply, reply.ticket):
-                    async with self._service.models.use(reply.ticket.model) as backend:
+                    async with service.models.use(reply.ticket.model) as backend:
                         # Until it had started, the model counted as one slot.
-                        self._service.queue.schedule()
-                        record = await self._generate(reply, caller, backend, resume)
+                        service.queue.schedule()
+                        if not isinstance(how, Plan):
+                            how = await self._plan(reply, caller, backend, how)
+                        record = await self._generate(reply, backend, how)
             except Exception as error:
                 reply.take(Failed(explain_error(error)))
-            await self._store(reply, record)
+            if not reply.is_aside:
+                await self._store(reply, record)
         except Exception as error:
             reply.take(Failed(explain_error(error)))
         finally:
             # Only now may the conversation's next reply start: it must read this one.
-            self._service.queue.leave(reply.ticket)
+            service.queue.leave(reply.ticket)
             del self._active[reply.turn.id]
-            self._service.metrics.count_reply(reply, len(resume.token_ids) if resume else 0)
+            service.metrics.count_reply(reply)
             reply.close()
 
     async def _wait_in_line(self, reply: Reply, ticket: Ticket) -> bool:
@@ -120,31 +149,41 @@ class Replies:
             reply.take(Queued(place))
         return not ticket.stop.is_set()
 
-    async def _generate(
+    async def _plan(
         self, reply: Reply, caller: Caller, backend: Backend, resume: Record | None
-    ) -> Record | None:
-        service = self._service
-        history = await service.storage.turns.history(
+    ) -> Plan:
+        history = await self._service.storage.turns.history(
             caller.place.conversation, backend.info.context_tokens, before=reply.turn.id
         )
         if not history.turns or history.turns[-1].id != reply.turn.refers_to:
             reply.withdrawn = True
             raise ChatError("The message that this reply answers has been deleted.")
         request = await self.request(caller, history)
-        if resume and resume.revision != backend.info.revision:
-            raise ChatError(MODEL_CHANGED)
         if resume:
             request = _resumed(request, resume, history)
+        return Plan(request, tuple(turn.id for turn in history.turns), resume)
+
+    async def _generate(self, reply: Reply, backend: Backend, plan: Plan) -> Record | None:
+        service, request, earlier, info = self._service, plan.request, plan.earlier, backend.info
+        if earlier and _differs(backend, earlier):
+            raise ChatError(MODEL_CHANGED)
+        if request.trace and not info.has_logits:
+            raise ChatError(NEEDS_LOGITS)
         plugins = service.registry._fingerprints(service.parse_saved(request.pipeline))
-        reply.seed = request.seed
+        reply.request = request
         async with contextlib.aclosing(backend.generate(request, reply.ticket.stop)) as events:
             async for event in events:
                 reply.take(event)
-        started, finished, info = reply.started, reply.finished, backend.info
+        started, finished = reply.started, reply.finished
         if not (started and finished):
             return None
-        if finished.finish == "cancelled" and not (finished.token_ids or reply.text):
+        has_news = len(finished.token_ids) >= max(1, len(request.prefix))
+        if finished.finish == "cancelled" and not (has_news if info.has_logits else reply.text):
             return None
+        prompt = prompt_hash(started.prompt_ids)
+        under_other_prompt = earlier.under_other_prompt if earlier else 0
+        if earlier and earlier.prompt_hash != prompt:
+            under_other_prompt = len(request.prefix)
         return Record(
             token_ids=finished.token_ids,
             finish=finished.finish,
@@ -156,11 +195,13 @@ class Replies:
             system=request.system,
             stop=request.stop,
             max_tokens=len(request.prefix) + started.max_tokens,
+            context_tokens=info.context_tokens,
             bot_name=request.bot_name,
-            turns_read=tuple(turn.id for turn in history.turns[started.start :]),
-            prompt_hash=prompt_hash(started.prompt_ids),
+            turns_read=plan.turn_ids[started.start :],
+            prompt_hash=prompt,
             plugins=plugins,
-            resumed_at=(*resume.resumed_at, len(resume.token_ids)) if resume else (),
+            chosen_at=earlier.chosen_at if earlier else (),
+            under_other_prompt=min(under_other_prompt, len(request.prefix)),
         )
 
     async def _store(self, reply: Reply, record: Record | None) -> None:
@@ -181,6 +222,10 @@ class Replies:
             status = "failed" if reply.failed else "interrupted"
             await storage.turns.finish(dataclasses.replace(turn, status=status))
         log.debug("Reply %d: %s", turn.id, record.finish if record else "no result")
+
+
+def _differs(backend: Backend, record: Record) -> bool:
+    return (backend.info.name, backend.info.revision) != (record.model, record.revision)
 
 
 def _resumed(request: Request, record: Record, history: History) -> Request:

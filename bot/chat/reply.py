@@ -3,24 +3,32 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from ...config.turn import Turn
 from ...model.events import Event, Failed, Finished, Queued, Reasoning, Started, Text
 from ...model.fair_queue import Ticket
+from ...model.request import Request
+from ...strategies.trace import TokenTrace
+
+# Gives further notes on a reply that has ended.
+Review = Callable[["Reply"], Sequence[str]]
 
 
 class Reply:
     """Holds the latest state, so that a slow front end skips ahead and never holds the model up."""
 
-    def __init__(self, turn: Turn, ticket: Ticket, notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, turn: Turn, ticket: Ticket, notes: Sequence[str] = (), review: Review | None = None
+    ) -> None:
         # As it is stored: until this is done, empty or the answer that is being replaced.
         self.turn = turn
         self.ticket = ticket
         self.notes = list(notes)
         self.text = ""
         self.reasoning = ""
-        self.seed = 0
+        self.traces: list[TokenTrace] = []
+        self.request: Request | None = None
         # The place in line, or 0 once it runs.
         self.place = 0
         self.started: Started | None = None
@@ -33,7 +41,17 @@ class Reply:
         self.withdrawn = False
         self.asked_at = time.monotonic()
         self.first_text_at: float | None = None
+        self._review = review
         self._changed = asyncio.Event()
+
+    @property
+    def seed(self) -> int:
+        return self.request.seed if self.request else 0
+
+    @property
+    def is_aside(self) -> bool:
+        """It is no part of the conversation, and its turn is not stored."""
+        return self.turn.id < 0
 
     @property
     def can_continue(self) -> bool:
@@ -64,6 +82,8 @@ class Reply:
                 self.text += event.text
             case Reasoning():
                 self.reasoning += event.text
+            case TokenTrace():
+                self.traces.append(event)
             case Finished():
                 self.finished = event
             case Failed():
@@ -81,10 +101,12 @@ class Reply:
         finish = self.finished.finish if self.finished else "cancelled"
         if finish == "cancelled":
             return [self.stop_reason]
-        notes = []
+        notes = [*self._review(self)] if self._review else []
         if not self.text.strip():
             thought = self.reasoning.strip()
             notes.append("The model only reasoned." if thought else "The model's reply was empty.")
-        if finish == "length" and self.started:
-            notes.append(f"Cut off at the length limit of {self.started.max_tokens:,} tokens.")
+        if finish == "length" and self.started and self.request:
+            # Continue gets a new allowance. A branch's kept tokens count towards the old one.
+            limit = self.started.max_tokens + (0 if self.request.trim else len(self.request.prefix))
+            notes.append(f"Cut off at the length limit of {limit:,} tokens.")
         return notes

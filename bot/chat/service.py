@@ -15,19 +15,23 @@ from ...model.pool import ModelPool
 from ...strategies import PipelineError, Registry
 from ...strategies.pipeline import Pipeline
 from ...strategies.registry import UnknownStepError
+from ..lab.explanation import Explanation
 from ..tasks import Locks
 from .access import Lists, RateLimit, require_rank
 from .answer import Answer
 from .caller import Caller, Rank
 from .command import Arguments, Call, Choice, Command
 from .errors import ChatError, NotAllowedError
+from .memo import Memo
 from .metrics import Metrics
+from .plans import MOST_TRACED
 from .replies import Replies
 from .reply import Reply
 
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_CHARACTERS = 100_000
+_VIEWS_PER_REQUEST = 3
 
 
 def log_failures(registry: Registry) -> None:
@@ -53,7 +57,10 @@ class ChatService:
         self.replies = Replies(self)
         # Held while a setting is read, changed and written back.
         self.locks = Locks()
+        self.explanations = Memo[Explanation](capacity=MOST_TRACED, seconds=15 * 60)
+        self.comparisons = Memo[list[str]](capacity=1000, seconds=24 * 3600)
         self._rate_limit = RateLimit()
+        self._view_limit = RateLimit()
         self._closing = False
         # The front end sets this, for the health check.
         self.is_connected: Callable[[], bool] = lambda: False
@@ -153,6 +160,12 @@ class ChatService:
             self.queue.leave(ticket)
             raise
         return ticket
+
+    def count_view(self, caller: Caller) -> None:
+        """Paging through an explanation costs a picture and no model time."""
+        if not caller.person.is_local:
+            per_minute = _VIEWS_PER_REQUEST * self.config.requests_per_minute
+            self._view_limit.count(caller.person.id, per_minute)
 
     async def edit_message(self, message: int, text: str, attachments: Collection[int]) -> None:
         if await self.storage.turns.edit(message, text, attachments):

@@ -9,12 +9,13 @@ from typing import Any, cast
 import discord
 from discord.app_commands import Choice
 
-from ..chat.answer import Answer, File, Form
+from ..chat.answer import File, Form
 from ..chat.caller import Caller
 from ..chat.command import Command, Upload
 from ..chat.commands import find_command
 from ..chat.errors import ChatError, explain_error
 from ..chat.reply import Reply
+from .controls import read_control
 from .front_end import DiscordFrontEnd
 from .outlets import (
     DELIVERY_ERRORS,
@@ -32,6 +33,7 @@ from .splitting import length, shorten
 # Discord wants a first response within 3 s, network included.
 _DEFER_SECONDS = 1.0
 _FORM_CHARACTERS = 4000
+_ON_IT = "On it. The reply changes where it stands."
 _CHOICES, _CHOICE_CHARACTERS = 25, 100
 
 
@@ -50,6 +52,10 @@ class _Handler:
         self._data = cast(dict[str, Any], interaction.data)
         self._is_button = interaction.type == discord.InteractionType.component
         self._channel = front.channel(interaction.channel_id or 0)
+        # A control on a view that only its user sees turns that view's page.
+        message = interaction.message
+        self._is_on_private_view = self._is_button and bool(message and message.flags.ephemeral)
+        self._shows_thinking = not self._is_button
         self._deferred = False
         self._private = True
 
@@ -62,14 +68,14 @@ class _Handler:
             result = await work
         except Exception as error:
             self._private |= not self._deferred
-            await self._send([render_error(explain_error(error))], [])
+            await self._send([Part(render_error(explain_error(error)))])
             return
         if isinstance(result, Reply):
             await self._stream(result)
-        elif result.form and not self._deferred and length(result.form.text) <= _FORM_CHARACTERS:
-            await self._open_form(result.form)
+        elif isinstance(result, Form):
+            await self._open_form(result)
         else:
-            await self._send(*render_answer(result))
+            await self._send(result)
 
     async def complete(self) -> None:
         invocation, choices = read_slash_command(self._data), []
@@ -89,21 +95,29 @@ class _Handler:
         ]
         await self._interaction.response.autocomplete(offered[:_CHOICES])
 
-    async def _execute(self) -> Answer | Reply:
+    async def _execute(self) -> Reply | Form | list[Part]:
         invocation = self._invocation()
         command = find_command(invocation.name)
         self._private = command.private
+        self._shows_thinking |= command.on_messages and not self._is_on_private_view
         caller = await self._caller()
         if not (command.always_open or command.owner_only):
             caller = await self._front.settle_in(caller)
-        return await self._front.service.run(caller, command, self._arguments(command, invocation))
+        arguments = self._arguments(command, invocation)
+        result = await self._front.service.run(caller, command, arguments)
+        if isinstance(result, Reply):
+            return result
+        if result.form and not self._deferred and length(result.form.text) <= _FORM_CHARACTERS:
+            return result.form
+        in_dm = self._interaction.guild_id is None
+        return await render_answer(result, in_dm or self._interaction.app_permissions.attach_files)
 
     def _invocation(self) -> Invocation:
         if self._interaction.type == discord.InteractionType.application_command:
             return read_slash_command(self._data)
-        name, _, argument = self._data["custom_id"].partition(":")
         if self._is_button:
-            return Invocation(name, {"reply": f"#{argument}"})
+            return read_control(self._data)
+        name = self._data["custom_id"]
         return Invocation(name, {find_command(name).options[0].name: form_text(self._data)})
 
     def _arguments(self, command: Command, invocation: Invocation) -> dict[str, str | Upload]:
@@ -146,24 +160,31 @@ class _Handler:
         )
 
     async def _defer(self) -> None:
-        """For a button this changes nothing that can be seen. If it fails, the work goes on."""
+        """For most buttons this changes nothing that can be seen. If it fails, the work goes on."""
         if not self._deferred:
             self._deferred = True
-            options = {} if self._is_button else {"thinking": True, "ephemeral": self._private}
+            options = {"thinking": True, "ephemeral": self._private} if self._shows_thinking else {}
             with contextlib.suppress(*DELIVERY_ERRORS):
                 await respond_once(lambda: self._interaction.response.defer(**options))
 
     async def _stream(self, reply: Reply) -> None:
         outlet: ChannelOutlet = InteractionOutlet(self._channel, self._interaction)
         with contextlib.suppress(*DELIVERY_ERRORS):
-            if self._is_button:
+            if self._is_on_private_view:
+                # The view is out of date now, and the reply may be far up the channel.
+                outlet = ChannelOutlet(self._channel)
+                await self._defer()
+                await self._interaction.edit_original_response(
+                    content=_ON_IT, attachments=[], view=None
+                )
+            elif self._is_button:
                 await self._defer()
             elif self._private:
                 outlet = ChannelOutlet(self._channel)
-                await self._send(["On it. The reply changes where it stands."], [])
+                await self._send([Part(_ON_IT)])
             elif not self._deferred:
                 # Not deferred, because then link previews could not be turned off.
-                await respond_once(lambda: self._post(True, render_note("Writing…"), []))
+                await respond_once(lambda: self._post(True, Part(render_note("Writing…"))))
         await self._front.stream(reply, outlet)
 
     async def _open_form(self, form: Form) -> None:
@@ -176,27 +197,33 @@ class _Handler:
         modal.stop()
         await respond_once(lambda: self._interaction.response.send_modal(modal))
 
-    async def _send(self, contents: list[str], files: list[File]) -> None:
-        """Each file gets a message of its own, since the size limit is for a whole message."""
-        for index in range(max(len(contents), len(files))):
-            content = contents[index] if index < len(contents) else ""
-            post = functools.partial(self._post, index == 0, content, files[index : index + 1])
+    async def _send(self, parts: list[Part]) -> None:
+        for index, part in enumerate(parts):
             try:
-                await respond_once(post)
+                await respond_once(functools.partial(self._post, index == 0, part))
             except discord.HTTPException as error:
-                if self._private or error.code not in TOKEN_EXPIRED or not content:
+                if self._private or error.code not in TOKEN_EXPIRED or not part.content:
                     raise
                 # Discord has told the person that the command failed, but it took effect.
-                await ChannelOutlet(self._channel).send(Part(content))
+                await ChannelOutlet(self._channel).send(part)
 
-    async def _post(self, first: bool, content: str, files: list[File]) -> None:
-        interaction = self._interaction
-        uploads = [discord.File(io.BytesIO(file.data), file.name) for file in files]
+    async def _post(self, first: bool, part: Part) -> None:
+        interaction, file = self._interaction, part.file
+        files = [_upload_of(file)] if file else []
+        edit: dict[str, Any] = {"content": part.content, "attachments": files, "view": part.view()}
         options: dict[str, Any] = {"ephemeral": self._private, "suppress_embeds": True}
-        options |= {"files": uploads} if uploads else {}
-        if first and not self._deferred:
-            await interaction.response.send_message(content, **options)
-        elif first and not self._is_button:
-            await interaction.edit_original_response(content=content, attachments=uploads)
+        options |= {"files": files} if files else {}
+        options |= {"view": part.view()} if part.buttons else {}
+        turns_page = first and self._is_on_private_view and bool(part.buttons)
+        if turns_page and not self._deferred:
+            await interaction.response.edit_message(**edit)
+        elif first and not self._deferred:
+            await interaction.response.send_message(part.content, **options)
+        elif turns_page or (first and self._shows_thinking):
+            await interaction.edit_original_response(**edit)
         else:
-            await interaction.followup.send(content, **options)
+            await interaction.followup.send(part.content, **options)
+
+
+def _upload_of(file: File) -> discord.File:
+    return discord.File(io.BytesIO(file.data), file.name, description=file.description or None)

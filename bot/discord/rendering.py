@@ -1,29 +1,22 @@
 """Turns answers and replies into Discord's messages and buttons."""
 
+import asyncio
+import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import discord
 
-from ..chat.answer import Answer, Code, File, Link
+from ..chat.answer import Action, Answer, Block, Code, Figure, File, Link
 from ..chat.reply import Reply
-from .splitting import LIMIT, length, split_message
+from .controls import view_of
+from .splitting import LIMIT, length, shorten, split_message
 
-_MOST_MESSAGES = 3
+_MOST_MESSAGES, _MOST_WITHOUT_FILES = 3, 10
+_ALT_CHARACTERS = 1024
 # An underscore inside a word, as in top_k, is no markup.
 _MARKUP = re.compile(r"[\\*~|`]|(?<![^\W_])_|_(?![^\W_])|\](?=\()|<(?=[@#:/]|[at]:)|^[#>-]", re.M)
-
-
-@dataclass(frozen=True)
-class Button:
-    label: str
-    # Pressing it runs the command on the reply. The id holds both, so it outlasts a restart.
-    command: str
-    turn: int
-
-    @property
-    def custom_id(self) -> str:
-        return f"{self.command}:{self.turn}"
 
 
 @dataclass(frozen=True)
@@ -31,19 +24,16 @@ class Part:
     """One Discord message."""
 
     content: str
-    buttons: tuple[Button, ...] = ()
+    buttons: Sequence[Action] = ()
+    # One at most, since the size limit is for a whole message.
+    file: File | None = None
 
     def view(self) -> discord.ui.View:
-        view = discord.ui.View(timeout=None)
-        for button in self.buttons:
-            view.add_item(discord.ui.Button(label=button.label, custom_id=button.custom_id))
-        # discord.py keeps every running view in memory. Presses arrive as interactions anyway.
-        view.stop()
-        return view
+        return view_of(self.buttons)
 
 
-def regenerate_button(turn: int) -> Button:
-    return Button("Regenerate", "regenerate", turn)
+def regenerate_button(turn: int) -> Action:
+    return _button("Regenerate", turn)
 
 
 def escape(text: str) -> str:
@@ -58,14 +48,28 @@ def render_note(note: str) -> str:
     return f"-# {escape(' '.join(note.split()))}"
 
 
-def render_answer(answer: Answer) -> tuple[list[str], list[File]]:
-    """The messages and the files. An answer that would flood the channel becomes a file."""
-    messages = split_message("\n".join(map(_render_block, answer.blocks)))
-    if len(messages) <= _MOST_MESSAGES:
-        return messages or ["Done."], list(answer.files)
-    prose = [_render_block(block) for block in answer.blocks if not isinstance(block, Code)]
-    summary = split_message("\n".join(["The whole answer is in the file.", *prose]))
-    return summary[:_MOST_MESSAGES], [File("answer.txt", str(answer).encode()), *answer.files]
+async def render_answer(answer: Answer, may_attach: bool) -> list[Part]:
+    """An answer that would flood the channel becomes a file."""
+    blocks, files = list(answer.blocks), list(answer.files)
+    for figure in answer.blocks:
+        if isinstance(figure, Figure) and figure.picture and may_attach:
+            picture = await asyncio.to_thread(figure.picture)
+            files.insert(0, File("picture.png", picture, shorten(figure.text, _ALT_CHARACTERS)))
+            if figure.picture_is_enough:
+                blocks.remove(figure)
+    messages = split_message("\n".join(map(_render_block, blocks)))
+    if len(messages) > _MOST_MESSAGES and may_attach:
+        prose = [_render_block(block) for block in blocks if isinstance(block, str | Link)]
+        messages = split_message("\n".join(["The whole answer is in the file.", *prose]))
+        messages = messages[:_MOST_MESSAGES]
+        files.append(File("answer.txt", str(answer).encode()))
+    elif len(messages) > _MOST_WITHOUT_FILES:
+        messages[_MOST_WITHOUT_FILES - 1 :] = [render_note("The rest needs Attach Files here.")]
+    pairs = itertools.zip_longest(messages or ["" if files else "Done."], files)
+    return [
+        Part(content or "", () if index else answer.controls, file)
+        for index, (content, file) in enumerate(pairs)
+    ]
 
 
 def render_reply(reply: Reply) -> list[Part]:
@@ -79,14 +83,16 @@ def render_reply(reply: Reply) -> list[Part]:
             contents[-1] += f"\n{line}"
         else:
             contents += split_message(line)
-    buttons = _closing_buttons(reply) if done else (Button("Stop", "stop", reply.turn.id),)
+    buttons = _closing_buttons(reply) if done else (_button("Stop", reply.turn.id),)
     return [Part(one, buttons if n == len(contents) else ()) for n, one in enumerate(contents, 1)]
 
 
-def _render_block(block: str | Code | Link) -> str:
+def _render_block(block: Block) -> str:
     if isinstance(block, Code):
         # A zero-width space keeps a run of backticks from ending the block.
         return "```\n{}\n```".format(re.sub(r"`(?=``)|(?<=``)(?=`)", "\\g<0>\u200b", block.text))
+    if isinstance(block, Figure):
+        return escape(block.text)
     return block.text if isinstance(block, Link) else escape(block)
 
 
@@ -101,11 +107,17 @@ def _closing_lines(reply: Reply) -> list[str]:
     return [*error, *map(render_note, reply.notes)]
 
 
-def _closing_buttons(reply: Reply) -> tuple[Button, ...]:
+def _closing_buttons(reply: Reply) -> tuple[Action, ...]:
+    if reply.withdrawn or reply.is_aside:
+        return ()
     offered = {
         "Regenerate": True,
         "Continue": reply.can_continue,
         "Reasoning": bool(reply.turn.reasoning.strip()),
+        "Explain": bool(reply.turn.record and reply.turn.record.token_ids),
     }
-    labels = [label for label, wanted in offered.items() if wanted and not reply.withdrawn]
-    return tuple(Button(label, label.lower(), reply.turn.id) for label in labels)
+    return tuple(_button(label, reply.turn.id) for label, wanted in offered.items() if wanted)
+
+
+def _button(label: str, turn: int) -> Action:
+    return Action(label, label.lower(), {"reply": f"#{turn}"})

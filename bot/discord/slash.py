@@ -9,6 +9,7 @@ from ...strategies.errors import clip
 from ..chat.command import Command, Option
 
 _SUBCOMMAND = 1
+_MESSAGE_MENU = 3
 # Numbers are text too, so that "0,7" and "random" reach us and errors can name the range.
 _OPTION_TYPES = {"text": 3, "flag": 5, "file": 11}
 _IN_SERVERS_AND_DMS = [0, 1]
@@ -28,6 +29,8 @@ def registration(commands: Iterable[Command]) -> list[dict[str, Any]]:
             group["options"].append(entry | {"type": _SUBCOMMAND, "name": second})
         else:
             top[first] = root | entry
+        if command.on_messages:
+            top[first.title()] = root | {"type": _MESSAGE_MENU, "name": first.title()}
     return list(top.values())
 
 
@@ -49,6 +52,8 @@ class Invocation:
 
 
 def read_slash_command(data: dict[str, Any]) -> Invocation:
+    if data.get("type") == _MESSAGE_MENU:
+        return Invocation(data["name"].lower(), {"reply": data["target_id"]})
     name, options = data["name"], data.get("options", [])
     if options and options[0].get("type") == _SUBCOMMAND:
         name, options = f"{name} {options[0]['name']}", options[0].get("options", [])

@@ -30,7 +30,8 @@ async def complete_line(
     if names or not command.options:
         return names
     values = split_values(command, rest)
-    option, typed = command.options[len(values) - 1], [*values.values()][-1]
+    name, typed = [*values.items()][-1]
+    option = next(option for option in command.options if option.name == name)
     if option.kind == "file":
         return list(
             PathCompleter(expanduser=True).get_completions(Document(typed), CompleteEvent())

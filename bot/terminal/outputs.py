@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any, Protocol, TextIO
 
-from ..chat.answer import Answer, Code, File
+from rich.console import Console
+
+from ..chat.answer import Answer, Code, Figure, File
 from ..chat.errors import ChatError
 from ..chat.reply import Reply
 from ..console import printable
@@ -31,8 +33,14 @@ class TextOutput:
 
     def answer(self, answer: Answer) -> None:
         for block in answer.blocks:
-            text = block if isinstance(block, str) else block.text
-            self._write(text + "\n", _CYAN if isinstance(block, Code) else "")
+            if isinstance(block, Figure):
+                console = Console(file=self._stream, color_system="auto" if self._colour else None)
+                console.print(block.table(self._colour))
+            else:
+                text = block if isinstance(block, str) else block.text
+                self._write(text + "\n", _CYAN if isinstance(block, Code) else "")
+        if answer.hint:
+            self._write(answer.hint + "\n", _DIM)
 
     def error(self, message: str) -> None:
         self._write(message + "\n", _RED)

@@ -11,6 +11,7 @@ from ..chat.commands import find_command
 from ..chat.errors import ChatError
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_PIECE = r'"(?:[^"\\]|\\.)*"?|(?<!\w)\'[^\']*\'?|\\ |\s{0,9}(?:->|\|)\s*|[][(){}\s]'
 
 
 def split_command(line: str, own: Mapping[str, Command]) -> tuple[Command, str]:
@@ -30,6 +31,9 @@ def split_values(command: Command, text: str) -> dict[str, str]:
     values: dict[str, str] = {}
     for option in command.options:
         end = len(text) if option is command.options[-1] else _word_end(text)
+        is_optional = option.looks_like and option is not command.options[-1]
+        if is_optional and not re.fullmatch(option.looks_like, text[:end]):
+            continue
         values[option.name] = text[:end]
         if end == len(text):
             break
@@ -59,9 +63,9 @@ def _first_word(text: str) -> tuple[str, str]:
 
 
 def _word_end(text: str) -> int:
-    """Spaces inside brackets or quotes do not end a word."""
+    """Spaces inside brackets or quotes, or around an arrow or a bar, do not end a word."""
     awaited: list[str] = []
-    for found in re.finditer(r'"(?:[^"\\]|\\.)*"?|(?<!\w)\'[^\']*\'?|\\ |[][(){}\s]', text):
+    for found in re.finditer(_PIECE, text):
         if found[0] in _CLOSERS:
             awaited.append(_CLOSERS[found[0]])
         elif awaited and found[0] == awaited[-1]:

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from prompt_toolkit.completion import Completion
 
@@ -61,11 +61,12 @@ class Terminal:
                 # On a full disk, the commands that only read or delete must still work.
                 with contextlib.suppress(StorageError):
                     await self._service.storage.typed_lines.add(self._caller.person.id, line)
-            result = (
-                Answer("Stopped.")
-                if already_stopped and is_stop(line)
-                else await self._execute(line.strip())
-            )
+            with _on_ctrl_c(source, self._stop_replies):
+                result = (
+                    Answer("Stopped.")
+                    if already_stopped and is_stop(line)
+                    else await self._execute(line.strip())
+                )
             if isinstance(result, Answer):
                 result = await self._follow_up(result, source)
         except Exception as error:
@@ -109,7 +110,8 @@ class Terminal:
                 if text
                 else Answer("No change.")
             )
-        return Answer(*answer.blocks, *(f"Saved to {save_file(file)}" for file in answer.files))
+        saved = [f"Saved to {save_file(file)}" for file in answer.files]
+        return Answer(*answer.blocks, *saved, hint=answer.hint)
 
     async def _show_reply(self, reply: Reply, source: Input) -> None:
         async def stop_when_told() -> None:
@@ -119,11 +121,16 @@ class Terminal:
 
         stopper = asyncio.create_task(stop_when_told())
         try:
-            with _ctrl_c_stops(reply) if source.is_interactive else contextlib.nullcontext():
+            with _on_ctrl_c(source, reply.stop):
                 await self._output.reply(reply)
         finally:
             stopper.cancel()
             await asyncio.gather(stopper, return_exceptions=True)
+
+    def _stop_replies(self) -> None:
+        """Those that a command such as /compare is waiting for."""
+        for reply in self._service.replies.active(self._caller.place.conversation):
+            reply.stop()
 
     def _prompt(self) -> str:
         return f"#{_label(self._caller.place.conversation)} {self._caller.person.name}> "
@@ -162,9 +169,12 @@ def _checked(name: str) -> str:
 
 
 @contextlib.contextmanager
-def _ctrl_c_stops(reply: Reply) -> Iterator[None]:
+def _on_ctrl_c(source: Input, stop: Callable[[], None]) -> Iterator[None]:
+    if not source.is_interactive:
+        yield
+        return
     loop = asyncio.get_running_loop()
-    previous = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(reply.stop))
+    previous = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(stop))
     try:
         yield
     finally:

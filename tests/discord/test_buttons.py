@@ -10,10 +10,13 @@ async def test_stop_keeps_the_text_and_continue_finishes_it(world, bot, gate):
     await world.mention(world.ben, world.general, "Hello", wait=False)
     (reply,) = await until(lambda: world.general.from_bot)
     await world.press(world.ben, reply, "Stop")
-    assert (reply.content, reply.buttons) == ("Before\n-# Stopped.", ["Regenerate", "Continue"])
+    assert (reply.content, reply.buttons) == (
+        "Before\n-# Stopped.",
+        ["Regenerate", "Continue", "Explain"],
+    )
     gate.set()
     await world.press(world.ben, reply, "Continue")
-    assert (reply.content, reply.buttons) == ("Before after", ["Regenerate"])
+    assert (reply.content, reply.buttons) == ("Before after", ["Regenerate", "Explain"])
     assert bot.backend.requests[-1].prefix == (0,)
 
 

@@ -24,7 +24,7 @@ async def test_a_reply_grows_by_edits_to_one_message(world, bot, gate):
     gate.set()
     await world.settle()
     assert world.general.from_bot == [reply]
-    assert (reply.content, reply.buttons) == ("Before after", ["Regenerate"])
+    assert (reply.content, reply.buttons) == ("Before after", ["Regenerate", "Explain"])
 
 
 @pytest.mark.parametrize("text", ["", " \n "])

@@ -6,7 +6,20 @@ from ....strategies.errors import clip, did_you_mean
 from ..answer import Answer, Code
 from ..command import Call, Choice, Command, Option, Topic
 from ..errors import ChatError
-from . import access, chat, data, models, personas, pipeline, plugins, presets, sampling, settings
+from . import (
+    access,
+    chat,
+    compare,
+    data,
+    lab,
+    models,
+    personas,
+    pipeline,
+    plugins,
+    presets,
+    sampling,
+    settings,
+)
 
 _help = Topic("Help")
 
@@ -58,6 +71,19 @@ def _describe(command: Command) -> str:
     return "\n".join([command.usage, f"  {command.summary}.", *options])
 
 
-_MODULES = (chat, sampling, pipeline, presets, personas, settings, models, plugins, access, data)
+_MODULES = (
+    chat,
+    sampling,
+    pipeline,
+    presets,
+    lab,
+    compare,
+    personas,
+    settings,
+    models,
+    plugins,
+    access,
+    data,
+)
 TOPICS = (*(module.topic for module in _MODULES), _help)
 COMMANDS = {command.name: command for topic in TOPICS for command in topic.commands}

@@ -2,21 +2,36 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
 
 from ....config.turn import Turn
 from ....model.backend import Backend
 from ....strategies.errors import clip
 from ..answer import Answer, Code, Link
 from ..caller import Rank
-from ..command import Call, Option, Topic
+from ..command import Call, Choice, Option, Topic
 from ..errors import ChatError
-from ..replies import MODEL_CHANGED
 from ..reply import Reply
 
 topic = Topic("Chat")
 
-REPLY = Option("reply", "A link to one of my replies here; else the last one", required=False)
 _NEXT_MESSAGE = "(the next message)"
+_RECENT_TOKENS = 2048
+
+
+async def _recent_replies(call: Call, typed: Mapping[str, str]) -> list[Choice]:
+    history = await call.service.storage.turns.history(call.place.conversation, _RECENT_TOKENS)
+    replies = [turn for turn in reversed(history.turns) if turn.role == "assistant"]
+    return [Choice(f"#{turn.id}", f"#{turn.id}: {clip(turn.text, 70)}") for turn in replies]
+
+
+REPLY = Option(
+    "reply",
+    "A link to one of my replies here; else the last one",
+    required=False,
+    complete=_recent_replies,
+    looks_like=r"#.*|https?://.*|\d{15,}",
+)
 
 
 async def find_reply(call: Call, reference: str) -> Turn:
@@ -24,7 +39,9 @@ async def find_reply(call: Call, reference: str) -> Turn:
     turns, conversation = call.service.storage.turns, call.place.conversation
     if not reference:
         turn = await turns.last_reply(conversation)
-    elif found := re.fullmatch(r"(#)?(?:https?://\S+/)?([0-9]{1,19})", reference.strip()):
+    elif found := re.fullmatch(
+        r"(#)?(?:https?://\S+/)?([0-9]{1,19})(?:[:.].*)?", reference.strip()
+    ):
         number = min(int(found[2]), 2**63 - 1)
         turn = await (turns.get if found[1] else turns.by_message)(conversation, number)
     else:
@@ -38,7 +55,7 @@ async def find_reply(call: Call, reference: str) -> Turn:
     return turn
 
 
-def _require_say_over(call: Call, turn: Turn) -> None:
+def require_say_over(call: Call, turn: Turn) -> None:
     if turn.author != call.caller.person.id and call.rank < Rank.MANAGER:
         raise ChatError("Only the person who asked, or someone with Manage Channels, can do that.")
 
@@ -53,13 +70,15 @@ async def ask(call: Call, prompt: str) -> Reply:
 @topic.command("stop", "Stop the reply that is being written", REPLY, private=True)
 async def stop(call: Call, reply: str = "") -> Answer:
     active = call.service.replies.active(call.place.conversation)
-    if reply:
+    if re.fullmatch(r"#-?\d+", reply):
+        active = [one for one in active if f"#{one.turn.id}" == reply]
+    elif reply:
         wanted = await find_reply(call, reply)
         active = [one for one in active if one.turn.id == wanted.id]
     if not active:
         raise ChatError("There is nothing to stop.")
     chosen = next((one for one in active if one.turn.author == call.caller.person.id), active[0])
-    _require_say_over(call, chosen.turn)
+    require_say_over(call, chosen.turn)
     chosen.stop()
     return Answer("Stopped.")
 
@@ -67,23 +86,19 @@ async def stop(call: Call, reply: str = "") -> Answer:
 @topic.command("regenerate", "Replace a reply, using the current settings", REPLY, private=True)
 async def regenerate(call: Call, reply: str = "") -> Reply:
     turn = await find_reply(call, reply)
-    _require_say_over(call, turn)
+    require_say_over(call, turn)
     return await call.service.replies.redo(call.caller, turn)
 
 
 @topic.command("continue", "Go on with a reply that was cut off or stopped", REPLY, private=True)
 async def resume(call: Call, reply: str = "") -> Reply:
     turn = await find_reply(call, reply)
-    _require_say_over(call, turn)
+    require_say_over(call, turn)
     if turn.record and not turn.record.token_ids:
         raise ChatError("Going on with a reply needs a local or Ray model. Try /regenerate.")
     if not turn.record or not turn.record.can_continue:
         raise ChatError("Only a reply that was cut off or stopped can go on. Try /regenerate.")
-    name, models = turn.record.model_name, call.service.models
-    loaded = models.loaded(name)
-    if name not in models.listings or (loaded and loaded.info.revision != turn.record.revision):
-        raise ChatError(MODEL_CHANGED)
-    return await call.service.replies.redo(call.caller, turn, resume=turn.record)
+    return await call.service.replies.redo(call.caller, turn, turn.record)
 
 
 @topic.command("reasoning", "Show what the model thought before a reply", REPLY, private=True)

@@ -9,7 +9,8 @@ from pathlib import PurePath
 
 from ....config.text import NotTextError, decode_text
 from ....strategies import PipelineError
-from ....strategies.errors import clip
+from ....strategies.errors import clip, did_you_mean
+from ....strategies.pipeline import Pipeline
 from ....strategies.presets import (
     BUILT_IN_PRESETS,
     export_preset,
@@ -55,12 +56,25 @@ async def _find(call: Call, name: str) -> str:
     return presets[name]
 
 
-async def _names(call: Call, typed: Mapping[str, str]) -> list[Choice]:
+async def pipeline_or_preset(call: Call, text: str) -> Pipeline:
+    """Also takes `current`. A preset's name wins over a step's."""
+    name, presets = text.strip().lower(), await all_presets(call)
+    if name in presets:
+        return call.service.parse_saved(presets[name])
+    if name == "current":
+        return await call.pipeline()
+    if re.fullmatch(r"[\w.-]+", name) and name not in call.service.registry.steps:
+        hint = did_you_mean(name, [*presets, *call.service.registry.steps, "current"])
+        raise ChatError(f"There is no preset or step called {clip(name)}.{hint}")
+    return call.service.registry.parse(text)
+
+
+async def preset_names(call: Call, typed: Mapping[str, str]) -> list[Choice]:
     return [Choice(name) for name in await all_presets(call)]
 
 
 async def _saved_names(call: Call, typed: Mapping[str, str]) -> list[Choice]:
-    return [choice for choice in await _names(call, typed) if choice.value not in _RESERVED]
+    return [choice for choice in await preset_names(call, typed) if choice.value not in _RESERVED]
 
 
 def _own_name(text: str) -> str:
@@ -79,7 +93,7 @@ async def list_presets(call: Call) -> Answer:
 @topic.command(
     "preset use",
     "Use a preset as this channel's pipeline",
-    Option("name", "The preset", complete=_names),
+    Option("name", "The preset", complete=preset_names),
     rank=Rank.PLAYER,
 )
 async def use(call: Call, name: str) -> Answer:
@@ -120,7 +134,7 @@ async def delete(call: Call, name: str) -> Answer:
 @topic.command(
     "preset export",
     "Get a preset as a file",
-    Option("name", "The preset; else this channel's pipeline", False, complete=_names),
+    Option("name", "The preset; else this channel's pipeline", False, complete=preset_names),
     costly=True,
 )
 async def export(call: Call, name: str = "") -> Answer:

@@ -1,0 +1,1 @@
+"""The sampling lab: explanations, comparisons and the tools for plugin authors."""

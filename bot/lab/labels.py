@@ -1,0 +1,66 @@
+"""Makes any token legible: spaces, control characters and parts of characters too."""
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
+_LONGEST = 24
+# Stands in running text for a token that holds only the start of a character.
+PART = "·"
+
+
+def label(data: bytes, pending: bytes = b"") -> str:
+    """One token, on one line. After `pending` bytes it also shows the character it completes."""
+    text = re.sub(r" {4,}", lambda run: f" ×{len(run[0])}", data.decode(errors="surrogateescape"))
+    shown = "".join(_SIGNS.get(one) or _visible(one, at == 0) for at, one in enumerate(text))
+    shown = re.sub(r"(?<=[‹ ][0-9A-F]{2})›‹(?=[0-9A-F]{2}›)", " ", shown)
+    completed = (pending + data).decode(errors="surrogateescape")[:1] if pending else ""
+    if completed and not _is_byte(completed):
+        shown += f" {_visible(completed, True)}"
+    return (shown if len(shown) <= _LONGEST else shown[: _LONGEST - 1] + "…") or "‹empty›"
+
+
+def running_text(tokens: Iterable[bytes]) -> list[str]:
+    """Each token as it reads in a reply. A character is shown with the token that completes it."""
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    return [visible(decoder.decode(data)) or PART for data in tokens]
+
+
+def pending_after(tokens: Iterable[bytes]) -> bytes:
+    """The start of a character that these tokens leave unfinished."""
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    decoder.decode(b"".join(tokens))
+    return decoder.getstate()[0]
+
+
+def visible(text: str) -> str:
+    """Spaces stay. A line break stays too, after its sign."""
+    signs = {" ": " ", "\n": "↵\n", "\t": "⇥"}
+    return "".join(signs.get(one) or _visible(one, at == 0) for at, one in enumerate(text))
+
+
+def percent(probability: float) -> str:
+    """Never 0% or 100% for what is only nearly so."""
+    if 0 < probability < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= probability < 1:
+        return ">99.9%"
+    return f"{probability:.0%}" if probability in (0, 1) else f"{probability:.1%}"
+
+
+def _visible(character: str, is_first: bool) -> str:
+    if _is_byte(character):
+        return f"‹{ord(character) - 0xDC00:02X}›"
+    kind = unicodedata.category(character)
+    is_selector = "VARIATION SELECTOR" in unicodedata.name(character, "")
+    # An emoji that is newer than Python's tables counts as unassigned.
+    is_emoji = 0x1F000 <= ord(character) < 0x1FB00
+    if is_selector or (kind[0] in "CZ" and not is_emoji):
+        return f"‹U+{ord(character):04X}›"
+    return f"◌{character}" if kind[0] == "M" and is_first else character
+
+
+def _is_byte(character: str) -> bool:
+    return 0xDC80 <= ord(character) <= 0xDCFF

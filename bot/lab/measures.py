@@ -1,0 +1,34 @@
+"""Figures that describe replies."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+
+from ...strategies.trace import TokenTrace
+
+
+def mean_log_probability(traces: Sequence[TokenTrace]) -> float:
+    """In nats, under the model alone, so that it can be compared between pipelines."""
+    return statistics.fmean(trace.log_probability for trace in traces) if traces else 0.0
+
+
+def repetition(tokens: Sequence[int]) -> float:
+    """The share of a reply's runs of four tokens that came earlier in it."""
+    runs = _runs(tokens, 4)
+    return 1 - len(set(runs)) / len(runs) if runs else 0.0
+
+
+def diversity(replies: Iterable[Sequence[int]]) -> float:
+    """The share of distinct pairs of neighbouring tokens, among several replies to one prompt."""
+    pairs = [pair for tokens in replies for pair in _runs(tokens, 2)]
+    return len(set(pairs)) / len(pairs) if pairs else 0.0
+
+
+def first_difference(*replies: Sequence[object]) -> int | None:
+    """The first place at which they are not all the same, or None if they are equal."""
+    shortest = min(map(len, replies))
+    differing = (at for at in range(shortest) if len({one[at] for one in replies}) > 1)
+    return next(differing, None if shortest == max(map(len, replies)) else shortest)
+
+
+def _runs(tokens: Sequence[int], length: int) -> list[tuple[int, ...]]:
+    return [tuple(tokens[at : at + length]) for at in range(len(tokens) - length + 1)]

@@ -1,0 +1,80 @@
+"""What each step did to the leading candidates, at one token."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .candidates import Candidates
+
+# This many of the model's favourites are followed, and as many of the pipeline's.
+_LEADING = 8
+_MOST_CANDIDATES = 10
+# In place of -inf, which JSON cannot carry.
+_NEVER = -1e9
+
+
+@dataclass(frozen=True)
+class Contender:
+    token: int
+    # Its bytes, in hexadecimal: a token may be part of a character.
+    spelling: str
+    # From the model, then after each step that it survived.
+    probabilities: tuple[float, ...]
+
+    @property
+    def data(self) -> bytes:
+        return bytes.fromhex(self.spelling)
+
+
+@dataclass(frozen=True)
+class TokenTrace:
+    token: int
+    # What the picker drew. It differs from `token` only where that was forced.
+    drawn: int
+    # The model's own, which stays exact where a probability would round to 0.
+    log_probability: float
+    # How many candidates the model gave, then how many each step left.
+    survivors: tuple[int, ...]
+    # In the model's order. `token` is always among them.
+    contenders: tuple[Contender, ...]
+
+    @property
+    def taken(self) -> Contender:
+        return next(one for one in self.contenders if one.token == self.token)
+
+    def final(self, contender: Contender) -> float:
+        """Its chance in the draw."""
+        survived = len(contender.probabilities) == len(self.survivors)
+        return contender.probabilities[-1] if survived else 0.0
+
+
+def trace_token(
+    stages: Sequence[Candidates], token: int, drawn: int, spell: Callable[[int], bytes]
+) -> TokenTrace:
+    """`stages` holds the model's candidates, then those that each step returned."""
+    model = stages[0]
+    # The two rankings take turns, so that both the model's best and the draw's best are there.
+    rankings = [_ranked(stage) for stage in (stages[-1], model)]
+    in_turns = (one for rank in range(_LEADING) for ids in rankings for one in ids[rank : rank + 1])
+    followed = list(dict.fromkeys([token, drawn, *in_turns]))[:_MOST_CANDIDATES]
+    columns = [_log_probabilities(stage, torch.tensor(followed)) for stage in stages]
+    contenders = [
+        Contender(one, spell(one).hex(), tuple(math.exp(col[one]) for col in columns if one in col))
+        for one in sorted(followed, key=lambda one: (-columns[0].get(one, -torch.inf), one))
+    ]
+    counts = tuple(map(len, stages))
+    return TokenTrace(token, drawn, columns[0].get(token, _NEVER), counts, tuple(contenders))
+
+
+def _ranked(candidates: Candidates) -> list[int]:
+    best = candidates._top(_LEADING)
+    return best.ids[best.logits.argsort(descending=True, stable=True)].tolist()
+
+
+def _log_probabilities(candidates: Candidates, tokens: Tensor) -> dict[int, float]:
+    places, alive = candidates._locate(tokens)
+    values = candidates.logits.log_softmax(0)[places].clamp(min=_NEVER)
+    return dict(zip(tokens[alive].tolist(), values.tolist(), strict=True))
