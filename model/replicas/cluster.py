@@ -21,11 +21,13 @@ _ROUTER = "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
 _QUIET: dict[str, Any] = {"log_level": "WARNING", "enable_access_log": False}
 # Only short lines of text pass through it. Ray's default is 30% of the memory.
 _OBJECT_STORE_BYTES = 256 * 2**20
+_UPSCALE_SECONDS = 10
 
 
 def join(options: RayOptions, relay_logs: bool = False) -> None:
     """Connect to the Ray that the options name, which must be running."""
     address = options.head
+    logging.getLogger("ray.serve").setLevel(logging.ERROR)
     # Ray itself would try for minutes.
     if not is_listening(address):
         remedy = "Check address." if options.address else "Start it with `samplecord serve`."
@@ -53,7 +55,6 @@ def deployed(options: RayOptions) -> Iterator[None]:
             _start_local(options)
             _check_resources(options)
             serve.start(proxy_location="Disabled", logging_config=_QUIET)
-            stack.callback(serve.shutdown)
         try:
             serve.run(_application(options), name=options.application, route_prefix=None)
         except RuntimeError as error:
@@ -69,6 +70,7 @@ def _start_local(options: RayOptions) -> None:
             f"The port {options.local_port} is in use. Is `samplecord serve` running already? "
             "Another model needs another local_port."
         )
+    logging.getLogger("ray.serve").setLevel(logging.ERROR)
     ray.init(
         "local",
         include_dashboard=False,
@@ -97,6 +99,7 @@ def _application(options: RayOptions) -> Any:
                 max_replicas=options.most_replicas,
                 # Below a full batch, so that a replica is loading before requests must wait.
                 target_ongoing_requests=0.75 * options.parallel_replies,
+                upscale_delay_s=_UPSCALE_SECONDS,
             )
         }
     return serve.deployment(

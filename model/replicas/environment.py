@@ -24,6 +24,8 @@ def confine_ray(options: RayOptions) -> None:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # On any system, this keeps Ray from finding its own address by a route to a public one.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    os.environ.setdefault("RAY_COLOR_PREFIX", "0")
+    os.environ.setdefault("RAY_DEDUP_LOGS", "0")
     if options.address is None:
         _move_home()
         # Whoever can reach Ray can run code in it. The token is kept in the private home.

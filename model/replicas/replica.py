@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import os
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ class Replica:
 
     # Serve awaits the constructor, and sends no request before it is done.
     async def __init__(self, options: RayOptions) -> None:
+        # Each redraw would be a line in the log.
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         threads = options.threads or math.ceil(options.cpus_per_replica)
         model = options.model_options().model_copy(update={"threads": threads})
         self._backend = LocalBackend(model, ())
