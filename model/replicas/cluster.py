@@ -22,6 +22,8 @@ _QUIET: dict[str, Any] = {"log_level": "WARNING", "enable_access_log": False}
 # Only short lines of text pass through it. Ray's default is 30% of the memory.
 _OBJECT_STORE_BYTES = 256 * 2**20
 _UPSCALE_SECONDS = 10
+# How long a replica that is no longer needed may take to finish its replies.
+_DRAIN_SECONDS = 120
 
 
 def join(options: RayOptions, relay_logs: bool = False) -> None:
@@ -58,10 +60,16 @@ def deployed(options: RayOptions) -> Iterator[None]:
         try:
             serve.run(_application(options), name=options.application, route_prefix=None)
         except RuntimeError as error:
-            # The replica's own message is the last line of a traceback.
-            found = re.search(r"ModelError: (.*)", str(error))
-            raise ModelError(found[1] if found else f"No replica started: {error}") from None
+            raise ModelError(_why_none_started(options) or f"No replica started: {error}") from None
         yield
+
+
+def _why_none_started(options: RayOptions) -> str | None:
+    """The replica's own message, which is the last line of a traceback in its status."""
+    status = serve.status().applications.get(options.application)
+    messages = [one.message for one in status.deployments.values()] if status else []
+    found = re.search(r"ModelError: (.*)", "\n".join(messages))
+    return found[1] if found else None
 
 
 def _start_local(options: RayOptions) -> None:
@@ -112,6 +120,7 @@ def _application(options: RayOptions) -> Any:
         max_queued_requests=options.queued_requests,
         request_router_config={"request_router_class": _ROUTER},
         max_constructor_retry_count=1,
+        graceful_shutdown_timeout_s=_DRAIN_SECONDS,
         logging_config=_QUIET,
         **scaling,
     ).bind(options)

@@ -57,7 +57,11 @@ class Relay:
                 f"Ray runs no application called {options.application}. "
                 "Start it with `samplecord serve`."
             ) from None
-        self._signals: Any = ray.remote(StopSignals).options(num_cpus=0).remote()
+        signals = ray.remote(StopSignals)
+        # Every job in flight has a call waiting there, and a release must still get through.
+        self._signals: Any = signals.options(
+            num_cpus=0, max_restarts=-1, max_concurrency=10**6
+        ).remote()
 
     async def describe(self) -> ModelInfo:
         options = self._options
