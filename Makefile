@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: run test lint setup docs bench-history bench-load
+.PHONY: run test test-integration lint setup docs bench-history bench-load
 
 run: setup
 	@$(BIN)/samplecord $(ARGS)
 
 test: setup
 	$(BIN)/python -m pytest $(ARGS)
+
+test-integration: .venv/.integration
+	tests/integration/run $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -32,6 +35,10 @@ setup: .venv/.installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("samplecord needs Python 3.11 or newer: try make PYTHON=python3.12")'
 	@$(PYTHON) -m venv .venv
 	@$(INSTALL) --editable '.[test]' >&2
+	@touch $@
+
+.venv/.integration: .venv/.installed
+	$(INSTALL) --quiet --editable '.[ray]' gguf psutil
 	@touch $@
 
 .venv/.lint: .venv/.installed

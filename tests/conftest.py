@@ -7,6 +7,8 @@ from samplecord.strategies import Registry, Vocabulary
 from support.models import SMOL, save_tiny_model
 from support.replies import TRICK_STEPS
 
+# These need real servers: see `make test-integration`.
+collect_ignore = ["integration"]
 pytest_plugins = ["support.discord_bot"]
 
 hypothesis.settings.register_profile(
