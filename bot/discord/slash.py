@@ -12,7 +12,8 @@ _SUBCOMMAND = 1
 _MESSAGE_MENU = 3
 # Numbers are text too, so that "0,7" and "random" reach us and errors can name the range.
 _OPTION_TYPES = {"text": 3, "flag": 5, "file": 11}
-_IN_SERVERS_AND_DMS = [0, 1]
+# In servers and DMs. Never as an app on a person's account, which would work in any server.
+_AVAILABILITY = {"contexts": [0, 1], "integration_types": [0]}
 
 
 def registration(commands: Iterable[Command]) -> list[dict[str, Any]]:
@@ -21,7 +22,7 @@ def registration(commands: Iterable[Command]) -> list[dict[str, Any]]:
     for command in commands:
         first, _, second = command.name.partition(" ")
         entry = {"description": command.summary, "options": list(map(_option, command.options))}
-        root = {"type": 1, "name": first, "contexts": _IN_SERVERS_AND_DMS}
+        root = {"type": 1, "name": first, **_AVAILABILITY}
         if second:
             group = top.setdefault(
                 first, root | {"description": f"{first} commands", "options": []}

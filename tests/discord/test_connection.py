@@ -32,6 +32,7 @@ async def test_it_registers_its_commands_and_prints_an_invite_link(world, stoppe
     too_much = Permission.ADMINISTRATOR | Permission.MANAGE_CHANNELS | Permission.MANAGE_SERVER
     assert int(query["permissions"][0]) == sum(Permission) - too_much
     assert {"ask", "settemp", "pipeline"} <= {command["name"] for command in world.state.commands}
+    assert all(command["integration_types"] == [0] for command in world.state.commands)
 
 
 async def test_it_runs_even_if_its_commands_cannot_be_registered(world, stopped_bot, caplog):
@@ -165,8 +166,8 @@ async def test_replies_that_a_crash_cut_off_are_marked_at_the_next_start(world, 
     bot.backend.script = lambda request: [request.messages[-1].text.strip("?"), gate, " after"]
     await world.mention(world.ben, world.general, "Before", wait=False)
     unanswered = await world.mention(world.ben, world.random, "?", wait=False)
-    await until(lambda: world.general.from_bot and len(bot.backend.requests) == 2)
-    await until(lambda: world.random.typing_count)
+    await bot.first_message(world.general)
+    await until(lambda: len(bot.backend.requests) == 2)
     await bot.crash()
     await bot.start()
     await world.settle()

@@ -61,10 +61,15 @@ class RunningBot:
         """As SIGTERM does. Raises the error, if one ended the bot."""
         await self._stack.aclose()
 
+    async def first_message(self, channel):
+        """Wait until it has begun a reply here, and has stored the message's id."""
+        (message,) = await until(lambda: channel.from_bot)
+        while not await self.service.storage.turns.by_message(f"channel:{channel.id}", message.id):
+            await asyncio.sleep(0.002)
+        return message
+
     async def crash(self):
         """End with no last words to Discord or the database, as a killed process does."""
-        # Whatever has been handed to the database is committed.
-        await self.service.storage.turns.knows_place("")
         self.running.cancel()
         await asyncio.wait([self.running])
         await self.service.replies._tasks.cancel()
