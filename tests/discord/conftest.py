@@ -1,6 +1,11 @@
 import asyncio
+import sys
+from pathlib import Path
 
 import pytest
+
+# For the load benchmark, which is not installed.
+sys.path.append(str(Path(__file__).parents[2]))
 
 
 @pytest.fixture

@@ -118,7 +118,7 @@ async def test_deleting_the_question_stops_its_reply(world, bot, gate):
 
 async def test_deleting_a_reply_while_it_is_written_ends_it_quietly(world, bot, gate):
     await world.mention(world.ben, world.general, "Hello", wait=False)
-    await world.delete(*await until(lambda: world.general.from_bot))
+    await world.delete(await bot.first_message(world.general))
     assert not world.general.from_bot
 
 

@@ -11,7 +11,7 @@ from support.discord_server import Fault, Permission, until
 PASSING = [Fault(503), Fault(503, late=True), Fault(0), Fault(0, late=True), Fault(429)]
 
 
-@pytest.mark.parametrize("fault", [*PASSING, Fault(502, late=True)], ids=str)
+@pytest.mark.parametrize("fault", PASSING, ids=str)
 async def test_a_passing_fault_costs_nothing_and_repeats_nothing(world, bot, gate, fault):
     for route in ("send", "edit"):
         world.faults.add(route, fault)

@@ -112,11 +112,15 @@ async def test_row_28_the_second_part_fails_and_the_next_prompt_works(world, bot
 
 async def test_row_29_fast_tokens_and_429s_give_few_edits_and_the_whole_text(world, bot):
     words = [f"w{n}" for n in range(200)]
-    bot.backend.script = lambda request: " ".join(words)
+    posted = asyncio.Event()
+    bot.backend.script = lambda request: [words[0], posted, " " + " ".join(words[1:])]
     bot.backend.seconds_per_token = 1 / 200
     world.faults.add("send", Fault(429, is_global=True))
     world.faults.add("edit", Fault(429, retry_after=0.2), times=2)
-    reply = await world.ask(world.ben, world.general, "Go")
+    await world.mention(world.ben, world.general, "Go", wait=False)
+    reply = await bot.first_message(world.general)
+    posted.set()
+    await world.settle()
     assert reply.content.split() == words and len(reply.versions) < len(words)
     assert all(reply.content.startswith(version) for version in reply.versions)
     assert world.faults.injected == {"global 429": 1, "429": 2}

@@ -1,0 +1,49 @@
+"""A short load run, with no check on time, and proof that its checks can fail."""
+
+import sys
+
+import pytest
+
+from benchmarks.load import checks
+from benchmarks.load.run import Plan, run
+from benchmarks.load.script import reply_to
+from benchmarks.load.traffic import Question
+from support.discord_server import World
+from support.discord_server.entities import Message
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It uses SIGKILL and ps")
+async def test_under_faults_every_message_gets_one_outcome_in_its_own_channel(tmp_path):
+    sizes = {"messages": 150, "channels": 20, "gateway_drops": 3, "worker_kills": 1}
+    plan = Plan(**sizes, messages_a_second=75, pace=10, fault_rate=0.04, response_seconds=600)
+    result = await run(plan, tmp_path)
+    assert set(result.outcomes) <= set(checks.ACCEPTABLE) and result.outcomes[checks.ANSWERED]
+    assert not result.leaks and not result.errors and not result.silent_commands
+    assert None not in result.acknowledged_after
+    assert {"429", "duplicate", "gateway drop", "worker kill"} <= set(result.injected)
+
+
+WHOLE = " ".join(reply_to(["c0m0"]))
+
+
+@pytest.mark.parametrize(
+    ("texts", "button", "outcome", "leaks"),
+    [
+        ([WHOLE], "Regenerate", checks.ANSWERED, 0),
+        ([], "Regenerate", "not answered", 0),
+        ([WHOLE, WHOLE], "Regenerate", "answered twice", 0),
+        ([WHOLE], "Stop", "unfinished", 0),
+        (["m0w0 m0w1"], "Regenerate", "cut short", 0),
+        (["m0w0 m0w0"], "Regenerate", "garbled", 0),
+        ([" ".join(reply_to(["c7m3", "c0m0"]))], "Regenerate", checks.ANSWERED, 1),
+    ],
+)
+def test_the_checks_notice_what_is_wrong(texts, button, outcome, leaks):
+    world = World()
+    question = Question(0, world.general, Message(world.general, world.ben, "c0m0"))
+    row = {"components": [{"type": 2, "label": button}]}
+    for text in texts:
+        reply = Message(question.channel, world.bot, text, components=[row], reply_to=question.sent)
+        world.state.post(reply)
+    assert checks.outcomes([question], [world.general]) == [outcome]
+    assert checks.leaks([world.general]) == leaks
