@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import logging
-import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
@@ -22,11 +21,12 @@ from ..model.local import LocalBackend
 from ..model.pool import Listing, ModelPool
 from ..model.remote.backend import RemoteBackend
 from ..model.replicas.backend import RayBackend
-from ..strategies import Registry
+from ..strategies import PipelineError, Registry
 from ..strategies.plugins import Source
 from . import upkeep
 from .chat.metrics import Metrics
 from .chat.service import ChatService, log_failures
+from .console import wants_colour
 from .discord.account import DiscordError, look_up_account
 from .discord.connection import DiscordBot
 from .monitoring import serve_monitoring
@@ -48,7 +48,7 @@ def run(main: Coroutine[Any, Any, int]) -> None:
 
     try:
         sys.exit(asyncio.run(until_terminated()))
-    except (ConfigError, DiscordError, ModelError, StorageError) as error:
+    except (ConfigError, DiscordError, ModelError, PipelineError, StorageError) as error:
         sys.exit(f"samplecord: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
@@ -116,6 +116,16 @@ async def open_service(
         yield service
 
 
+@contextlib.asynccontextmanager
+async def open_model(config: Config, registry: Registry) -> AsyncIterator[Backend]:
+    """The default model alone, with no database."""
+    async with (
+        contextlib.aclosing(make_pool(config, registry, Metrics())) as models,
+        models.use(models.default) as backend,
+    ):
+        yield backend
+
+
 async def serve_discord(sources: ConfigSources, config: Config, token: str) -> int:
     account = await look_up_account(token)
     async with open_service(sources, config, "discord") as service:
@@ -130,8 +140,7 @@ async def serve_discord(sources: ConfigSources, config: Config, token: str) -> i
 async def serve_terminal(sources: ConfigSources, config: Config, json_stream: TextIO | None) -> int:
     async with open_service(sources, config, "terminal") as service:
         await service.storage.turns.interrupt_pending(ROOT)
-        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        output = JsonOutput(json_stream) if json_stream else TextOutput(sys.stdout, colour)
+        output = JsonOutput(json_stream) if json_stream else TextOutput(sys.stdout, wants_colour())
         service.is_connected = lambda: True
         terminal = Terminal(service, output)
         source: Input

@@ -1,32 +1,19 @@
 """The command line. It imports the heavy parts only once it knows that it needs them."""
 
-import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ..config.backup import back_up
-from ..config.config import Config
 from ..config.database import StorageError
-from ..config.sources import ConfigError, ConfigSources, read_dotenv
+from ..config.sources import ConfigError
 from ..config.template import config_template
-from .console import reserve_standard_output, set_up_logging, tolerate_any_character
-
-Model = Annotated[
-    str | None,
-    typer.Option("--model", metavar="ID_OR_FOLDER", help="A hub id or a model's folder."),
-]
-ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="Instead of ./samplecord.toml.")
-]
-DataDir = Annotated[
-    Path | None, typer.Option("--data-dir", metavar="DIR", help="Where the database is kept.")
-]
-Plugins = Annotated[
-    list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="A plugin; repeatable.")
-]
+from .console import reserve_standard_output, tolerate_any_character
+from .flags import ConfigFile, DataDir, Model, Plugins, gather_sources, prepare
+from .lab import cli as lab
+from .lab.errors import LabError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -43,7 +30,7 @@ def default(
 
     With no command it runs the bot if DISCORD_TOKEN is set, and otherwise chats in the terminal.
     """
-    context.obj = sources = _sources(context, model, config, data_dir, plugin)
+    context.obj = sources = gather_sources(context, model, config, data_dir, plugin)
     if context.invoked_subcommand is not None:
         return
     if sources.load().discord_token:
@@ -63,8 +50,8 @@ def run(
     plugin: Plugins = None,
 ) -> None:
     """Run the Discord bot."""
-    sources = _sources(context, model, config, data_dir, plugin)
-    loaded = _prepare(sources, timestamps=True)
+    sources = gather_sources(context, model, config, data_dir, plugin)
+    loaded = prepare(sources, timestamps=True)
     if not loaded.discord_token:
         raise ConfigError(
             "DISCORD_TOKEN is not set. Put DISCORD_TOKEN=... in .env (see docs/discord.md), or try "
@@ -87,9 +74,9 @@ def chat(
     ] = False,
 ) -> None:
     """Chat in the terminal, with the same commands as in Discord."""
-    sources = _sources(context, model, config, data_dir, plugin)
+    sources = gather_sources(context, model, config, data_dir, plugin)
     json_stream = reserve_standard_output() if json else None
-    loaded = _prepare(sources)
+    loaded = prepare(sources)
     from . import assembly
 
     assembly.run(assembly.serve_terminal(sources, loaded, json_stream))
@@ -102,7 +89,7 @@ def serve(
     config: ConfigFile = None,
 ) -> None:
     """Run a model's replicas on Ray."""
-    loaded = _prepare(_sources(context, None, config, None, None), timestamps=True)
+    loaded = prepare(gather_sources(context, None, config, None, None), timestamps=True)
     from ..model.backend import ModelError
     from .serve import serve_replicas
 
@@ -115,7 +102,7 @@ def serve(
 @app.command()
 def plugins(context: typer.Context, config: ConfigFile = None, plugin: Plugins = None) -> None:
     """List the plugins that load and those that fail."""
-    loaded = _prepare(_sources(context, None, config, None, plugin))
+    loaded = prepare(gather_sources(context, None, config, None, plugin))
     from ..strategies import Registry
     from .chat.commands.plugins import plugin_report
 
@@ -134,14 +121,14 @@ def doctor(
     from . import assembly
     from .doctor import examine
 
-    sources = _sources(context, model, config, data_dir, plugin)
-    assembly.run(examine(lambda: _prepare(sources)))
+    sources = gather_sources(context, model, config, data_dir, plugin)
+    assembly.run(examine(lambda: prepare(sources)))
 
 
 @app.command()
 def init(context: typer.Context, config: ConfigFile = None) -> None:
     """Write a commented config file."""
-    path = _sources(context, None, config, None, None).path
+    path = gather_sources(context, None, config, None, None).path
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(config_template())
@@ -160,40 +147,18 @@ def backup(
     data_dir: DataDir = None,
 ) -> None:
     """Copy the database, also while the bot runs."""
-    loaded = _prepare(_sources(context, None, config, data_dir, None))
+    loaded = prepare(gather_sources(context, None, config, data_dir, None))
     print(f"Backed up to {back_up(loaded.data_dir, target.expanduser())}.")
+
+
+app.command("try")(lab.try_pipeline)
+app.command()(lab.sweep)
+app.add_typer(lab.plugin_app, name="plugin")
 
 
 def main() -> None:
     tolerate_any_character()
     try:
         app(prog_name="samplecord")
-    except (ConfigError, StorageError) as error:
+    except (ConfigError, LabError, StorageError) as error:
         sys.exit(f"samplecord: {error}")
-
-
-def _sources(
-    context: typer.Context,
-    model: str | None,
-    config: Path | None,
-    data_dir: Path | None,
-    plugin: list[Path] | None,
-) -> ConfigSources:
-    """Options may stand before the command's name, after it, or both."""
-    earlier: ConfigSources = context.obj or ConfigSources()
-    given: dict[str, Any] = {"model": model, "data_dir": data_dir}
-    given["plugins"] = [*earlier.flags.get("plugins", []), *(plugin or [])]
-    flags = dict(earlier.flags) | {key: value for key, value in given.items() if value}
-    return ConfigSources(flags, config or earlier.file)
-
-
-def _prepare(sources: ConfigSources, timestamps: bool = False) -> Config:
-    config = sources.load()
-    # The hub's client reads its own settings, such as HF_TOKEN, from the environment.
-    for name, value in read_dotenv().items():
-        if name.startswith("HF_"):
-            os.environ.setdefault(name, value)
-    token = config.discord_token.get_secret_value() if config.discord_token else ""
-    secrets = [secret for secret in (token, os.environ.get("HF_TOKEN")) if secret]
-    set_up_logging(config.log_level, secrets, timestamps)
-    return config

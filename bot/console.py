@@ -17,6 +17,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub("", text)
 
 
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
 def tolerate_any_character() -> None:
     """A console that cannot show an emoji gets an escape, and not an exception."""
     for stream in (sys.stdout, sys.stderr):

@@ -5,6 +5,7 @@ The names in `__all__` are samplecord's public Python API. Every submodule is pr
 
 from .candidates import Candidates
 from .context import Context
+from .contract import check_step
 from .errors import PipelineError, StepError
 from .hooks import hookimpl
 from .processor import wrap_processor
@@ -21,6 +22,7 @@ __all__ = [
     "Step",
     "StepError",
     "Vocabulary",
+    "check_step",
     "hookimpl",
     "wrap_processor",
 ]

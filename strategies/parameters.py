@@ -72,6 +72,11 @@ def parameters_of(kind: type[Step]) -> tuple[Parameter, ...]:
     return tuple(sorted(found, key=lambda parameter: parameter.keyword_only))
 
 
+def schema_of(kind: type[Step], parameter: str) -> dict[str, Any]:
+    schema = kind.model_json_schema(by_alias=False)
+    return _resolved(schema["properties"][parameter], schema)
+
+
 def values_of(step: Step) -> dict[str, Any]:
     return step.model_dump(mode="json", include=set(type(step).model_fields))
 

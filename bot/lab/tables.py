@@ -27,6 +27,8 @@ def explanation_table(explanation: Explanation, place: int | None, colour: bool)
     overview = [reply, *[legend] * colour, Text(f"Removed per token, on average: {removed}", "dim")]
     if place is None:
         return Group(*overview)
+    if len(explanation.traces) == 1:
+        return Group(_Candidates(explanation, place))
     heading = Text(f"\n{sentences.heading(explanation, place)}", "bold")
     return Group(*overview, heading, _Candidates(explanation, place))
 

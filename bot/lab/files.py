@@ -1,0 +1,48 @@
+"""The files that the lab's command-line tools read and write."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...config.text import NotTextError, decode_text
+from .errors import LabError
+
+_MOST_BYTES = 2**20
+
+
+def read_text(path: Path) -> str:
+    """In whatever encoding it was saved. `-` is standard input."""
+    try:
+        with sys.stdin.buffer if str(path) == "-" else path.expanduser().open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+        if len(data) > _MOST_BYTES:
+            raise LabError(f"{path} is over 1 MiB. Check that it is the right file.")
+        return decode_text(data)
+    except OSError as error:
+        raise LabError(f"{path} cannot be read: {error.strerror}.") from None
+    except NotTextError as error:
+        raise LabError(f"{path} {error}.") from None
+
+
+def require_folder(path: Path) -> None:
+    """Before the work, which may take long."""
+    if not path.parent.is_dir() or path.is_dir():
+        raise LabError(f"{path} cannot be written. Name a file in a folder that exists.")
+
+
+def unused_stem(wanted: Path, *suffixes: str) -> list[Path]:
+    """A path for each suffix, numbered if need be, so that no earlier result is replaced."""
+    stem = str(wanted.with_suffix("") if wanted.suffix.lower() in suffixes else wanted)
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    choices = ([Path(one + suffix) for suffix in suffixes] for one in stems)
+    return next(paths for paths in choices if not any(path.exists() for path in paths))
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LabError(f"{path} cannot be written: {error.strerror}.") from None
