@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: run test test-integration lint setup docs bench-history bench-load
+.PHONY: run test test-integration lint setup docs picture bench-history bench-load
 
 run: setup
 	@$(BIN)/samplecord $(ARGS)
@@ -21,6 +21,9 @@ lint: .venv/.lint
 docs: setup
 	$(BIN)/python -m samplecord.strategies.reference > docs/steps.md
 	$(BIN)/python -m samplecord.bot.reference docs
+
+picture: setup
+	$(BIN)/samplecord try --prompt "Why is the sky blue?" --seed 3 --max-tokens 64 --picture docs/explain.png
 
 bench-history: setup
 	$(BIN)/python benchmarks/history.py

@@ -163,6 +163,6 @@ def _values(text: str) -> list[Any]:
     if not isinstance(values, list) or not 1 <= len(values) <= MOST_VALUES:
         raise LabError(
             f"Give a step and 1 to {MOST_VALUES} values, as in temperature=0.5,1,1.5 or "
-            "top_p.value=0.5:1:0.1."
+            "top_p.p=0.5:1:0.1."
         )
     return values
