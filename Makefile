@@ -41,7 +41,7 @@ setup: .venv/.installed
 	@touch $@
 
 .venv/.integration: .venv/.installed
-	$(INSTALL) --quiet --editable '.[ray]' gguf psutil
+	$(INSTALL) --quiet --editable '.[ray,integration]'
 	@touch $@
 
 .venv/.lint: .venv/.installed

@@ -33,6 +33,8 @@ class Queued:
 
 @dataclass(frozen=True)
 class Started:
+    """It comes again if a remote server refuses the prompt and gets a shorter one."""
+
     prompt_ids: tuple[int, ...]
     # The index of the first of the request's messages that fit.
     start: int
@@ -55,8 +57,9 @@ class Finished:
     finish: Finish
     token_ids: tuple[int, ...]
     cached_tokens: int = 0
-    # The reply's length, from a backend that gives no ids.
+    # The lengths of reply and prompt, from a backend that gives no ids.
     token_count: int = 0
+    prompt_count: int = 0
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,9 @@ class Metrics:
                 max(0, len(finished.token_ids) - resumed_tokens) or finished.token_count
             )
             self._seconds.inc(time.monotonic() - reply.first_text_at)
-            self._prompt_tokens.inc(len(reply.started.prompt_ids) + resumed_tokens)
+            self._prompt_tokens.inc(
+                len(reply.started.prompt_ids) + resumed_tokens or finished.prompt_count
+            )
             self._cached_tokens.inc(finished.cached_tokens)
             self._cache_hits.inc(finished.cached_tokens > 0)
 

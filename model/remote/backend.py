@@ -109,8 +109,8 @@ class RemoteBackend:
     async def _answer(
         self, server: Server, exchange: Exchange, request: Request
     ) -> Finished | Failed:
-        if request.prefix:
-            return Failed("Going on from given tokens needs a local or Ray model.")
+        if request.prefix or request.trace:
+            return Failed("Forcing or explaining tokens needs a local or Ray model.")
         try:
             pipeline = BuiltInSteps().parse(request.pipeline)
             await self._check(server, pipeline)

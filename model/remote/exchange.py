@@ -72,6 +72,7 @@ class Exchange:
             token_ids=(),
             cached_tokens=usage.cached_tokens,
             token_count=usage.reply_tokens,
+            prompt_count=usage.prompt_tokens,
         )
 
     def _ever_smaller(self, sampling: Fields, window: int) -> Iterator[Question]:

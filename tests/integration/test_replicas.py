@@ -203,8 +203,10 @@ async def test_killing_a_replica_costs_only_its_replies_and_it_is_replaced(backe
 
 async def test_the_terminal_chats_through_the_replicas(ray, folder):
     asked = ["/setmaxtokens 12", "Hello", "/pipeline set whereabouts", "Where?"]
+    asked += ["/pipeline set top_k(5)", "Go on", "/explain", "/replay"]
     lines, _ = await chat(folder, *asked, prefix=traced(folder / "chat trace"))
     assert lines[3]["text"].startswith("replica ") and lines[3]["cached_tokens"] > 0
+    assert "top_k" in lines[6]["message"] and lines[7]["token_ids"] == lines[5]["token_ids"]
     assert_loopback_only(folder / "chat trace")
 
 

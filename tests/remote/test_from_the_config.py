@@ -47,7 +47,9 @@ async def test_a_conversation_with_a_hosted_model(load, tmp_path):
         assert server.bodies[1]["top_p"] == 0.5
         assert server.headers[1]["Authorization"] == "Bearer sk-saved"
         assert "estimate" in await typist.command("/context")
-        assert "local or Ray model" in await typist.refusal("/continue")
+        assert "44% of prompt tokens" in await typist.command("/status")
+        for command in ("/continue", "/explain", "/replay"):
+            assert "local or Ray model" in await typist.refusal(command)
 
 
 def test_a_key_leaves_the_environment_that_workers_inherit(load, monkeypatch):
