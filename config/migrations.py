@@ -61,6 +61,9 @@ MIGRATIONS = [
     ) WITHOUT ROWID;
     CREATE INDEX messages_by_turn ON messages (turn);
 
+    -- Replies whose messages show a new attempt, and so not their stored text.
+    CREATE TABLE rewrites (turn INTEGER PRIMARY KEY REFERENCES turns ON DELETE CASCADE);
+
     CREATE TABLE typed_lines (
         id INTEGER PRIMARY KEY,
         author TEXT NOT NULL,

@@ -86,6 +86,20 @@ class TurnStore(Store):
             self._execute("UPDATE turns SET status = 'interrupted' WHERE id = ?", row["id"])
         return [(row["conversation"], self._whole(row)) for row in rows]
 
+    @writes
+    def mark_rewrite(self, turn: int, in_progress: bool) -> None:
+        self._execute("DELETE FROM rewrites WHERE turn = ?", turn)
+        self._execute(
+            "INSERT INTO rewrites SELECT id FROM turns WHERE id = ? AND ?", turn, in_progress
+        )
+
+    @reads
+    def rewrites(self, root: str) -> list[tuple[str, Turn]]:
+        """The replies that an earlier run left half rewritten, with their conversations."""
+        rewritten = "id IN (SELECT turn FROM rewrites) AND +conversation IN below"
+        rows = self._execute(f"{WITH_BELOW} SELECT * FROM turns WHERE {rewritten}", root).fetchall()
+        return [(row["conversation"], self._whole(row)) for row in rows]
+
     @reads
     def knows_place(self, key: str) -> bool:
         return self._execute("SELECT 1 FROM places WHERE key = ?", key).fetchone() is not None

@@ -5,13 +5,16 @@ import contextlib
 import discord
 
 from ...config.turn import Turn
+from ...model.fair_queue import Ticket
+from ..chat.reply import Reply
 from .callers import id_in
 from .front_end import DiscordFrontEnd
 from .outlets import DELIVERY_ERRORS, ChannelOutlet, UneditableError, retrying
 from .rendering import Part, regenerate_button, render_note
 from .splitting import LIMIT, length
 
-_INTERRUPTED = render_note("Interrupted by a restart.")
+_WHY = "Interrupted by a restart."
+_INTERRUPTED = render_note(_WHY)
 
 
 async def mark_interrupted(front: DiscordFrontEnd, conversation: str, turn: Turn) -> None:
@@ -26,6 +29,14 @@ async def mark_interrupted(front: DiscordFrontEnd, conversation: str, turn: Turn
             await outlet.edit(last.id, Part(_with_notice(last.content), notice.buttons))
         elif question:
             await turns.link_messages(turn.id, [await outlet.send(notice)])
+
+
+async def restore_rewritten(front: DiscordFrontEnd, conversation: str, turn: Turn) -> None:
+    """Show the stored answer again, in place of a regeneration that a killed bot left half done."""
+    reply = Reply(turn, Ticket(conversation, server="", person="", model=""))
+    reply.text, reply.stop_reason = turn.text, _WHY
+    reply.close()
+    await front.stream(reply, ChannelOutlet(front.channel(id_in(conversation))))
 
 
 def _with_notice(content: str) -> str:

@@ -10,7 +10,7 @@ import discord
 from ..chat.commands import COMMANDS
 from ..chat.service import ChatService
 from ..tasks import Tasks
-from .absence import mark_interrupted
+from .absence import mark_interrupted, restore_rewritten
 from .account import BAD_TOKEN, Account, DiscordError, log_in, make_client
 from .events import Events
 from .front_end import DiscordFrontEnd
@@ -95,6 +95,8 @@ class DiscordBot:
         self._has_started = True
         for conversation, turn in await self._service.storage.turns.interrupt_pending(front.root):
             self._tasks.spawn(mark_interrupted(front, conversation, turn))
+        for conversation, turn in await self._service.storage.turns.rewrites(front.root):
+            self._tasks.spawn(restore_rewritten(front, conversation, turn))
         await self._register_commands(client)
         print(f"Invite {self._account.name} to a server: {self._account.invite_link}", flush=True)
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import discord
 
+from ...config.database import StorageError
 from ...config.places import Place
+from ...config.turn import Turn
 from ..chat.caller import Caller, Rank
 from ..chat.errors import ChatError
 from ..chat.reply import Reply
@@ -110,11 +112,19 @@ class DiscordFrontEnd:
         async with self._locks[reply.turn.id]:
             stored = await turns.get(reply.ticket.conversation, reply.turn.id)
             stream = ReplyStream(reply, outlet, turns, stored.message_ids if stored else ())
+            await self._mark_rewrite(stored, True)
             self._streams += 1
             try:
                 await stream.run(lambda: EDIT_SECONDS * max(1, self._streams / _EDITS_A_SECOND))
             finally:
                 self._streams -= 1
+            await self._mark_rewrite(stored, False)
+
+    async def _mark_rewrite(self, turn: Turn | None, in_progress: bool) -> None:
+        """So that the next start can put the messages right, if the bot is killed meanwhile."""
+        if turn and turn.message_ids:
+            with contextlib.suppress(StorageError):
+                await self.service.storage.turns.mark_rewrite(turn.id, in_progress)
 
     async def _begin_thread(self, place: Place, thread_id: int, current: int | None) -> None:
         """A thread has the id of the message that began it.

@@ -161,6 +161,22 @@ async def test_shutdown_marks_what_cannot_finish_and_it_can_go_on_later(world, b
     assert written.content == waiting.content == "Before after"
 
 
+async def test_a_crash_in_a_regeneration_brings_the_old_answer_back(world, bot):
+    reply = await world.ask(world.ben, world.general, "Hello")
+    bot.backend.script = lambda request: ["Half", asyncio.Event()]
+    await world.press(world.ben, reply, "Regenerate", wait=False)
+    await until(lambda: reply.content == "Half")
+    await bot.crash()
+    await bot.start()
+    await world.settle()
+    assert reply.content == "You said: Hello\n-# Interrupted by a restart."
+    assert reply.buttons == ["Regenerate", "Explain"]
+    edits = len(reply.versions)
+    await bot.start()
+    await world.settle()
+    assert len(reply.versions) == edits
+
+
 async def test_replies_that_a_crash_cut_off_are_marked_at_the_next_start(world, bot):
     gate = asyncio.Event()
     bot.backend.script = lambda request: [request.messages[-1].text.strip("?"), gate, " after"]
