@@ -6,10 +6,10 @@ TOKEN = "MTIz.abc-def.secret_part"
 # What a careless library or plugin might log.
 LOG_SECRETS = """
 import logging, os
-from samplecord.bot.cli import _prepare
+from samplecord.bot.flags import prepare
 from samplecord.config.sources import ConfigSources
 
-_prepare(ConfigSources())
+prepare(ConfigSources())
 token = os.environ["DISCORD_TOKEN"]
 logging.getLogger("discord.gateway").debug("A message's text")
 logging.getLogger("discord.http").warning("429 at /webhooks/12/interaction_secret/messages")
