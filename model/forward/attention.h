@@ -35,7 +35,7 @@ static void remember(const Head *head, long position, const float *key, const fl
 
 static __attribute__((noinline)) void accumulate_halves(
     long rows, const half *panel, long depth, const half *upcoming, const float *x, long stride, Sums sums) {
-    Pass pass = {(const char *)panel, 0, depth, (const char *)upcoming, line_bytes(FLOAT16)};
+    Pass pass = {(const char *)panel, 0, depth, 1, 0, (const char *)upcoming, line_bytes(FLOAT16)};
     accumulate(rows, FLOAT16, pass, x, stride, sums);
 }
 

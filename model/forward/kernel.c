@@ -145,7 +145,11 @@ static void norm_stage(Thread *thread, const float *weight, const long *rows, lo
 }
 
 static void product_stage(Thread *thread, const Matrix *matrix, const float *x, long rows, enum Ending ending, float *out) {
-    FOR_EACH_TASK(panel, matrix->count) multiply(matrix, panel, x, rows, ending, out);
+    long width = matrix->count * width_of(ending);
+    FOR_EACH_TASK(task, (rows + MOST_ROWS - 1) / MOST_ROWS * matrix->count) {
+        long first = task / matrix->count * MOST_ROWS;
+        multiply(matrix, task % matrix->count, x + first * matrix->depth, least(MOST_ROWS, rows - first), ending, out + first * width);
+    }
 }
 
 static void run_layer(Thread *thread, long index) {

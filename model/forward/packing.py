@@ -11,6 +11,7 @@ from torch.nn import functional
 
 PANEL = 32
 GROUP = 32
+STREAMS = 4
 FORMATS = {
     torch.bfloat16: "BFLOAT16",
     torch.float16: "FLOAT16",
@@ -70,7 +71,8 @@ class Packer:
         if self._dtype == torch.bfloat16:
             panels = panels.unflatten(2, (2, -1)).mT
         count, depth = panels.shape[:2]
-        return Matrix(self._store(panels), self.vector(scales), self.vector(bias), count, depth)
+        streams = panels.unflatten(1, (-1, STREAMS)).movedim(2, 0)
+        return Matrix(self._store(streams), self.vector(scales), self.vector(bias), count, depth)
 
     def _store(self, values: Tensor) -> int:
         place = self._memory[self._used : self._used + values.nbytes]

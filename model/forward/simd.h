@@ -5,17 +5,21 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
+#define ROLLED _Pragma("GCC unroll 1")
 
-/* TILE is how many rows of 32 sums fit in the registers. */
+/* A product takes up to TILE rows at once. The registers hold 32 sums each for WIDE_TILE of them. */
 #if defined(__AVX512F__)
 #define LANES 16
 #define TILE 8
+#define WIDE_TILE 8
 #elif defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
 #define LANES 8
-#define TILE 3
+#define TILE 6
+#define WIDE_TILE 2
 #elif defined(__aarch64__) || defined(PORTABLE)
 #define LANES 4
-#define TILE 3
+#define TILE 6
+#define WIDE_TILE 2
 #else
 #error "the kernel needs AVX2 or 64-bit Arm"
 #endif
