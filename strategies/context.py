@@ -4,6 +4,7 @@ import functools
 import random
 from collections.abc import Iterable, Sequence
 
+import numpy
 import torch
 from torch import Tensor
 
@@ -23,7 +24,7 @@ class Progress:
 
     def append(self, token: int) -> None:
         self.reply += (token,)
-        self.tokens = torch.cat([self.tokens, torch.tensor([token])])
+        self.tokens = torch.from_numpy(numpy.concatenate([self.tokens.numpy(), [token]]))
 
 
 class Context:

@@ -43,6 +43,6 @@ class Picker(Step):
     def pick(self, candidates: Candidates, context: Context) -> int:
         """Return the id of one of the candidates."""
         # One uniform number, whatever the survivor count, keeps a seed's draws stable.
-        running = candidates.probs.double().cumsum(0)
-        passed = running <= context.rng.random() * running[-1]
-        return int(candidates.ids[min(int(passed.sum()), len(candidates) - 1)])
+        running = candidates._exact_probs().cumsum()
+        passed = running.searchsorted(context.rng.random() * running[-1], "right")
+        return candidates._id_at(min(int(passed), len(running) - 1))

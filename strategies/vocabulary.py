@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor
 
@@ -24,7 +25,7 @@ class Vocabulary:
         self._texts = tuple(texts)
         self.end_ids = frozenset(end_ids)
         self.special_ids = frozenset(special_ids) | self.end_ids
-        self._special = id_tensor(self.special_ids)
+        self._special = id_tensor(self.special_ids).numpy()
         self._matching = functools.lru_cache(maxsize=4096)(self._search)
 
     @staticmethod
@@ -58,6 +59,10 @@ class Vocabulary:
     def containing(self, text: str) -> Tensor:
         """The ids of the tokens whose text contains `text`. Recent answers are cached."""
         return self._matching(re.escape(text)).clone()
+
+    def _are_special(self, tokens: numpy.ndarray) -> numpy.ndarray:
+        # Quicker than isin(), and this runs for every token.
+        return self._special.searchsorted(tokens) != self._special.searchsorted(tokens, "right")
 
     def _search(self, pattern: str) -> Tensor:
         """The tokens in which a regular expression matches. NUL marks a token's two ends."""

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -46,11 +47,9 @@ class TopP(Cut):
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         if self.p == 1:
             return candidates
-        probs = candidates.logits.double().softmax(0)
-        # A few hundred tokens nearly always reach p, which saves sorting the vocabulary.
-        leading = probs.topk(min(len(probs), 512)).values
-        if leading.sum() < self.p:
-            leading = probs.sort(descending=True).values
+        probs = candidates._exact_probs()
+        # The tokens below this floor add up to less than 1 - p, and so need no sorting.
+        leading = numpy.sort(probs[probs >= (1 - self.p) / (2 * len(probs))])[::-1]
         return candidates._top(_count_to_reach(leading, self.p))
 
 
@@ -111,8 +110,8 @@ class TailFree(Cut):
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         if self.z == 1 or len(candidates) < 3:
             return candidates
-        probs = candidates.logits.double().softmax(0).sort(descending=True).values
-        bends = probs.diff(n=2).abs()
+        probs = numpy.sort(candidates._exact_probs())[::-1]
+        bends = numpy.abs(numpy.diff(probs, n=2))
         if bends.sum() <= _FLOOR_SLACK * probs[0]:
             return candidates
         return candidates._top(int((bends.cumsum(0) / bends.sum() <= self.z).sum()) + 1)
@@ -214,5 +213,5 @@ def _at_least(probs: Tensor, floor: float) -> Tensor:
     return probs >= floor * (1 - _FLOOR_SLACK)
 
 
-def _count_to_reach(probs: Tensor, mass: float) -> int:
+def _count_to_reach(probs: Tensor | numpy.ndarray, mass: float) -> int:
     return int((probs.cumsum(0) < mass - _MASS_SLACK).sum()) + 1

@@ -37,9 +37,11 @@ class LookBack(Step):
     def _unspared(self, tokens: Tensor, context: Context) -> Tensor:
         """A mask of the tokens that this step may act on."""
         if self.spare_special:
-            return torch.isin(tokens, context.vocabulary._special, invert=True)
+            return torch.from_numpy(~context.vocabulary._are_special(tokens.numpy()))
         return torch.ones_like(tokens, dtype=torch.bool)
 
     def _seen(self, context: Context) -> Tensor:
-        tokens = context._tokens[self._start(context) :]
-        return tokens[self._unspared(tokens, context)]
+        tokens = context._tokens.numpy()[self._start(context) :]
+        if self.spare_special:
+            tokens = tokens[~context.vocabulary._are_special(tokens)]
+        return torch.from_numpy(tokens)

@@ -1,9 +1,10 @@
 """Steps that make tokens less likely for having been used."""
 
+import numpy
 import torch
 from pydantic import Field
 
-from ..candidates import Candidates, within_float32
+from ..candidates import FLOAT32_MAX, Candidates
 from ..context import Context
 from .lookback import LookBack, Scope, scope_field, window_field
 
@@ -26,10 +27,13 @@ class RepetitionPenalty(LookBack):
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         if self.penalty == 1:
             return candidates
-        places, _ = candidates._locate(self._seen(context))
-        seen = candidates.logits[places]
-        lowered = within_float32(torch.where(seen > 0, seen / self.penalty, seen * self.penalty))
-        return candidates.with_logits(candidates.logits.index_put((places,), lowered))
+        places = candidates._locate(self._seen(context))[0].numpy()
+        logits = candidates.logits.numpy().copy()
+        seen = logits[places]
+        with numpy.errstate(over="ignore"):
+            lowered = numpy.where(seen > 0, seen / self.penalty, seen * self.penalty)
+        logits[places] = lowered.clip(-FLOAT32_MAX, FLOAT32_MAX)
+        return candidates.with_logits(torch.from_numpy(logits))
 
 
 class FrequencyPenalty(LookBack):

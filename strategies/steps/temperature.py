@@ -3,10 +3,11 @@
 import math
 from typing import Self
 
+import numpy
 import torch
 from pydantic import Field, model_validator
 
-from ..candidates import Candidates, within_float32
+from ..candidates import FLOAT32_MAX, Candidates, within_float32
 from ..context import Context
 from ..step import Step
 from .entropy import entropy
@@ -78,8 +79,10 @@ class Smoothing(Step):
 
 def _divided(candidates: Candidates, temperature: float) -> Candidates:
     # Where the top logit would overflow, the others' share rounds to nothing anyway.
-    ceiling = temperature * torch.finfo(torch.float32).max / 2
-    if temperature < COLDEST or abs(float(candidates.logits.amax())) > ceiling:
+    ceiling = temperature * FLOAT32_MAX / 2
+    logits = candidates.logits.numpy()
+    if temperature < COLDEST or abs(float(logits.max())) > ceiling:
         return candidates._top(1)
     # Never shifted: the repetition penalty reads each logit's sign.
-    return candidates.with_logits(candidates.logits / temperature)
+    with numpy.errstate(over="ignore"):
+        return candidates.with_logits(torch.from_numpy(logits / temperature))
