@@ -29,7 +29,7 @@ class ModelOptions(BaseModel):
         le=1_048_576,
         description="Tokens for prompt and reply together, or the model's window if smaller",
     )
-    parallel_replies: int = Field(4, ge=1, le=256, description="Replies generated at once")
+    parallel_replies: int = Field(8, ge=1, le=256, description="Replies generated at once")
     cache_megabytes: float = Field(
         512, ge=0, le=1_048_576, description="Memory for the prefix cache, in MiB; 0 turns it off"
     )

@@ -44,14 +44,14 @@ def _load(command: tuple[str, ...]) -> ctypes.CDLL:
     try:
         return _load_from(platformdirs.user_cache_path("samplecord") / "kernels" / name, command)
     except OSError:
-        # The cache is read-only, or holds a damaged file.
+        # The cache is read-only, is not private, or holds a damaged file.
         with tempfile.TemporaryDirectory() as folder:
             return _load_from(Path(folder) / name, command)
 
 
 def _load_from(library: Path, command: tuple[str, ...]) -> ctypes.CDLL:
+    _make_private(library.parent)
     if not library.exists():
-        library.parent.mkdir(parents=True, exist_ok=True)
         # Built aside and then renamed, since another worker may be starting too.
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
             built = Path(folder) / library.name
@@ -61,6 +61,14 @@ def _load_from(library: Path, command: tuple[str, ...]) -> ctypes.CDLL:
         for old in libraries[:-_MOST_LIBRARIES]:
             old.unlink(missing_ok=True)
     return ctypes.CDLL(str(library))
+
+
+def _make_private(folder: Path) -> None:
+    """Whoever can write here can run code as the bot. In some containers, home is /tmp."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
+        raise PermissionError(f"others can write to {folder}")
 
 
 def _run(*command: str) -> bytes:

@@ -3,6 +3,7 @@
 from unittest import mock
 
 import pytest
+import torch
 
 from samplecord.model.events import Failed, Finished, Text
 from samplecord.model.request import Message
@@ -41,6 +42,18 @@ def test_batched_chunked_and_cached_equal_alone_whole_and_uncached(
     assert tokens_of(alone) == tokens_of(first) == tokens_of(again)
     assert [one.end.cached_tokens for one in alone + first] == [0] * 6
     assert [one.end.cached_tokens for one in again] == [len(one.prompt_ids) - 1 for one in again]
+
+
+@pytest.mark.parametrize("forward_pass", ["torch", "transformers"])
+def test_in_16_bits_as_on_a_gpu_a_step_fetches_all_logits_at_once(
+    make_engine, tiny_folder, forward_pass, monkeypatch
+):
+    engine = make_engine(tiny_folder, dtype="bfloat16", forward_pass=forward_pass, **BARE)
+    assert engine._batch.runner.name == forward_pass
+    fetched = []
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda x: fetched.append((x.dtype, len(x))) or x)
+    assert [*map(len, tokens_of(run_engine(engine, *UNEQUAL)))] == [12, 5, 9]
+    assert fetched == [(torch.bfloat16, rows) for rows in [3] * 5 + [2] * 4 + [1] * 3]
 
 
 def test_a_recurrent_model_runs_without_the_cache(make_engine, tokenizer, tmp_path):
@@ -151,8 +164,11 @@ def test_the_cache_stays_under_its_bound_through_1000_conversations(make_engine,
     assert 2**17 < max(used) <= 2**19
 
 
-def test_a_conversation_larger_than_the_cache_keeps_its_start(make_engine, tiny_folder):
-    engine = make_engine(tiny_folder, cache_megabytes=0.1)
+@pytest.mark.parametrize("forward_pass", ["auto", "transformers"])
+def test_a_conversation_larger_than_the_cache_keeps_its_start(
+    make_engine, tiny_folder, forward_pass
+):
+    engine = make_engine(tiny_folder, cache_megabytes=0.1, forward_pass=forward_pass)
     _, again = (run_engine(engine, request(STORY * 40, max_tokens=1))[0] for _ in range(2))
     assert 0 < again.end.cached_tokens < len(again.prompt_ids) - 1
-    assert engine._batch.runner.pool.used_bytes <= 0.1 * 2**20
+    assert engine._batch.cache.nbytes <= 0.1 * 2**20

@@ -130,7 +130,7 @@ def test_the_gpu_code_never_reads_a_value_back(make_model):
 
 @needs_compiler
 def test_int8_weights_stay_close(make_model):
-    model = make_model("llama biases")
+    model = make_model("llama biases", intermediate_size=160)
     options = OPTIONS.model_copy(update={"int8_weights": True})
     logits = read_together(runner_of("kernel", model, options), SEQUENCES)
     expected = oracle_logits(model)
@@ -223,7 +223,7 @@ def test_a_cpu_without_prepacking_runs_on_plain_products(choose, make_model):
 
 
 @needs_compiler
-def test_the_kernel_is_compiled_once_and_a_damaged_copy_is_passed_over(tmp_path, monkeypatch):
+def test_the_kernel_is_compiled_once_and_a_doubtful_copy_is_passed_over(tmp_path, monkeypatch):
     monkeypatch.setattr(compiler.platformdirs, "user_cache_path", lambda name: tmp_path)
     monkeypatch.setattr(compiler, "_FLAGS", ("-O0", "-fPIC"))
     monkeypatch.setattr(compiler, "_load", compiler._load.__wrapped__)
@@ -233,8 +233,10 @@ def test_the_kernel_is_compiled_once_and_a_damaged_copy_is_passed_over(tmp_path,
     built = library.stat().st_ino
     compiler.load_kernel("FLOAT32")
     assert [*library.parent.iterdir()] == [library] and library.stat().st_ino == built
+    library.parent.chmod(0o777)
+    assert Path(compiler.load_kernel("FLOAT32")._name) != library
     damaged = tmp_path / "other" / "kernels" / library.name
-    damaged.parent.mkdir(parents=True)
+    damaged.parent.mkdir(0o700, parents=True)
     damaged.write_text("cut short")
     monkeypatch.setattr(compiler.platformdirs, "user_cache_path", lambda name: tmp_path / "other")
     assert Path(compiler.load_kernel("FLOAT32")._name) != damaged
