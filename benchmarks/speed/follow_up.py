@@ -1,0 +1,25 @@
+"""The wait for a reply's first token, with the history cached and without."""
+
+import dataclasses
+import statistics
+
+from samplecord.model.request import Message
+
+from .workload import Figures, conversation, first_token, worker
+
+HISTORY = 1500
+_NEXT_TURN = (
+    Message("assistant", "Once upon a time."),
+    Message("user", "Go on, and tell me where the fox sailed first."),
+)
+
+
+async def follow_up(size: str) -> Figures:
+    unread, cached = [], []
+    async with worker(size) as backend:
+        for number in range(3):
+            history = conversation(number, HISTORY, 1)
+            unread.append((await first_token(backend, history))[0])
+            longer = dataclasses.replace(history, messages=history.messages + _NEXT_TURN)
+            cached.append((await first_token(backend, longer))[0])
+    return {"unread": statistics.median(unread), "cached": statistics.median(cached)}

@@ -1,0 +1,99 @@
+"""Tokens a second: the worker and its peers, with more conversations and longer ones."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import torch
+
+from samplecord.model.local import LocalBackend
+from samplecord.model.request import Request
+
+from .peers import LlamaCpp, Transformers
+from .workload import (
+    LONG,
+    SHORT,
+    Figures,
+    Trial,
+    conversation,
+    copying,
+    first_token,
+    interleaved,
+    worker,
+    worker_rate,
+)
+
+COUNTS = {SHORT: (1, 2, 4, 8, 16, 32), LONG: (1, 4)}
+# Guessing is off, so that a reply that repeats itself cannot flatter the worker.
+_UNAIDED = {"speculate": False, "parallel_replies": 32, "cache_megabytes": 2048}
+_TICK = 0.01
+
+Peer = TypeVar("Peer")
+
+
+async def against_peers(size: str) -> Figures:
+    """The targets' figures, and the same work with guessing on, as it is by default."""
+    stories = [conversation(number, SHORT, 40) for number in range(8)]
+    copies = [copying(0, SHORT, 40)]
+    async with worker(size, **_UNAIDED) as unaided, worker(size) as default:
+        for backend in (unaided, default):
+            _, prompt = await _read(backend, [*stories, *copies])
+        generate = await _faster(
+            [Transformers(size, prompt, dtype) for dtype in (torch.float32, torch.bfloat16)],
+            lambda peer: partial(peer.rate, 5),
+        )
+        llamas = [LlamaCpp(size, prompt, 8, flash) for flash in (False, True)]
+        trials: dict[str, Trial] = {"generate()": partial(generate.rate, 12)}
+        for count in (1, 8):
+            llama = await _faster(llamas, lambda peer, count=count: partial(peer.rate, count, 8))
+            trials[f"worker {count}"] = partial(worker_rate, unaided, stories[:count])
+            trials[f"llama.cpp {count}"] = partial(llama.rate, count, 24)
+            trials[f"guessing {count}"] = partial(worker_rate, default, stories[:count])
+        trials["worker copy"] = partial(worker_rate, unaided, copies)
+        trials["guessing copy"] = partial(worker_rate, default, copies)
+        figures = await interleaved(trials, rounds=5)
+        figures["generate() bits"] = 8 * generate.model.dtype.itemsize
+        figures["loop lag"] = await _worst_lag(partial(worker_rate, default, stories))
+    return figures
+
+
+async def scaling(size: str) -> Figures:
+    figures: Figures = {}
+    async with worker(size, **_UNAIDED) as backend:
+        for context, counts in COUNTS.items():
+            requests = [conversation(number, context, 16) for number in range(max(counts))]
+            figures[f"reading {context}"], prompt = await _read(backend, requests)
+            # On a CPU, flash attention reads a prompt faster but replies more slowly after it.
+            llama = LlamaCpp(size, prompt, max(counts), flash=False)
+            trials: dict[str, Trial] = {}
+            for count in counts:
+                case = f"{count} at {context}"
+                trials[f"worker {case}"] = partial(worker_rate, backend, requests[:count])
+                trials[f"llama.cpp {case}"] = partial(llama.rate, count, 8)
+            figures |= await interleaved(trials, rounds=3)
+    return figures
+
+
+async def _read(backend: LocalBackend, requests: list[Request]) -> tuple[float, Sequence[int]]:
+    """Put the prompts in the worker's cache. Returns the tokens read a second, and one prompt."""
+    times, prompts = zip(*[await first_token(backend, one) for one in requests], strict=True)
+    return sum(map(len, prompts)) / sum(times), prompts[0]
+
+
+async def _faster(peers: list[Peer], trial_of: Callable[[Peer], Trial]) -> Peer:
+    """Which way to run a peer. This warms it up too."""
+    rates = await interleaved({peer: trial_of(peer) for peer in peers}, rounds=3)
+    return max(rates, key=rates.__getitem__)
+
+
+async def _worst_lag(work: Trial) -> float:
+    """The most seconds by which this event loop, which stands for the bot's, misses a timer."""
+    task, worst = asyncio.ensure_future(work()), 0.0
+    while not task.done():
+        due = time.perf_counter() + _TICK
+        await asyncio.sleep(_TICK)
+        worst = max(worst, time.perf_counter() - due)
+    await task
+    return worst

@@ -1,0 +1,114 @@
+"""The conversations that are measured, and the worker that the bot would give them to."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import statistics
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any, TypeVar
+
+import transformers
+
+from samplecord.config.options import ModelOptions
+from samplecord.model.events import Finished, Started
+from samplecord.model.local import LocalBackend
+from samplecord.model.request import Message, Request
+from samplecord.strategies import Registry
+from samplecord.strategies.presets import BUILT_IN_PRESETS
+
+FOLDER = Path("build/bench")
+MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")}
+PIPELINE = BUILT_IN_PRESETS["balanced"]
+# The same pipeline, for the peers.
+TEMPERATURE, PENALTY, TOP_K, TOP_P = 0.7, 1.1, 50, 0.9
+_STORY = "Now something else: write a long story about a fox who learns to sail."
+SHORT, LONG = 200, 2000
+# The tokens of a prompt that are not its passage.
+_FRAME = 42
+
+Figures = dict[str, float]
+Trial = Callable[[], Awaitable[float]]
+Key = TypeVar("Key")
+
+
+@functools.cache
+def tokenizer() -> Any:
+    return transformers.AutoTokenizer.from_pretrained(MODELS["135M"])
+
+
+@functools.cache
+def prose() -> list[int]:
+    """Python's own manual: English that every machine has."""
+    words = " ".join(dict.fromkeys(topics.values())).split()
+    return tokenizer().encode(" ".join(w for w in words if w.strip("*=-+|")), verbose=False)
+
+
+def conversation(number: int, context: int, reply: int, task: str = _STORY) -> Request:
+    """A prompt of about `context` tokens, which shares only its first few with any other."""
+    return Request(
+        conversation=f"{number}:{context}:{task}",
+        system=f"{number} is your number. Be helpful.",
+        messages=(Message("user", f"{tokenizer().decode(_passage(number, context))}\n\n{task}"),),
+        pipeline=PIPELINE,
+        seed=number,
+        max_tokens=reply,
+    )
+
+
+def copying(number: int, context: int, reply: int) -> Request:
+    """A reply that quotes its prompt. It is begun for the model, which is too small to obey."""
+    request = conversation(number, context, reply, "Repeat that text word for word.")
+    return dataclasses.replace(request, prefix=tuple(_passage(number, context)[:16]))
+
+
+def _passage(number: int, context: int) -> list[int]:
+    start = number * LONG % (len(prose()) - context)
+    return prose()[start : start + context - _FRAME]
+
+
+@contextlib.asynccontextmanager
+async def worker(size: str, **options: Any) -> AsyncIterator[LocalBackend]:
+    settings = ModelOptions(model=MODELS[size], device="cpu", **options)
+    plugins = Registry.discover(files=[Path(__file__).with_name("recorder.py")])
+    backend = LocalBackend(settings, plugins._sources)
+    await backend.start()
+    try:
+        yield backend
+    finally:
+        await backend.close()
+
+
+async def reply(backend: LocalBackend, request: Request) -> tuple[Started, Finished]:
+    first, *_, last = [event async for event in backend.generate(request, asyncio.Event())]
+    if not (isinstance(first, Started) and isinstance(last, Finished)):
+        raise RuntimeError(f"The worker answered {last}")
+    return first, last
+
+
+async def first_token(backend: LocalBackend, request: Request) -> tuple[float, Sequence[int]]:
+    """The seconds to a reply's first token, and its prompt, which the worker has now cached."""
+    began = time.perf_counter()
+    started, _ = await reply(backend, dataclasses.replace(request, max_tokens=1))
+    return time.perf_counter() - began, started.prompt_ids
+
+
+async def worker_rate(backend: LocalBackend, requests: Sequence[Request]) -> float:
+    """Tokens a second, from sending the requests to the last one's end."""
+    began = time.perf_counter()
+    replies = await asyncio.gather(*(reply(backend, request) for request in requests))
+    seconds = time.perf_counter() - began
+    forced = sum(len(request.prefix) for request in requests)
+    return (sum(len(end.token_ids) for _, end in replies) - forced) / seconds
+
+
+async def interleaved(trials: dict[Key, Trial], rounds: int) -> dict[Key, float]:
+    """Each trial's median. They take turns, so that a slow spell of the machine hits them all."""
+    results: dict[Key, list[float]] = {name: [] for name in trials}
+    for _ in range(rounds):
+        for name, trial in trials.items():
+            results[name].append(await trial())
+    return {name: statistics.median(values) for name, values in results.items()}
