@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: run test test-integration lint setup docs picture bench-history bench-load
+.PHONY: run test test-integration lint setup docs picture bench-history bench-load bench
 
 run: setup
 	@$(BIN)/samplecord $(ARGS)
@@ -31,6 +31,9 @@ bench-history: setup
 bench-load: setup
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.load $(ARGS)
 
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
 setup: .venv/.installed
 
 # Set-up reports on standard error, which leaves `make run ARGS="chat --json"` a clean output.
@@ -46,4 +49,9 @@ setup: .venv/.installed
 
 .venv/.lint: .venv/.installed
 	$(INSTALL) --quiet --editable '.[lint]'
+	@touch $@
+
+# This compiles llama.cpp for the machine's processor, which takes a while.
+.venv/.bench: .venv/.installed
+	$(INSTALL) --editable '.[bench]' >&2
 	@touch $@
