@@ -53,8 +53,10 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
 
 
 def _workers_are_up(service: ChatService) -> bool:
-    backends = [*filter(None, map(service.models.loaded, service.models.listings))]
-    return bool(backends) and all(
+    """A model that has made room for another, or is still starting, is no fault."""
+    models = service.models
+    backends = map(models.loaded, models.listings)
+    return models.state(models.default) != "failed to start" and all(
         one.worker_pid for one in backends if isinstance(one, LocalBackend)
     )
 

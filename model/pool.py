@@ -4,10 +4,15 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ..strategies.pipeline import Pipeline
 from ..strategies.plugins import Source
 from .backend import Backend, ModelError
+
+
+class GaveUpError(Exception):
+    """The caller stopped waiting for a model to start."""
 
 
 @dataclass(frozen=True)
@@ -36,18 +41,33 @@ class _Instance:
         task = self.starting
         return task.done() and (task.cancelled() or task.exception() is not None)
 
-    async def close(self) -> None:
+    async def started(self, stop: asyncio.Event) -> Backend:
+        stopped = asyncio.create_task(stop.wait())
+        try:
+            # Not a plain await: one caller who gives up must not cancel the load for the others.
+            await asyncio.wait([self.starting, stopped], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            stopped.cancel()
+        if not self.starting.done():
+            raise GaveUpError
+        if self.starting.cancelled():
+            raise ModelError("The model was shut down.")
+        self.starting.result()
+        return self.backend
+
+    async def close(self, when_unused: bool = False) -> None:
+        if when_unused:
+            await self.unused.wait()
         self.starting.cancel()
         await asyncio.gather(self.starting, return_exceptions=True)
         if self._replaces:
-            await self._replaces.close()
+            await self._replaces.close(when_unused)
         await self.backend.close()
 
     async def _start(self) -> None:
         # The old model finishes its replies and frees its memory before this one takes any.
         if self._replaces:
-            await self._replaces.unused.wait()
-            await self._replaces.close()
+            await self._replaces.close(when_unused=True)
             self._replaces = None
         try:
             await self.backend.start()
@@ -68,8 +88,11 @@ class ModelPool:
         self._instances: dict[str, _Instance] = {}
 
     @contextlib.asynccontextmanager
-    async def use(self, name: str) -> AsyncIterator[Backend]:
-        """The started backend, which stays loaded until the block ends. Raises ModelError."""
+    async def use(self, name: str, stop: asyncio.Event | None = None) -> AsyncIterator[Backend]:
+        """The started backend, which stays loaded until the block ends.
+
+        Raises ModelError, or GaveUpError if `stop` is set while it starts.
+        """
         instance = self._instances.pop(name, None)
         if instance is None or instance.has_failed:
             instance = _Instance(self.listings[name].make(self._sources), self._make_room(name))
@@ -77,12 +100,7 @@ class ModelPool:
         instance.users += 1
         instance.unused.clear()
         try:
-            # Not a plain await: one caller who gives up must not cancel the load for the others.
-            await asyncio.wait([instance.starting])
-            if instance.starting.cancelled():
-                raise ModelError("The model was shut down.")
-            instance.starting.result()
-            yield instance.backend
+            yield await instance.started(stop or asyncio.Event())
         finally:
             instance.users -= 1
             if not instance.users:
@@ -91,6 +109,13 @@ class ModelPool:
     def loaded(self, name: str) -> Backend | None:
         instance = self._instances.get(name)
         return instance.backend if instance and instance.is_ready else None
+
+    def state(self, name: str) -> Literal["not started", "starting", "ready", "failed to start"]:
+        if not (instance := self._instances.get(name)):
+            return "not started"
+        if instance.has_failed:
+            return "failed to start"
+        return "ready" if instance.is_ready else "starting"
 
     def slots(self, name: str) -> int:
         backend = self.loaded(name)

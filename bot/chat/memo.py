@@ -22,9 +22,12 @@ class Memo(Generic[Value]):
         return self._entries[key][0] if key in self._entries else None
 
     def put(self, key: Hashable, value: Value, size: int = 1) -> None:
-        self._entries.pop(key, None)
+        self.forget(key)
         self._entries[key] = value, size, time.monotonic() + self._seconds
         self.prune()
+
+    def forget(self, key: Hashable) -> None:
+        self._entries.pop(key, None)
 
     def prune(self) -> None:
         total, now = sum(size for _, size, _ in self._entries.values()), time.monotonic()

@@ -44,7 +44,9 @@ class Metrics:
         if reply.first_text_at is None or not (reply.request and reply.request.max_tokens):
             return
         resumed_tokens = len(reply.request.prefix)
-        self._first_token.observe(reply.first_text_at - reply.asked_at)
+        # The text that a reply goes on from comes at once, before the model has read anything.
+        if not resumed_tokens:
+            self._first_token.observe(reply.first_text_at - reply.asked_at)
         if reply.started and (finished := reply.finished):
             self._tokens.inc(
                 max(0, len(finished.token_ids) - resumed_tokens) or finished.token_count

@@ -11,6 +11,7 @@ from .errors import ChatError
 from .requests import messages_from
 
 MODEL_CHANGED = "The model has changed since that reply. Try /regenerate."
+QUESTION_DELETED = "The message that this reply answers has been deleted."
 NEEDS_LOGITS = "That needs a local or Ray model: a remote server gives text and no logits."
 # Tokens times steps. A trace takes about 0.7 kB of memory for each.
 MOST_TRACED = 100_000
@@ -23,6 +24,8 @@ class Plan:
     turn_ids: tuple[int, ...] = ()
     # The reply that it makes again or goes on with, for which it needs the same model.
     earlier: Record | None = None
+    # Every turn whose text it holds a copy of, and which it must not outlast.
+    sources: frozenset[int] = frozenset()
 
     def changed(self, **fields: object) -> "Plan":
         return dataclasses.replace(self, request=dataclasses.replace(self.request, **fields))
@@ -60,4 +63,5 @@ async def recorded_plan(turns: TurnStore, conversation: str, turn: Turn, record:
         bot_name=record.bot_name,
         trim=False,
     )
-    return Plan(request, tuple(read), record)
+    quoted = (one.refers_to for one in history.turns if one.id in read and one.refers_to)
+    return Plan(request, tuple(read), record, frozenset([turn.id, *read, *quoted]))

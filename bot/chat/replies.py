@@ -13,11 +13,12 @@ from ...config.turns import History
 from ...model.backend import Backend
 from ...model.events import Failed, Queued
 from ...model.fair_queue import Ticket
+from ...model.pool import GaveUpError
 from ...model.request import Request
 from ..tasks import Tasks
 from .caller import Caller
 from .errors import ChatError, explain_error
-from .plans import MODEL_CHANGED, NEEDS_LOGITS, Plan
+from .plans import MODEL_CHANGED, NEEDS_LOGITS, QUESTION_DELETED, Plan
 from .reply import Reply, Review
 from .requests import fill_placeholders, index_of, messages_from, prompt_hash
 
@@ -53,12 +54,19 @@ class Replies:
             raise
         return self._launch(Reply(turn, ticket, notes), caller)
 
-    async def redo(self, caller: Caller, turn: Turn, how: Record | Plan | None = None) -> Reply:
+    async def redo(
+        self,
+        caller: Caller,
+        turn: Turn,
+        how: Record | Plan | None = None,
+        review: Review | None = None,
+    ) -> Reply:
         """Answer again in the old answer's place: afresh, going on from its record, or by plan."""
         model = await self._model_for(caller, how)
         if turn.id in self._active:
             raise ChatError("That reply is still being written. Stop it first.")
-        return self._launch(Reply(turn, self._service.take_ticket(caller, model)), caller, how)
+        reply = Reply(turn, self._service.take_ticket(caller, model), review=review)
+        return self._launch(reply, caller, how)
 
     async def aside(self, caller: Caller, plan: Plan, review: Review | None = None) -> Reply:
         """A reply that waits in line and can be stopped like any other, but is never stored."""
@@ -69,18 +77,21 @@ class Replies:
             speaker=plan.request.bot_name,
             id=next(self._aside_ids),
             status="pending",
-            refers_to=plan.turn_ids[-1] if plan.turn_ids else None,
         )
         reply = Reply(turn, self._service.take_ticket(caller, model), review=review)
         return self._launch(reply, caller, plan)
 
     def withdraw(self, deleted: Collection[int]) -> None:
-        """Stop the replies whose turn or question is gone."""
+        """Stop the replies that need a turn which is gone, and drop the copies of its text."""
         gone = set(deleted)
+        for turn in gone:
+            self._service.explanations.forget(turn)
         for reply in self._active.values():
             if {reply.turn.id, reply.turn.refers_to} & gone:
                 reply.withdrawn = True
                 reply.stop("Stopped, because the message was deleted.")
+            elif reply.sources & gone:
+                reply.stop("Stopped, because a message that it needs was deleted.")
 
     async def close(self, grace_seconds: float) -> None:
         """Let the replies finish if they can, and mark those that cannot."""
@@ -117,6 +128,8 @@ class Replies:
 
     def _launch(self, reply: Reply, caller: Caller, how: Record | Plan | None = None) -> Reply:
         self._active[reply.turn.id] = reply
+        if isinstance(how, Plan):
+            reply.sources = how.sources
         self._tasks.spawn(self._run(reply, caller, how))
         return reply
 
@@ -125,12 +138,14 @@ class Replies:
         try:
             try:
                 if await self._wait_in_line(reply, reply.ticket):
-                    async with service.models.use(reply.ticket.model) as backend:
+                    async with service.models.use(reply.ticket.model, reply.ticket.stop) as backend:
                         # Until it had started, the model counted as one slot.
                         service.queue.schedule()
                         if not isinstance(how, Plan):
                             how = await self._plan(reply, caller, backend, how)
                         record = await self._generate(reply, backend, how)
+            except GaveUpError:
+                pass
             except Exception as error:
                 reply.take(Failed(explain_error(error)))
             if not reply.is_aside:
@@ -157,7 +172,7 @@ class Replies:
         )
         if not history.turns or history.turns[-1].id != reply.turn.refers_to:
             reply.withdrawn = True
-            raise ChatError("The message that this reply answers has been deleted.")
+            raise ChatError(QUESTION_DELETED)
         request = await self.request(caller, history)
         if resume:
             request = _resumed(request, resume, history)
@@ -199,7 +214,8 @@ class Replies:
             bot_name=request.bot_name,
             turns_read=plan.turn_ids[started.start :],
             prompt_hash=prompt,
-            plugins=plugins,
+            # Its first tokens were drawn by the earlier code.
+            plugins=plugins | (earlier.plugins if earlier else {}),
             chosen_at=earlier.chosen_at if earlier else (),
             under_other_prompt=min(under_other_prompt, len(request.prefix)),
         )

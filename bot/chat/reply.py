@@ -39,6 +39,8 @@ class Reply:
         self.stop_reason = "Stopped."
         # Its question was deleted, so there is nothing to try again.
         self.withdrawn = False
+        # The turns of which its plan holds a copy.
+        self.sources: frozenset[int] = frozenset()
         self.asked_at = time.monotonic()
         self.first_text_at: float | None = None
         self._review = review

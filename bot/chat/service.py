@@ -57,7 +57,8 @@ class ChatService:
         self.replies = Replies(self)
         # Held while a setting is read, changed and written back.
         self.locks = Locks()
-        self.explanations = Memo[Explanation](capacity=MOST_TRACED, seconds=15 * 60)
+        # By turn, each with all that it depends on.
+        self.explanations = Memo[tuple[object, Explanation]](capacity=MOST_TRACED, seconds=15 * 60)
         self.comparisons = Memo[list[str]](capacity=1000, seconds=24 * 3600)
         self._rate_limit = RateLimit()
         self._view_limit = RateLimit()

@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 import dataclasses
 import json
 import re
@@ -8,7 +10,7 @@ import torch
 from samplecord.config.turn import Turn
 from samplecord.model.request import RequestError
 from samplecord.strategies import Registry
-from support.replies import request
+from support.replies import eventually, request
 from support.scripted import ScriptedBackend, chat_service
 from support.terminal import Typist
 
@@ -37,7 +39,7 @@ def sampling_steps():
 
 
 def explanation_of(service):
-    return [*service.explanations._entries.values()][-1][0]
+    return [*service.explanations._entries.values()][-1][0][1]
 
 
 @pytest.fixture
@@ -111,6 +113,82 @@ async def test_a_changed_or_deleted_turn_is_named(you, service):
     assert re.search("turns that the reply read, . ha.* deleted", await you.command("/explain"))
 
 
+async def converse(service, caller, *texts):
+    """The questions are the messages 1, 3, … and their replies 2, 4, …"""
+    for number, text in enumerate(texts):
+        asked = Turn(role="user", author="a", speaker="A", text=text, message_ids=(2 * number + 1,))
+        reply = await service.ask(caller, asked)
+        await reply.done.wait()
+        await service.storage.turns.link_messages(reply.turn.id, [2 * number + 2])
+
+
+@contextlib.asynccontextmanager
+async def held_in_line(service, you, *lines):
+    """Types the lines while the conversation is busy, and gives their answers afterwards."""
+    busy, answers = service.queue.join(you.terminal._caller.place.conversation, "", "busy"), []
+    typed = []
+    for line in lines:
+        typed.append(asyncio.create_task(Typist(service).line(line)))
+        await eventually(lambda: service.queue.waiting == len(typed))
+    yield answers
+    service.queue.leave(busy)
+    answers += await asyncio.gather(*typed)
+
+
+@pytest.mark.parametrize(
+    ("line", "deleted"),
+    [("/replay", 1), ("/replay", 4), ("/explain", 4), ("/compare greedy | precise", 3)],
+)
+async def test_what_waits_in_line_does_not_outlast_a_deleted_message(tmp_path, line, deleted):
+    backend = ScriptedBackend()
+    async with chat_service(tmp_path, backend) as service:
+        you = Typist(service)
+        await converse(service, you.terminal._caller, "My secret.", "Say it again.")
+        async with held_in_line(service, you, line) as answers:
+            await service.delete_messages([deleted])
+    assert answers == [{"error": "Stopped, because a message that it needs was deleted."}]
+    assert len(backend.requests) == 2
+
+
+async def test_a_reply_that_is_replaced_or_deleted_leaves_no_explanation(start):
+    async with start(max_tokens=3) as service:
+        you = Typist(service)
+        await converse(service, you.terminal._caller, "Hi", "Hello")
+        async with held_in_line(service, you, "/regenerate", "/explain") as answers:
+            pass
+        assert "has been replaced since" in answers[1]["error"]
+
+        await you.command("/explain")
+        async with held_in_line(service, you, "/branch 1 2") as answers:
+            (branch,) = service.replies.active(you.terminal._caller.place.conversation)
+            await service.delete_messages([1])
+        assert branch.notes == ["Stopped, because a message that it needs was deleted."]
+        await service.delete_messages([3])
+        assert "answers has been deleted" in await you.refusal("/branch 1 2")
+        assert explanation_of(service)
+        await service.delete_messages([4])
+        assert not service.explanations._entries
+
+
+async def test_a_warning_goes_when_the_same_tokens_are_made_again(start):
+    async with start(max_tokens=1, pipeline='say("Yes")') as service:
+        you = Typist(service)
+        await you.command("/setseed 1")
+        await converse(service, you.terminal._caller, "Hi")
+        await service.edit_message(1, "Hello", ())
+        assert "has changed since" in await you.command("/explain")
+        await you.say("/regenerate")
+        assert "has changed since" not in await you.command("/explain")
+
+
+async def test_a_replay_that_the_length_limit_cuts_short_does_not_blame_rounding(tmp_path, capsys):
+    async with chat_service(tmp_path) as service:
+        await Typist(service).say("one two three")
+    async with chat_service(tmp_path, max_tokens=2, max_tokens_limit=2) as service:
+        await Typist(service).say("/replay")
+    assert ": the same first 2 tokens.\nCut off" in capsys.readouterr().err
+
+
 async def test_a_trimmed_context_that_starts_with_a_quote_is_no_change(start, worker):
     async with start() as service:
         you = Typist(service)
@@ -136,6 +214,8 @@ async def test_a_changed_or_missing_plugin_is_named(start, spy, tmp_path):
         assert "plugin" not in await you.command("/explain")
         spy["plugins"][0].write_text(SPY + "# Edited.")
         await you.command("/plugins reload")
+        assert "The plugin that supplies spy has changed" in await you.command("/explain")
+        await you.say("/branch 15 1")
         assert "The plugin that supplies spy has changed" in await you.command("/explain")
         spy["plugins"][0].write_text(SPY.replace('"spy"', '"other"'))
         await you.command("/plugins reload")

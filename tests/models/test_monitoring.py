@@ -53,6 +53,18 @@ async def test_the_queue_and_failures_are_counted(tmp_path, port):
         assert (after["queue_depth"], after["failures_total"]) == (0, 3)
 
 
+async def test_going_on_with_a_reply_is_no_first_token(tmp_path, port):
+    async with (
+        chat_service(tmp_path, metrics_port=port, max_tokens=1) as service,
+        serve_monitoring(service),
+    ):
+        for line in ("hi", "/continue"):
+            await Typist(service).say(line)
+        counted = await scrape(port)
+    assert counted["time_to_first_token_seconds_count"] == 1
+    assert counted["generated_tokens_total"] == 2
+
+
 async def test_a_real_worker_shows_its_speed_cache_and_restarts(tmp_path, tiny_folder, port):
     config = Config(model=tiny_folder, data_dir=tmp_path, metrics_port=port, max_tokens=40)
     async with open_service(ConfigSources(), config, "terminal") as service:

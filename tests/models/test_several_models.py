@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from samplecord.bot.monitoring import _workers_are_up
 from samplecord.config.sources import ConfigError, ConfigSources
 from samplecord.model.backend import ModelError
 from support.replies import eventually
@@ -75,6 +76,32 @@ async def test_a_model_finishes_its_reply_before_it_makes_room(tmp_path):
         assert not models["a"].is_running
 
 
+async def test_stop_ends_the_wait_for_a_model_and_spares_the_one_at_work(tmp_path):
+    gate = asyncio.Event()
+    models = {"a": ScriptedBackend(lambda request: ["half", gate, " whole"])}
+    models |= {name: named(name) for name in "bc"}
+    async with chat_service(tmp_path, models) as service:
+        typists = {name: Typist(service) for name in "abc"}
+        for name, typist in typists.items():
+            await typist.command(f"/channel {name}")
+            await typist.command(f"/model {name}")
+        slow = asyncio.create_task(typists["a"].say("hi"))
+        await eventually(lambda: models["a"].requests)
+        impatient = asyncio.create_task(typists["b"].refusal("hi"))
+        await eventually(lambda: service.models.state("b") == "starting")
+        assert _workers_are_up(service)
+        service.replies.active("terminal:b")[0].stop()
+        assert await asyncio.wait_for(impatient, 30) == "Stopped."
+        # It takes the place of b, which was itself still waiting for a.
+        third = asyncio.create_task(typists["c"].say("hi"))
+        await eventually(lambda: service.models.state("c") == "starting")
+        assert "c: c (local, starting)" in await Typist(service).command("/status")
+        assert [one.is_running for one in models.values()] == [True, False, False]
+        gate.set()
+        assert [await slow, await third] == ["half whole", "I am c"]
+        assert [one.is_running for one in models.values()] == [False, False, True]
+
+
 async def test_a_model_that_does_not_start_fails_that_reply_and_is_tried_again(tmp_path):
     class Flaky(ScriptedBackend):
         tries = 0
@@ -90,6 +117,8 @@ async def test_a_model_that_does_not_start_fails_that_reply_and_is_tried_again(t
         refusal = await typist.refusal("hi")
         assert "could not be started" in refusal
         assert "secret" not in refusal
+        assert "b (local, failed to start)" in await typist.command("/model")
+        assert _workers_are_up(service)
         assert await typist.say("again") == "You said: again"
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import re
 import secrets
 
+from ....config.turn import Turn
 from ....config.turns import History
 from ....model.fair_queue import QueueFullError
 from ....model.request import Message
@@ -34,7 +35,8 @@ async def compare(call: Call, pipelines: str, prompt: str = "") -> Answer:
     if service.models.listings[await service.model_name(call.place)].kind == "remote":
         raise ChatError(NEEDS_LOGITS)
     parsed = [await pipeline_or_preset(call, text) for text in texts]
-    prompt = prompt or await _last_question(call)
+    asked = None if prompt else await _last_question(call)
+    prompt, sources = (asked.text, [asked.id]) if asked else (prompt, [])
     person = call.caller.person
     request = dataclasses.replace(
         await service.replies.request(call.caller, History([], {})),
@@ -45,10 +47,11 @@ async def compare(call: Call, pipelines: str, prompt: str = "") -> Answer:
     )
     for pipeline in parsed:
         require_traceable(pipeline, request.max_tokens)
+    plan = Plan(request, sources=frozenset(sources))
     names, entries = {"current", *await all_presets(call)}, []
     for letter, text, pipeline in zip(LETTERS, texts, parsed, strict=False):
         entry = Entry(letter, text.lower() if text.lower() in names else "", str(pipeline), [])
-        entries.append(await _answered(call, entry, Plan(request), is_first=not entries))
+        entries.append(await _answered(call, entry, plan, is_first=not entries))
     if not any(entry.traces for entry in entries):
         raise ChatError(entries[0].remark)
 
@@ -120,9 +123,9 @@ def _split(pipelines: str) -> list[str]:
     return parts
 
 
-async def _last_question(call: Call) -> str:
+async def _last_question(call: Call) -> Turn:
     history = await call.service.storage.turns.history(call.place.conversation, _RECENT_TOKENS)
-    asked = (turn.text for turn in reversed(history.turns) if turn.role == "user" and turn.text)
-    if question := next(asked, ""):
+    asked = (turn for turn in reversed(history.turns) if turn.role == "user" and turn.text)
+    if question := next(asked, None):
         return question
     raise ChatError("Give a prompt: nothing has been said here yet.")

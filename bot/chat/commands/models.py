@@ -40,6 +40,5 @@ async def status(call: Call) -> Answer:
 
 
 def _describe(call: Call, name: str) -> str:
-    listing = call.service.models.listings[name]
-    state = "ready" if call.service.models.loaded(name) else "not started"
+    listing, state = call.service.models.listings[name], call.service.models.state(name)
     return f"{name}: {listing.model} ({listing.kind}, {state})"
