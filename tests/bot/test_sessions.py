@@ -7,6 +7,7 @@ import select
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,17 @@ from support.replies import TRICK_STEPS, eventually, say
 
 REPLY_KEYS = {"text", "finish", "seed", "prompt_ids", "token_ids", "cached_tokens"}
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or needs a pty")
+
+QUESTION = "Tell me a story about a fox."
+SCRIPT = {
+    "settings": ["/setgreedy true", "/setpenalty 1", "/setmaxtokens 12"],
+    "greedy": [QUESTION, "/continue", "/context"],
+    "refused": ["", "/settemp hot", "/nonsense"],
+    "seeded": ["/setseed 3", "/settemp 0.3", "/regenerate", "/regenerate"],
+    "hot": ["/settemp 5", "/regenerate"],
+    "ended": [f"/pipeline set {say('Né 🦊 END')}", "Hi", "/setstop END", "Hi"],
+    "failed": ["/pipeline set misbehave(raise)", "Hi", "/pipeline set cutoff", "/regenerate"],
+}
 
 
 def status(pid):
@@ -33,47 +45,15 @@ def children(parent):
     return [pid for pid in pids if status(pid)[1] == str(parent)]
 
 
-def test_json_lines_on_the_real_model(tmp_path, oracle, tokenizer):
-    write_plugin(tmp_path / "noisy.py", "@hookimpl", "print('Chatter')\n@hookimpl")
-    question = "Tell me a story about a fox."
-    script = {
-        "settings": ["/setgreedy true", "/setpenalty 1", "/setmaxtokens 12"],
-        "greedy": [question, "/continue", "/context"],
-        "refused": ["", "/settemp hot", "/nonsense"],
-        "seeded": ["/setseed 3", "/settemp 0.3", "/regenerate", "/regenerate"],
-        "hot": ["/settemp 5", "/regenerate"],
-        "ended": [f"/pipeline set {say('Né 🦊 END')}", "Hi", "/setstop END", "Hi"],
-        "failed": ["/pipeline set misbehave(raise)", "Hi", "/pipeline set cutoff", "/regenerate"],
-    }
-    typed = "\r\n".join(line for lines in script.values() for line in lines).encode("utf-8-sig")
-    plugins = ("--plugin", "noisy.py", "--plugin", TRICK_STEPS)
-    ran = run(tmp_path, "chat", "--json", "--model", SMOL, *plugins, typed=typed)
-    assert ran.returncode == 0 and "Chatter" in ran.stderr and "Loading weights" not in ran.stderr
-    answers = iter(map(json.loads, ran.stdout.splitlines()))
-    got = {part: [next(answers) for _ in lines] for part, lines in script.items()}
-    assert next(answers, None) is None
-
-    assert [set(line) for line in got["settings"]] == [{"message"}] * 3
-    assert [set(line) for line in got["refused"]] == [{"error"}] * 3
-    cut, continued, context = got["greedy"]
-    assert set(cut) == REPLY_KEYS and (cut["finish"], cut["cached_tokens"]) == ("length", 0)
-    chat = [{"role": "user", "content": question}]
-    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
-    expected = greedy_oracle(oracle, prompt, 24)
-    assert (cut["prompt_ids"], cut["token_ids"]) == (prompt, expected[:12])
-    assert continued["token_ids"] == expected
-    assert continued["text"].strip() == tokenizer.decode(expected, skip_special_tokens=True).strip()
-    assert "of 4,096 tokens" in context["message"] and question in context["message"]
-
-    *_, first, again = got["seeded"]
-    assert first["seed"] == 3 and first["token_ids"] == again["token_ids"]
-    assert got["hot"][1]["token_ids"] != first["token_ids"]
-    _, whole, _, stopped = got["ended"]
-    assert (whole["text"], whole["finish"]) == ("Né 🦊 END", "eos")
-    assert whole["token_ids"][-1] == tokenizer.eos_token_id
-    assert (stopped["text"].strip(), stopped["finish"]) == ("Né 🦊", "stop")
-    _, failure, _, recovered = got["failed"]
-    assert "The step misbehave failed" in failure["error"] and set(recovered) == REPLY_KEYS
+@pytest.fixture(scope="module", autouse=True)
+def json_run(tmp_path_factory):
+    """It runs beside the other sessions, since starting up keeps only one core busy."""
+    folder = tmp_path_factory.mktemp("json")
+    write_plugin(folder / "noisy.py", "@hookimpl", "print('Chatter')\n@hookimpl")
+    typed = "\r\n".join(line for lines in SCRIPT.values() for line in lines).encode("utf-8-sig")
+    options = ("--model", SMOL, "--plugin", "noisy.py", "--plugin", TRICK_STEPS)
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(run, folder, "chat", "--json", *options, typed=typed)
 
 
 @linux_only
@@ -139,3 +119,33 @@ def test_at_a_keyboard(tmp_path, tiny_folder):
         bot.kill()
         os.close(keyboard)
         os.close(terminal)
+
+
+def test_json_lines_on_the_real_model(json_run, oracle, tokenizer):
+    ran = json_run.result()
+    assert ran.returncode == 0 and "Chatter" in ran.stderr and "Loading weights" not in ran.stderr
+    answers = iter(map(json.loads, ran.stdout.splitlines()))
+    got = {part: [next(answers) for _ in lines] for part, lines in SCRIPT.items()}
+    assert next(answers, None) is None
+
+    assert [set(line) for line in got["settings"]] == [{"message"}] * 3
+    assert [set(line) for line in got["refused"]] == [{"error"}] * 3
+    cut, continued, context = got["greedy"]
+    assert set(cut) == REPLY_KEYS and (cut["finish"], cut["cached_tokens"]) == ("length", 0)
+    chat = [{"role": "user", "content": QUESTION}]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+    expected = greedy_oracle(oracle, prompt, 24)
+    assert (cut["prompt_ids"], cut["token_ids"]) == (prompt, expected[:12])
+    assert continued["token_ids"] == expected
+    assert continued["text"].strip() == tokenizer.decode(expected, skip_special_tokens=True).strip()
+    assert "of 4,096 tokens" in context["message"] and QUESTION in context["message"]
+
+    *_, first, again = got["seeded"]
+    assert first["seed"] == 3 and first["token_ids"] == again["token_ids"]
+    assert got["hot"][1]["token_ids"] != first["token_ids"]
+    _, whole, _, stopped = got["ended"]
+    assert (whole["text"], whole["finish"]) == ("Né 🦊 END", "eos")
+    assert whole["token_ids"][-1] == tokenizer.eos_token_id
+    assert (stopped["text"].strip(), stopped["finish"]) == ("Né 🦊", "stop")
+    _, failure, _, recovered = got["failed"]
+    assert "The step misbehave failed" in failure["error"] and set(recovered) == REPLY_KEYS
