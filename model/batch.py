@@ -84,7 +84,7 @@ class Batch:
             del generation.unread[: len(slot.tokens)]
 
     def _plan(self) -> dict[_Job, Read]:
-        """Every streaming reply reads its last token, and the prompts share one chunk."""
+        """Every streaming reply reads its last token, and prompts and prefixes share one chunk."""
         # Shortest first, so that a follow-up does not wait for someone's long history.
         jobs = sorted(self._running.values(), key=lambda job: len(job.generation.unread))
         room = self._options.chunk_tokens
@@ -93,9 +93,10 @@ class Batch:
         for job in jobs:
             unread = job.generation.unread
             if len(unread) == 1:
-                guess = job.generation.guess(spare) if spare > 0 else []
-                spare -= len(guess)
-                reads[job] = Read(job.slot, unread + guess, 1 + len(guess))
+                forced = job.generation.forced(room) if self.runner.resumable else []
+                ahead = forced or job.generation.guess(spare)
+                room, spare = room - len(forced), spare - len(ahead)
+                reads[job] = Read(job.slot, unread + ahead, 1 + len(ahead))
             elif room > 0:
                 chunk = unread[:room] if self.runner.resumable else unread[:]
                 room -= len(chunk)

@@ -57,13 +57,13 @@ class Generation:
         self.unread += self._prefix
         return events
 
+    def forced(self, most: int) -> list[int]:
+        """Tokens of the prefix that follow the unread one. The model can read them with it."""
+        return [*self._prefix[len(self._tokens) :][: self._ahead(min(most, _FORCED_AT_ONCE))]]
+
     def guess(self, most: int) -> list[int]:
         """Tokens that may follow the unread one. The model can check them in the same pass."""
-        count = len(self._tokens)
-        left = self._limit - count - 1
-        if forced := self._prefix[count : count + min(_FORCED_AT_ONCE, left)]:
-            return list(forced)
-        return self._lookup.guess(min(most, left))
+        return self._lookup.guess(most) if (most := self._ahead(most)) else []
 
     def advance(self, logits: Tensor) -> list[Event]:
         count = len(self._tokens)
@@ -79,6 +79,10 @@ class Generation:
         rest = self._filter.add(self._detokenizer.flush(), last=True)
         reason = "stop" if self._filter.stopped else reason
         return [*rest, Finished(reason, tuple(self._tokens), self.cached_tokens)]
+
+    def _ahead(self, most: int) -> int:
+        """The reply's last token is never read."""
+        return max(0, min(most, self._limit - len(self._tokens) - 1))
 
     def _take(self, token: int) -> list[Event]:
         self._tokens.append(token)

@@ -172,3 +172,17 @@ def test_a_conversation_larger_than_the_cache_keeps_its_start(
     _, again = (run_engine(engine, request(STORY * 40, max_tokens=1))[0] for _ in range(2))
     assert 0 < again.end.cached_tokens < len(again.prompt_ids) - 1
     assert engine._batch.cache.nbytes <= 0.1 * 2**20
+
+
+@pytest.mark.parametrize("forward_pass", ["auto", "transformers"])
+def test_an_explained_reply_is_read_in_chunks_even_without_guessing(
+    make_engine, tiny_folder, forward_pass
+):
+    engine = make_engine(tiny_folder, forward_pass=forward_pass, speculate=False)
+    (first,) = run_engine(engine, request(pipeline="top_k(5)", max_tokens=60))
+    again = request(pipeline="top_k(5)", max_tokens=0, prefix=first.end.token_ids, trace=True)
+    runner = engine._batch.runner
+    with mock.patch.object(runner, "forward", wraps=runner.forward) as forward:
+        (explained,) = run_engine(engine, again)
+    assert explained.end.token_ids == first.end.token_ids and len(first.end.token_ids) == 60
+    assert [call.args[0][0].outputs for call in forward.call_args_list] == [33, 27]
