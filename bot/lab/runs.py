@@ -35,6 +35,7 @@ async def run_trial(
 ) -> int:
     pipeline, prompt = _pipeline(config, registry, text), storable(prompt)
     seed = secrets.randbelow(1_000_000) if seed is None else seed
+    output = TextOutput(sys.stdout, wants_colour())
     if picture:
         require_folder(picture)
     if logits is not None:
@@ -45,12 +46,12 @@ async def run_trial(
     elif prompt.strip():
         request = lone_request(config, pipeline, prompt, seed, max_tokens or config.max_tokens)
         async with open_model(config, registry) as backend:
-            traces, _ = await traced_reply(backend, request, _stream)
-        print("\n")
+            traces, _ = await traced_reply(backend, request, output.stream)
+        output.stream("\n\n")
     else:
         raise LabError('Give --prompt "What to say", or --logits "cat=2, dog=1" to use no model.')
     answer = present(Explanation(pipeline, seed, traces), token, picture)
-    TextOutput(sys.stdout, wants_colour()).answer(answer)
+    output.answer(answer)
     return 0
 
 
@@ -94,7 +95,3 @@ async def run_parameter_sweep(
 def _pipeline(config: Config, registry: Registry, text: str | None) -> Pipeline:
     text = config.pipeline if text is None else storable(text)
     return registry.parse(BUILT_IN_PRESETS.get(text.strip().lower(), text))
-
-
-def _stream(text: str) -> None:
-    print(printable(text), end="", flush=True)

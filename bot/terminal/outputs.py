@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import sys
 from pathlib import Path
 from typing import Any, Protocol, TextIO
@@ -12,6 +13,7 @@ from ..chat.answer import Answer, Code, Figure, File
 from ..chat.errors import ChatError
 from ..chat.reply import Reply
 from ..console import printable
+from .wrapping import Wrapper
 
 _DIM, _RED, _CYAN = "2", "31", "36"
 
@@ -30,6 +32,7 @@ class TextOutput:
     def __init__(self, stream: TextIO, colour: bool) -> None:
         self._stream = stream
         self._colour = colour
+        self._wrapper = Wrapper(lambda: shutil.get_terminal_size().columns)
 
     def answer(self, answer: Answer) -> None:
         for block in answer.blocks:
@@ -47,6 +50,10 @@ class TextOutput:
 
     def blank_line(self) -> None:
         pass
+
+    def stream(self, text: str) -> None:
+        """More of a text, which must end with a line break."""
+        self._write(text)
 
     async def reply(self, reply: Reply) -> None:
         shown, has_thought = "", False
@@ -72,6 +79,9 @@ class TextOutput:
 
     def _write(self, text: str, style: str = "") -> None:
         text = printable(text)
+        # Code is left whole, to be copied.
+        if self._stream.isatty() and style != _CYAN:
+            text = self._wrapper.add(text)
         self._stream.write(f"\x1b[{style}m{text}\x1b[0m" if style and self._colour else text)
         self._stream.flush()
 

@@ -1,6 +1,7 @@
 """Completion, help, and the text that a person at the terminal sees."""
 
 import io
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from samplecord.bot.chat.commands import COMMANDS
 from samplecord.bot.terminal.outputs import TextOutput
+from samplecord.bot.terminal.wrapping import Wrapper
 from samplecord.model.events import Failed, Reasoning
 
 
@@ -102,3 +104,20 @@ async def test_a_reply_as_text(you, service, backend, script, shown):
     reply = await service.run(you.terminal._caller, COMMANDS["ask"], {"prompt": "Hi"})
     await TextOutput(screen, colour=False).reply(reply)
     assert screen.getvalue() == shown
+
+
+@given(st.lists(st.text("abc", min_size=1, max_size=12), max_size=30), st.integers(1, 9))
+def test_streamed_text_is_broken_between_words(words, size):
+    text, wrapper = " ".join(words), Wrapper(lambda: 20)
+    pieces = [text[start : start + size] for start in range(0, len(text), size)]
+    assert "".join(map(wrapper.add, [*pieces, "\n"])) == textwrap.fill(text, 20) + "\n"
+
+
+def test_indents_stay_and_text_without_spaces_streams():
+    wrapper = Wrapper(lambda: 20)
+    assert wrapper.add("if x:\n    y\n") == "if x:\n    y\n"
+    assert [wrapper.add(piece) for piece in ("天空", "是蓝色的" * 4, " a b\n")] == [
+        "天空",
+        "是蓝色的" * 4,
+        " a b\n",
+    ]
