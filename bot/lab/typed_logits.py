@@ -32,7 +32,7 @@ def read_logits(text: str) -> dict[str, float]:
         if not entry:
             raise LabError(
                 f"Cannot read {clip(text[position : position + 80].partition(chr(10))[0])!r} as a "
-                'token and its score. Write them as in: cat=2.1, dog=1.5, " the"=0'
+                'token and its score. Write pairs, and quote a token with a space: cat=2, " the"=0'
             )
         token, score = _unquoted(entry[1]), float(entry[2].replace(",", ".").replace("−", "-"))
         if token in table:
