@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from .throughput import COUNTS
+from .throughput import CONTEXTS, COUNTS
 from .workload import LONG, SHORT, Figures
 
 _ENGINES = {"worker": ("samplecord", "#0072B2"), "llama.cpp": ("llama.cpp F16", "#D55E00")}
@@ -16,15 +16,15 @@ def plot(scaling: dict[str, Figures], peers: dict[str, Figures], path: Path) -> 
     panels = figure.subplots(1, len(scaling), squeeze=False)[0]
     for axes, (size, figures) in zip(panels, scaling.items(), strict=True):
         for key, (name, color) in _ENGINES.items():
-            for context, counts in COUNTS.items():
-                rates = [figures[f"{key} {count} at {context}"] for count in counts]
+            for context in CONTEXTS:
+                rates = [figures[f"{key} {count} at {context}"] for count in COUNTS]
                 label = f"{name}, context {context:,}"
-                axes.plot(counts, rates, _LINES[context], color=color, label=label, markersize=4)
+                axes.plot(COUNTS, rates, _LINES[context], color=color, label=label, markersize=4)
         if size in peers:
             label = "generate(), one at a time"
             axes.axhline(peers[size]["generate()"], color="gray", linestyle=":", label=label)
         axes.set_xscale("log", base=2)
-        axes.set_xticks(COUNTS[SHORT], map(str, COUNTS[SHORT]))
+        axes.set_xticks(COUNTS, map(str, COUNTS))
         axes.set(title=f"SmolLM2-{size}-Instruct", xlabel="Conversations at once", ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", alpha=0.25)

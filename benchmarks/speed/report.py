@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from samplecord.strategies.steps import BUILT_IN_STEPS
 
 from .passes import PASSES
-from .throughput import COUNTS
+from .throughput import CONTEXTS, COUNTS
 from .workload import Figures
 
 # Part, then model, then figure. Sampling has no model, and stands under "".
@@ -104,11 +104,11 @@ def _scaling(models: dict[str, Figures]) -> str:
     rows = (
         [f"{context:,}", str(count)]
         + [f"{models[size][f'{who} {count} at {context}']:.0f}" for size, who in columns]
-        for context, counts in COUNTS.items()
-        for count in counts
+        for context in CONTEXTS
+        for count in COUNTS
     )
     rates = _table(["Context", "Conversations", *map(" ".join, columns)], rows)
-    reading = {f"A prompt of {context:,}": f"reading {context}" for context in COUNTS}
+    reading = {f"A prompt of {context:,}": f"reading {context}" for context in CONTEXTS}
     return f"{rates}\n\n{_by_model('Tokens read a second', models, reading, 1)}"
 
 

@@ -25,9 +25,9 @@ from .workload import (
     worker_rate,
 )
 
-COUNTS = {SHORT: (1, 2, 4, 8, 16, 32), LONG: (1, 4)}
+CONTEXTS, COUNTS = (SHORT, LONG), (1, 2, 4, 8, 16, 32)
 # Guessing is off, so that a reply that repeats itself cannot flatter the worker.
-_UNAIDED = {"speculate": False, "parallel_replies": 32, "cache_megabytes": 2048}
+_UNAIDED = {"speculate": False, "parallel_replies": 32, "cache_megabytes": 4096}
 _TICK = 0.01
 
 Peer = TypeVar("Peer")
@@ -62,13 +62,13 @@ async def against_peers(size: str) -> Figures:
 async def scaling(size: str) -> Figures:
     figures: Figures = {}
     async with worker(size, **_UNAIDED) as backend:
-        for context, counts in COUNTS.items():
-            requests = [conversation(number, context, 16) for number in range(max(counts))]
+        for context in CONTEXTS:
+            requests = [conversation(number, context, 16) for number in range(max(COUNTS))]
             figures[f"reading {context}"], prompt = await _read(backend, requests)
             # On a CPU, flash attention reads a prompt faster but replies more slowly after it.
-            llama = LlamaCpp(size, prompt, max(counts), flash=False)
+            llama = LlamaCpp(size, prompt, max(COUNTS), flash=False)
             trials: dict[str, Trial] = {}
-            for count in counts:
+            for count in COUNTS:
                 case = f"{count} at {context}"
                 trials[f"worker {case}"] = partial(worker_rate, backend, requests[:count])
                 trials[f"llama.cpp {case}"] = partial(llama.rate, count, 8)
