@@ -13,14 +13,15 @@ class Speller:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._size = len(tokenizer)
+        # SentencePiece drops the space that starts a text, so each token is decoded after another.
+        self._lead = tokenizer.encode("a", add_special_tokens=False)
+        self._lead_length = len(self._decode(self._lead))
         self.spell = functools.lru_cache(maxsize=16_384)(self._spell)
 
     def _spell(self, token: int) -> bytes:
         if token >= self._size:
             return f"<unused {token}>".encode()
-        # SentencePiece drops the space that starts a text, so decode after another token.
-        lead = self._tokenizer.encode("a", add_special_tokens=False)
-        text = self._decode([*lead, token])[len(self._decode(lead)) :]
+        text = self._decode([*self._lead, token])[self._lead_length :]
         if "\ufffd" not in text:
             return text.encode()
         piece = self._tokenizer.convert_ids_to_tokens(token)
