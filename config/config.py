@@ -109,9 +109,6 @@ class Config(ModelOptions):
             return values | {"models": completed(values["models"], values)}
         return values
 
-    def model_options(self) -> ModelOptions:
-        return ModelOptions(**{key: getattr(self, key) for key in ModelOptions.model_fields})
-
     def all_models(self) -> dict[str, Table]:
         """Every model by name. The first is the default: the one that `model` names."""
         for name, table in self.models.items():

@@ -58,3 +58,7 @@ class ModelOptions(BaseModel):
     @property
     def cache_bytes(self) -> int:
         return int(self.cache_megabytes * 2**20)
+
+    def model_options(self) -> "ModelOptions":
+        """These keys alone, without those that a subclass adds."""
+        return ModelOptions(**{key: getattr(self, key) for key in ModelOptions.model_fields})

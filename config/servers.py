@@ -123,6 +123,3 @@ class RayOptions(ModelOptions):
     @property
     def most_replicas(self) -> int:
         return self.max_replicas or self.replicas
-
-    def model_options(self) -> ModelOptions:
-        return ModelOptions(**{key: getattr(self, key) for key in ModelOptions.model_fields})

@@ -18,7 +18,7 @@ from pydantic_core import ErrorDetails
 
 from .config import DEFAULT_PIPELINE, Access, Config
 from .models import TABLE_KINDS
-from .text import NotTextError, decode_text
+from .text import NotTextError, read_small_text
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,6 @@ DEFAULT_FILE = Path("samplecord.toml")
 TOKEN_VARIABLE = "DISCORD_TOKEN"
 _PREFIX = "SAMPLECORD_"
 _DOTENV = Path(".env")
-_MAX_BYTES = 1024 * 1024
 _TOKEN_KEY = r"(discord_)?(bot_)?token"
 # Keys of other bots' config files.
 _SAMPLING_KEYS = ("temperature", "temp", "top_k", "top_p", "min_p", "repetition_penalty")
@@ -105,10 +104,7 @@ def read_dotenv() -> dict[str, str]:
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-        if len(data) > _MAX_BYTES:
-            raise ConfigError(f"{path} is over 1 MiB. Check that it is the right file.")
-        return decode_text(data)
+            return read_small_text(file)
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     except NotTextError as error:

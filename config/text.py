@@ -2,7 +2,9 @@
 
 import codecs
 import re
+from typing import BinaryIO
 
+_MOST_BYTES = 2**20
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -28,6 +30,14 @@ def decode_text(data: bytes) -> str:
     if _BINARY.search(text):
         raise NotTextError("is not a text file")
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+
+
+def read_small_text(file: BinaryIO) -> str:
+    """For a file that a person wrote. One that is far too large is refused unread."""
+    data = file.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise NotTextError("is over 1 MiB. Check that it is the right file")
+    return decode_text(data)
 
 
 def storable(text: str) -> str:

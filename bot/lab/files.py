@@ -6,20 +6,15 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...config.text import NotTextError, decode_text
+from ...config.text import NotTextError, read_small_text
 from .errors import LabError
-
-_MOST_BYTES = 2**20
 
 
 def read_text(path: Path) -> str:
     """In whatever encoding it was saved. `-` is standard input."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.expanduser().open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
-            raise LabError(f"{path} is over 1 MiB. Check that it is the right file.")
-        return decode_text(data)
+            return read_small_text(file)
     except OSError as error:
         raise LabError(f"{path} cannot be read: {error.strerror}.") from None
     except NotTextError as error:

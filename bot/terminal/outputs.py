@@ -1,6 +1,5 @@
 """Shows answers and replies: as text for people, or as JSON lines for scripts."""
 
-import itertools
 import json
 import shutil
 import sys
@@ -13,6 +12,7 @@ from ..chat.answer import Answer, Code, Figure, File
 from ..chat.errors import ChatError
 from ..chat.reply import Reply
 from ..console import printable
+from ..lab.files import unused_stem
 from .wrapping import Wrapper
 
 _DIM, _RED, _CYAN = "2", "31", "36"
@@ -123,8 +123,7 @@ class JsonOutput:
 def save_file(file: File) -> Path:
     """Into the current folder, under a name that replaces nothing."""
     wanted = Path(file.name)
-    numbered = (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2))
-    path = next(path for path in itertools.chain([wanted], numbered) if not path.exists())
+    (path,) = unused_stem(wanted, wanted.suffix)
     try:
         with path.open("xb") as opened:
             opened.write(file.data)
