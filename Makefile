@@ -20,7 +20,7 @@ lint: .venv/.lint
 
 docs: setup
 	$(BIN)/python -m samplecord.strategies.reference > docs/steps.md
-	$(BIN)/python -m samplecord.bot.reference docs
+	$(BIN)/python -m samplecord.bot.cli.reference docs
 
 picture: setup
 	$(BIN)/samplecord try --prompt "Why is the sky blue?" --seed 3 --max-tokens 64 --picture docs/explain.png

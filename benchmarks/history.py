@@ -9,11 +9,11 @@ from pathlib import Path
 
 import transformers
 
-from samplecord.bot.chat.requests import messages_from
-from samplecord.config.places import Place
-from samplecord.config.storage import Storage
-from samplecord.config.turn import Turn
-from samplecord.model.prompt import PromptBuilder
+from samplecord.bot.chat.planning import messages_from
+from samplecord.config.storage.location import Location
+from samplecord.config.storage.storage import Storage
+from samplecord.config.storage.turn import Turn
+from samplecord.model.prompt.template import PromptBuilder
 from samplecord.model.request import Request
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -24,7 +24,7 @@ LARGEST_RATIO = 1.5
 
 
 def fill(storage: Storage, count: int) -> None:
-    storage.turns._register(Place("root", "server", "channel"))
+    storage.turns._register(Location("root", "server", "channel"))
     for left in range(count, 0, -1):
         text = f"Turn {left} from the end says about as much as a line of chat usually does."
         role = "user" if left % 2 else "assistant"

@@ -1,10 +1,12 @@
 """The process's streams and its log."""
 
 import io
+import itertools
 import logging
 import os
 import re
 import sys
+from pathlib import Path
 from typing import TextIO
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -34,6 +36,14 @@ def reserve_standard_output() -> TextIO:
     reserved = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
     return reserved
+
+
+def unused_stem(wanted: Path, *suffixes: str) -> list[Path]:
+    """A path for each suffix, numbered if need be, so that no earlier result is replaced."""
+    stem = str(wanted.with_suffix("") if wanted.suffix.lower() in suffixes else wanted)
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    choices = ([Path(one + suffix) for suffix in suffixes] for one in stems)
+    return next(paths for paths in choices if not any(path.exists() for path in paths))
 
 
 class _Formatter(logging.Formatter):

@@ -9,20 +9,22 @@ from .options import ModelOptions
 from .servers import RayOptions, RemoteOptions
 
 
-class LocalTable(ModelOptions):
+class LocalModelConfig(ModelOptions):
     kind: Literal["local"] = Field("local", exclude=True)
 
 
-class RemoteTable(RemoteOptions):
+class RemoteModelConfig(RemoteOptions):
     kind: Literal["remote"] = Field("remote", exclude=True)
 
 
-class RayTable(RayOptions):
+class RayModelConfig(RayOptions):
     kind: Literal["ray"] = Field("ray", exclude=True)
 
 
-Table = Annotated[LocalTable | RemoteTable | RayTable, Field(discriminator="kind")]
-TABLE_KINDS = {"local": LocalTable, "remote": RemoteTable, "ray": RayTable}
+ModelConfig = Annotated[
+    LocalModelConfig | RemoteModelConfig | RayModelConfig, Field(discriminator="kind")
+]
+TABLE_KINDS = {"local": LocalModelConfig, "remote": RemoteModelConfig, "ray": RayModelConfig}
 
 
 def completed(tables: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
@@ -41,7 +43,7 @@ def _completed(name: str, table: Any, inherited: dict[str, Any]) -> Any:
             f"a model cannot be called {name[:60]!r}: use up to 60 letters, digits, dots and "
             "dashes, other than default"
         )
-    if isinstance(table, LocalTable | RemoteTable | RayTable):
+    if isinstance(table, LocalModelConfig | RemoteModelConfig | RayModelConfig):
         return table
     if not isinstance(table, dict) or "model" not in table:
         raise ValueError(f'[models.{name}] must be a table with a key model = "..."')

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .config import Access, Config
+from .schema import Access, Config
 
 _HEAD = """\
 # samplecord's settings. Each key is shown with its default: remove its "#" to change it.

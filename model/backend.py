@@ -4,14 +4,10 @@ import asyncio
 from collections.abc import AsyncGenerator, Collection, Sequence
 from typing import Protocol
 
-from ..strategies.pipeline import Pipeline
-from ..strategies.plugins import Source
+from ..strategies.pipeline.pipeline import Pipeline
+from ..strategies.plugins.loader import Source
 from .events import Event, ModelInfo, Preview
 from .request import Request
-
-
-class ModelError(Exception):
-    """The model cannot be used. The message names the cause and the remedy, on one line."""
 
 
 class Backend(Protocol):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..strategies.trace import TokenTrace
+from .errors import ErrorCode, RequestError
 
 Finish = Literal["eos", "length", "stop", "cancelled"]
 
@@ -20,7 +21,7 @@ class ModelInfo:
     device: str
     context_tokens: int
     # How many replies it works on at once.
-    slots: int
+    max_concurrent: int
     generation_config: dict[str, Any] = field(default_factory=dict)
     # False for a remote server, which gives only text: no token ids, prefix or explanation.
     has_logits: bool = True
@@ -28,7 +29,7 @@ class ModelInfo:
 
 @dataclass(frozen=True)
 class Queued:
-    place: int
+    position: int
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,13 @@ class Finished:
 @dataclass(frozen=True)
 class Failed:
     message: str
-    # The last message can never fit, so it must be left out of later prompts.
-    oversized: bool = False
+    code: ErrorCode = ErrorCode.INTERNAL
+    # The name of the step at fault, if there is one.
+    step: str = ""
+
+    @classmethod
+    def from_error(cls, error: RequestError) -> "Failed":
+        return cls(str(error), error.code, error.step)
 
 
 @dataclass(frozen=True)

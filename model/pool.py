@@ -6,17 +6,18 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..strategies.pipeline import Pipeline
-from ..strategies.plugins import Source
-from .backend import Backend, ModelError
+from ..strategies.pipeline.pipeline import Pipeline
+from ..strategies.plugins.loader import Source
+from .backend import Backend
+from .errors import ModelError
 
 
-class GaveUpError(Exception):
+class StoppedError(Exception):
     """The caller stopped waiting for a model to start."""
 
 
 @dataclass(frozen=True)
-class Listing:
+class ModelEntry:
     make: Callable[[Sequence[Source]], Backend]
     kind: str
     # What it is, for people. Never an address.
@@ -49,7 +50,7 @@ class _Instance:
         finally:
             stopped.cancel()
         if not self.starting.done():
-            raise GaveUpError
+            raise StoppedError
         if self.starting.cancelled():
             raise ModelError("The model was shut down.")
         self.starting.result()
@@ -78,10 +79,10 @@ class _Instance:
 
 class ModelPool:
     def __init__(
-        self, listings: Mapping[str, Listing], most_loaded: int, sources: Sequence[Source]
+        self, entries: Mapping[str, ModelEntry], most_loaded: int, sources: Sequence[Source]
     ) -> None:
-        self.listings = listings
-        self.default = next(iter(listings))
+        self.entries = entries
+        self.default = next(iter(entries))
         self._most_loaded = most_loaded
         self._sources = sources
         # The least recently used first.
@@ -91,11 +92,11 @@ class ModelPool:
     async def use(self, name: str, stop: asyncio.Event | None = None) -> AsyncIterator[Backend]:
         """The started backend, which stays loaded until the block ends.
 
-        Raises ModelError, or GaveUpError if `stop` is set while it starts.
+        Raises ModelError, or StoppedError if `stop` is set while it starts.
         """
         instance = self._instances.pop(name, None)
         if instance is None or instance.has_failed:
-            instance = _Instance(self.listings[name].make(self._sources), self._make_room(name))
+            instance = _Instance(self.entries[name].make(self._sources), self._make_room(name))
         self._instances[name] = instance
         instance.users += 1
         instance.unused.clear()
@@ -117,18 +118,18 @@ class ModelPool:
             return "failed to start"
         return "ready" if instance.is_ready else "starting"
 
-    def slots(self, name: str) -> int:
+    def max_concurrent(self, name: str) -> int:
         backend = self.loaded(name)
-        return backend.info.slots if backend else 1
+        return backend.info.max_concurrent if backend else 1
 
     def context_tokens(self, name: str) -> int:
         backend = self.loaded(name)
-        return backend.info.context_tokens if backend else self.listings[name].context_tokens
+        return backend.info.context_tokens if backend else self.entries[name].context_tokens
 
     def limitations(self, name: str, pipeline: Pipeline) -> Sequence[str]:
-        if self.listings[name].kind != "remote":
+        if self.entries[name].kind != "remote":
             return ()
-        return (self.loaded(name) or self.listings[name].make(self._sources)).limitations(pipeline)
+        return (self.loaded(name) or self.entries[name].make(self._sources)).limitations(pipeline)
 
     @property
     def switched_off(self) -> set[str]:
@@ -149,8 +150,8 @@ class ModelPool:
         local = [
             other
             for other, instance in self._instances.items()
-            if self.listings[other].kind == "local" and not instance.has_failed
+            if self.entries[other].kind == "local" and not instance.has_failed
         ]
-        if self.listings[name].kind != "local" or len(local) < self._most_loaded:
+        if self.entries[name].kind != "local" or len(local) < self._most_loaded:
             return None
         return self._instances.pop(min(local, key=lambda other: self._instances[other].users > 0))

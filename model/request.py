@@ -32,7 +32,3 @@ class Request:
     trim: bool = True
     # Report what each step does at each token, those of the prefix too.
     trace: bool = False
-
-
-class RequestError(Exception):
-    """The request cannot be served as it stands. The message is for the person who made it."""

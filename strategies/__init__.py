@@ -8,8 +8,8 @@ from .context import Context
 from .contract import check_step
 from .errors import PipelineError, StepError
 from .hooks import hookimpl
-from .processor import wrap_processor
-from .registry import Registry
+from .plugins.registry import Registry
+from .plugins.transformers_adapter import wrap_processor
 from .step import Picker, Step
 from .vocabulary import Vocabulary
 

@@ -3,7 +3,7 @@
 import inspect
 import sys
 
-from .parameters import Parameter, example_call, parameters_of, show_value
+from .pipeline.parameters import Parameter, example_call, parameters_of, show_value
 from .step import Picker, Step
 from .steps import BUILT_IN_STEPS
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from .candidates import Candidates
 from .context import Context, Progress
 from .errors import PLUGIN_FAULTS, StepError, describe_fault
-from .parameters import fresh_copy
+from .pipeline.parameters import fresh_copy
 from .step import Picker, Step
 from .vocabulary import Vocabulary
 
@@ -46,7 +46,7 @@ class Sampler:
 
     def sample(self, logits: Tensor) -> int:
         """Choose the next token and accept it."""
-        token, _ = self._draw(logits)
+        token, _ = self.draw(logits)
         self.accept(token)
         return token
 
@@ -59,13 +59,13 @@ class Sampler:
                 step.accept(token, Context(self._progress, place))
 
     @property
-    def _learns(self) -> bool:
+    def learns(self) -> bool:
         """Whether a step's state may depend on more than which tokens were chosen."""
         kinds = [type(step) for step in self._steps]
         own_pick = cast(type[Picker], kinds[-1]).pick is not Picker.pick
         return own_pick or any(kind.accept is not Step.accept for kind in kinds)
 
-    def _draw(self, logits: Tensor, keep_stages: bool = False) -> tuple[int, list[Candidates]]:
+    def draw(self, logits: Tensor, keep_stages: bool = False) -> tuple[int, list[Candidates]]:
         """The picker's token, not yet accepted, and the candidates before and after each step."""
         stages: list[Candidates] = []
         candidates, context = self._narrow(logits, stages if keep_stages else None)

@@ -4,7 +4,7 @@ import asyncio
 import sys
 
 from samplecord.bot.discord import front_end, pacing
-from samplecord.model.process import WorkerProcess
+from samplecord.model.worker.process import WorkerProcess
 from support.discord_server import launch
 
 

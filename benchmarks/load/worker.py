@@ -37,7 +37,7 @@ async def main() -> None:
         if kind == "Load":
             Path(PID_FILE).write_text(str(os.getpid()))
             names = {"name": "scripted", "revision": "1", "device": "cpu"}
-            send(job, "ModelInfo", context_tokens=1024, slots=SLOTS, **names)
+            send(job, "ModelInfo", context_tokens=1024, max_concurrent=SLOTS, **names)
         elif kind == "Request":
             replies[job] = asyncio.create_task(generate(job, body))
         elif kind == "Stop":

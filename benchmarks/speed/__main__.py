@@ -12,7 +12,7 @@ import llama_cpp
 import torch
 import transformers
 
-from samplecord.model.machine import thread_count
+from samplecord.model.forward.machine import thread_count
 
 from .follow_up import follow_up
 from .passes import passes

@@ -17,8 +17,8 @@ import psutil
 import torch
 import transformers
 
-from samplecord.model.local import LocalBackend
 from samplecord.model.request import Request
+from samplecord.model.worker.supervisor import LocalBackend
 
 from .workload import (
     MODELS,

@@ -14,7 +14,7 @@ import torch
 import transformers
 from llama_cpp import _internals
 
-from samplecord.model.machine import thread_count
+from samplecord.model.forward.machine import thread_count
 
 from .to_gguf import write_gguf
 from .workload import FOLDER, MODELS, PENALTY, TEMPERATURE, TOP_K, TOP_P

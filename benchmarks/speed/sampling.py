@@ -8,9 +8,9 @@ from collections.abc import Callable
 import torch
 import transformers
 
-from samplecord.model.machine import thread_count
+from samplecord.model.forward.machine import thread_count
 from samplecord.strategies import Registry, Vocabulary
-from samplecord.strategies.parameters import example_call
+from samplecord.strategies.pipeline.parameters import example_call
 from samplecord.strategies.sampler import Sampler, StepWatcher
 from samplecord.strategies.steps import BUILT_IN_STEPS
 
@@ -56,7 +56,7 @@ def _vocabulary() -> Vocabulary:
 def _sampler(pipeline: str, watcher: StepWatcher = lambda name: None) -> Sampler:
     # As in the worker, whose other threads are the kernel's.
     torch.set_num_threads(1)
-    steps = Registry.discover().parse(pipeline)._steps
+    steps = Registry.discover().parse(pipeline).steps
     return Sampler(steps, prose()[:LONG], 0, _vocabulary(), watcher)
 
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import torch
 
-from samplecord.model.local import LocalBackend
 from samplecord.model.request import Request
+from samplecord.model.worker.supervisor import LocalBackend
 
 from .peers import LlamaCpp, Transformers
 from .workload import (

@@ -15,8 +15,8 @@ import transformers
 
 from samplecord.config.options import ModelOptions
 from samplecord.model.events import Finished, Started
-from samplecord.model.local import LocalBackend
 from samplecord.model.request import Message, Request
+from samplecord.model.worker.supervisor import LocalBackend
 from samplecord.strategies import Registry
 from samplecord.strategies.presets import BUILT_IN_PRESETS
 
@@ -74,7 +74,7 @@ def _passage(number: int, context: int) -> list[int]:
 async def worker(size: str, **options: Any) -> AsyncIterator[LocalBackend]:
     settings = ModelOptions(model=MODELS[size], device="cpu", **options)
     plugins = Registry.discover(files=[Path(__file__).with_name("recorder.py")])
-    backend = LocalBackend(settings, plugins._sources)
+    backend = LocalBackend(settings, plugins.sources)
     await backend.start()
     try:
         yield backend

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...config.config import Access
+from ...config.schema import Access
 from .caller import Caller, Rank
 from .errors import ChatError, NotAllowedError
 
@@ -56,7 +56,7 @@ class Lists:
     def check(self, caller: Caller) -> None:
         if _rules_out(_identities(caller), self.allow_people, self.block_people):
             raise NotAllowedError("You are not allowed to use this bot here.")
-        channels = _keys("channel", caller.surroundings)
+        channels = _keys("channel", caller.ancestor_ids)
         if not caller.in_dm and _rules_out(channels, self.allow_channels, self.block_channels):
             raise NotAllowedError("This bot is not available in this channel.")
 

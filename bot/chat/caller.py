@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass
 from typing import Protocol
 
-from ...config.places import Place
+from ...config.storage.location import Location
 
 
 class Rank(enum.IntEnum):
@@ -43,7 +43,7 @@ class FrontEnd(Protocol):
         """Whether it can read messages that are not addressed to the bot."""
         ...
 
-    async def open_thread(self, caller: "Caller", name: str) -> tuple[Place, str]:
+    async def open_thread(self, caller: "Caller", name: str) -> tuple[Location, str]:
         """Start a thread in the caller's channel. Returns it, and how to refer to it."""
         ...
 
@@ -51,11 +51,11 @@ class FrontEnd(Protocol):
 @dataclass(frozen=True)
 class Caller:
     person: Person
-    place: Place
+    location: Location
     front_end: FrontEnd
     # The platform's ids for the thread, channel, category and server, for the access lists.
-    surroundings: frozenset[str] = frozenset()
+    ancestor_ids: frozenset[str] = frozenset()
 
     @property
     def in_dm(self) -> bool:
-        return self.place.server == self.person.dm_server
+        return self.location.server == self.person.dm_server

@@ -2,13 +2,22 @@
 
 import logging
 
-from ...config.database import StorageError
-from ...model.backend import ModelError
-from ...model.fair_queue import QueueFullError
-from ...model.request import RequestError
+from ...config.storage.database import StorageError
+from ...model.errors import ErrorCode, ModelError, RequestError
+from ...model.events import Failed
 from ...strategies import PipelineError
 
 log = logging.getLogger(__name__)
+
+NEEDS_LOGITS = "That needs a local or Ray model: a remote server gives text and no logits."
+# The model layer says what failed. What to do about it depends on the front end.
+_ADVICE = {
+    ErrorCode.SYSTEM_TOO_LONG: "Shorten it with /setsystem.",
+    ErrorCode.OUT_OF_MEMORY: "Try again, or shorten the context with /reset.",
+    ErrorCode.STEP_SWITCHED_OFF: (
+        "It stays off until /plugins reload. Take it out with /pipeline remove {step}."
+    ),
+}
 
 
 class ChatError(Exception):
@@ -19,9 +28,17 @@ class NotAllowedError(ChatError):
     """The access lists rule this person or channel out. A plain message gets silence."""
 
 
+def explain_failure(failure: Failed) -> str:
+    """The failure's message, with the command that helps, if one does."""
+    advice = _ADVICE.get(failure.code, "").format(step=failure.step)
+    return f"{failure.message} {advice}".rstrip()
+
+
 def explain_error(error: Exception) -> str:
     """What to tell the person. A bug's details go only to the log: they could hold a secret."""
-    if isinstance(error, ChatError | PipelineError | RequestError | QueueFullError | StorageError):
+    if isinstance(error, RequestError):
+        return explain_failure(Failed.from_error(error))
+    if isinstance(error, ChatError | PipelineError | StorageError):
         return str(error)
     if isinstance(error, ModelError):
         # It may name a folder or an address, which is the operator's business.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from ...model.fair_queue import FairQueue
-from .reply import Reply
+from ...model.queue import FairQueue
+from .live_reply import LiveReply
 
 _FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -37,7 +37,7 @@ class Metrics:
     def count_restart(self) -> None:
         self._restarts.inc()
 
-    def count_reply(self, reply: Reply) -> None:
+    def count_reply(self, reply: LiveReply) -> None:
         self._replies.inc()
         self._failures.inc(reply.failed is not None)
         # An explanation reads a reply again, and generates nothing.

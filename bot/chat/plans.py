@@ -3,16 +3,15 @@
 import dataclasses
 from dataclasses import dataclass
 
-from ...config.turn import Record, Turn
-from ...config.turns import TurnStore
+from ...config.storage.turn import Record, Turn
+from ...config.storage.turns import TurnStore
 from ...model.request import Request
-from ...strategies.pipeline import Pipeline
+from ...strategies.pipeline.pipeline import Pipeline
 from .errors import ChatError
-from .requests import messages_from
+from .planning import messages_from
 
 MODEL_CHANGED = "The model has changed since that reply. Try /regenerate."
 QUESTION_DELETED = "The message that this reply answers has been deleted."
-NEEDS_LOGITS = "That needs a local or Ray model: a remote server gives text and no logits."
 # Tokens times steps. A trace takes about 0.7 kB of memory for each.
 MOST_TRACED = 100_000
 
@@ -33,10 +32,10 @@ class Plan:
 
 def require_traceable(pipeline: Pipeline, tokens: int) -> int:
     """Returns the trace's size."""
-    size = tokens * len(pipeline._steps)
+    size = tokens * len(pipeline.steps)
     if size > MOST_TRACED:
         raise ChatError(
-            f"That is too much to trace: {tokens:,} tokens through {len(pipeline._steps)} steps, "
+            f"That is too much to trace: {tokens:,} tokens through {len(pipeline.steps)} steps, "
             f"where tokens times steps may be {MOST_TRACED:,}."
         )
     return size

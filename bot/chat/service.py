@@ -5,38 +5,34 @@ import contextlib
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from ...config.config import Config
-from ...config.places import Place
-from ...config.settings import Settings
-from ...config.storage import Storage
-from ...config.turn import Turn
-from ...model.fair_queue import FairQueue, Ticket
+from ...config.schema import Config
+from ...config.storage.location import Location
+from ...config.storage.settings import Settings
+from ...config.storage.storage import Storage
+from ...config.storage.turn import Turn
 from ...model.pool import ModelPool
+from ...model.queue import FairQueue, Ticket
 from ...strategies import PipelineError, Registry
-from ...strategies.pipeline import Pipeline
-from ...strategies.registry import UnknownStepError
+from ...strategies.pipeline.pipeline import Pipeline
+from ...strategies.plugins.registry import UnknownStepError
+from ..commands.command import Arguments, Call, Choice, Command
+from ..commands.result import CommandResult
 from ..lab.explanation import Explanation
 from ..tasks import Locks
 from .access import Lists, RateLimit, require_rank
-from .answer import Answer
 from .caller import Caller, Rank
-from .command import Arguments, Call, Choice, Command
 from .errors import ChatError, NotAllowedError
+from .live_reply import LiveReply
 from .memo import Memo
 from .metrics import Metrics
 from .plans import MOST_TRACED
-from .replies import Replies
-from .reply import Reply
+from .plugins import log_failures
+from .reply_runner import ReplyRunner
 
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_CHARACTERS = 100_000
 _VIEWS_PER_REQUEST = 3
-
-
-def log_failures(registry: Registry) -> None:
-    for name, problem in registry.failures:
-        log.warning("The plugin %s did not load. %s", name, problem)
 
 
 class ChatService:
@@ -52,9 +48,9 @@ class ChatService:
         self.registry = registry
         self.models = models
         self.metrics = metrics
-        self.queue = FairQueue(models.slots, config.queue_size, config.queued_per_person)
+        self.queue = FairQueue(models.max_concurrent, config.queue_size, config.queued_per_person)
         metrics.watch(self.queue)
-        self.replies = Replies(self)
+        self.replies = ReplyRunner(self)
         # Held while a setting is read, changed and written back.
         self.locks = Locks()
         # By turn, each with all that it depends on.
@@ -74,7 +70,7 @@ class ChatService:
 
     async def ask(
         self, caller: Caller, question: Turn, quote: Turn | None = None, notes: Sequence[str] = ()
-    ) -> Reply:
+    ) -> LiveReply:
         """Store the message and put its reply in line."""
         await self.admit(caller)
         if len(question.text) > MAX_MESSAGE_CHARACTERS:
@@ -83,7 +79,9 @@ class ChatService:
             )
         return await self.replies.answer(caller, question, quote, notes)
 
-    async def run(self, caller: Caller, command: Command, arguments: Arguments) -> Answer | Reply:
+    async def run(
+        self, caller: Caller, command: Command, arguments: Arguments
+    ) -> CommandResult | LiveReply:
         """Commands, buttons and forms all come through here, so all are checked alike."""
         call = await self._authorise(caller, command)
         if any(option.required and option.name not in arguments for option in command.options):
@@ -109,7 +107,7 @@ class ChatService:
         """Refuse a caller whom the lists rule out. Returns their rank here."""
         if caller.person.is_local:
             return caller.person.rank
-        rules = Lists.from_rules(await self.storage.settings.saved(caller.place, "rule"))
+        rules = Lists.from_rules(await self.storage.settings.saved(caller.location, "rule"))
         if enforce:
             self._operator_lists.check(caller)
             rules.check(caller)
@@ -117,16 +115,16 @@ class ChatService:
                 raise ChatError("This bot does not answer direct messages.")
         if self._operator_lists.makes_manager(caller) or rules.makes_manager(caller):
             return max(caller.person.rank, Rank.MANAGER)
-        playground = (await self.settings(caller.place)).playground
+        playground = (await self.settings(caller.location)).playground
         return max(caller.person.rank, Rank.PLAYER if playground else Rank.MEMBER)
 
-    async def settings(self, place: Place) -> Settings:
+    async def settings(self, place: Location) -> Settings:
         return await self.storage.settings.resolve(place, self.config)
 
-    async def model_name(self, place: Place) -> str:
+    async def model_name(self, place: Location) -> str:
         """The model that answers here. A saved choice is kept while the config lacks it."""
         name = (await self.settings(place)).model or self.models.default
-        if name not in self.models.listings:
+        if name not in self.models.entries:
             raise ChatError(
                 f"The model {name} is no longer in the bot's config. Choose another with /model."
             )
@@ -153,8 +151,8 @@ class ChatService:
         if self._closing:
             raise ChatError("The bot is shutting down. Please try again in a minute.")
         # All DMs take their turn as one server, or each would count as much as a whole server.
-        server = "dms" if caller.in_dm else caller.place.server
-        ticket = self.queue.join(caller.place.conversation, server, caller.person.id, model)
+        server = "dms" if caller.in_dm else caller.location.server
+        ticket = self.queue.join(caller.location.conversation, server, caller.person.id, model)
         try:
             self._count_request(caller)
         except ChatError:
@@ -175,18 +173,18 @@ class ChatService:
     async def delete_messages(self, messages: Collection[int]) -> None:
         self.replies.withdraw(await self.storage.delete.messages(messages))
 
-    async def delete_place(self, key: str) -> None:
-        self.replies.withdraw(await self.storage.delete.place(key))
+    async def delete_location(self, key: str) -> None:
+        self.replies.withdraw(await self.storage.delete.location(key))
 
     async def reload_plugins(self) -> None:
         async with self.locks["plugins"]:
             files, folder = self.config.plugins, self.config.plugins_dir
-            await self.use_registry(await asyncio.to_thread(self.registry._reloaded, files, folder))
+            await self.use_registry(await asyncio.to_thread(self.registry.reloaded, files, folder))
 
     async def use_registry(self, registry: Registry) -> None:
         self.registry = registry
         log_failures(registry)
-        await self.models.use_plugins(registry._sources)
+        await self.models.use_plugins(registry.sources)
 
     async def close(self, grace_seconds: float = 0) -> None:
         self._closing = True

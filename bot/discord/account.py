@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import discord
 
-from .outlets import DELIVERY_ERRORS
+from .delivery import DELIVERY_ERRORS
 from .pacing import pacer
 
 # View Channel, Send Messages, Embed Links, Attach Files, Read Message History, Create Public

@@ -7,11 +7,11 @@ from typing import Any
 
 import discord
 
-from ...config.places import Place
+from ...config.storage.location import Location
 from ...config.text import storable
 from ..chat.caller import Person, Rank
 from ..chat.errors import ChatError
-from .outlets import retrying
+from .delivery import retrying
 
 _REMEMBERED_PEOPLE = 20_000
 _MEMBERSHIP_SECONDS = 300
@@ -35,14 +35,14 @@ def id_in(key: str) -> int:
     return int(key.rpartition(":")[2])
 
 
-def place_of(root: str, channel: Any, guild_id: int | None, person: Person) -> Place:
+def location_of(root: str, channel: Any, guild_id: int | None, person: Person) -> Location:
     server = guild_key(guild_id) if guild_id else person.dm_server
     if isinstance(channel, discord.Thread):
-        return Place(root, server, channel_key(channel.parent_id), channel_key(channel.id))
-    return Place(root, server, channel_key(channel.id))
+        return Location(root, server, channel_key(channel.parent_id), channel_key(channel.id))
+    return Location(root, server, channel_key(channel.id))
 
 
-def surroundings_of(channel: Any, guild_id: int | None) -> frozenset[str]:
+def ancestor_ids_of(channel: Any, guild_id: int | None) -> frozenset[str]:
     parent = channel.parent if isinstance(channel, discord.Thread) else channel
     ids = (channel.id, getattr(channel, "parent_id", None), getattr(parent, "category_id", None))
     return frozenset(str(id_) for id_ in (*ids, guild_id) if id_)

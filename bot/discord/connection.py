@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator
 
 import discord
 
-from ..chat.commands import COMMANDS
 from ..chat.service import ChatService
+from ..commands.table import COMMANDS
 from ..tasks import Tasks
-from .absence import mark_interrupted, restore_rewritten
 from .account import BAD_TOKEN, Account, DiscordError, log_in, make_client
+from .delivery import DELIVERY_ERRORS, retrying
 from .events import Events
 from .front_end import DiscordFrontEnd
-from .outlets import DELIVERY_ERRORS, retrying
+from .recovery import mark_interrupted, restore_rewritten
 from .slash import registration
 
 log = logging.getLogger(__name__)

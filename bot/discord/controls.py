@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlencode
 
 import discord
 
-from ..chat.answer import Action, Menu
+from ..commands.result import Action, Menu
 from .slash import Invocation
 from .splitting import shorten
 

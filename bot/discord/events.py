@@ -8,12 +8,12 @@ from typing import Any
 import discord
 
 from ..tasks import Tasks
-from .absence import remove_vanished_places
 from .callers import channel_key, guild_key
+from .delivery import DELIVERY_ERRORS
 from .front_end import DiscordFrontEnd
 from .interactions import handle_interaction
 from .messages import Messages
-from .outlets import DELIVERY_ERRORS
+from .recovery import remove_vanished_places
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +37,11 @@ class Events:
             "raw_message_edit": messages.edited,
             "raw_message_delete": lambda e: messages.deleted(e.channel_id, [e.message_id]),
             "raw_bulk_message_delete": lambda e: messages.deleted(e.channel_id, e.message_ids),
-            "guild_channel_delete": lambda channel: service.delete_place(channel_key(channel.id)),
-            "raw_thread_delete": lambda e: service.delete_place(channel_key(e.thread_id)),
-            "guild_remove": lambda guild: service.delete_place(guild_key(guild.id)),
+            "guild_channel_delete": lambda channel: service.delete_location(
+                channel_key(channel.id)
+            ),
+            "raw_thread_delete": lambda e: service.delete_location(channel_key(e.thread_id)),
+            "guild_remove": lambda guild: service.delete_location(guild_key(guild.id)),
         }
         for name, handler in handlers.items():
             setattr(self._front.client, f"on_{name}", self._owned(name, handler))

@@ -2,21 +2,23 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import discord
 
-from ...config.database import StorageError
-from ...config.places import Place
-from ...config.turn import Turn
+from ...config.storage.database import StorageError
+from ...config.storage.location import Location
+from ...config.storage.turn import Turn
 from ..chat.caller import Caller, Rank
 from ..chat.errors import ChatError
-from ..chat.reply import Reply
+from ..chat.live_reply import LiveReply
 from ..chat.service import ChatService
+from ..commands.command import Arguments, Choice, Command
+from ..commands.result import CommandResult
 from ..tasks import Locks
-from .callers import Memberships, channel_key, id_in, person_of, place_of, surroundings_of
-from .outlets import DELIVERY_ERRORS, ChannelOutlet, retrying
+from .callers import Memberships, ancestor_ids_of, channel_key, id_in, location_of, person_of
+from .delivery import DELIVERY_ERRORS, ChannelOutlet, retrying
 from .reading import read_message
 from .splitting import shorten
 from .streaming import ReplyStream
@@ -74,8 +76,20 @@ class DiscordFrontEnd:
         person = person_of(user, permissions, is_owner)
         if not guild_id:
             person = dataclasses.replace(person, rank=Rank.MANAGER)
-        place = place_of(self.root, channel, guild_id, person)
-        return Caller(person, place, self, surroundings_of(channel, guild_id))
+        place = location_of(self.root, channel, guild_id, person)
+        return Caller(person, place, self, ancestor_ids_of(channel, guild_id))
+
+    async def run_command(
+        self, caller: Caller, command: Command, arguments: Arguments
+    ) -> CommandResult | LiveReply:
+        if not (command.always_open or command.owner_only):
+            caller = await self.settle_in(caller)
+        return await self.service.run(caller, command, arguments)
+
+    async def complete(
+        self, caller: Caller, command: Command, option: str, typed: Mapping[str, str]
+    ) -> list[Choice]:
+        return await self.service.complete(caller, command, option, typed)
 
     async def settle_in(self, caller: Caller, current_message: int | None = None) -> Caller:
         """Before the service is used: vet a DM's sender, and give a new thread its context."""
@@ -85,14 +99,14 @@ class DiscordFrontEnd:
                 caller, person=dataclasses.replace(caller.person, roles=roles)
             )
         await self.service.admit(caller)
-        if thread := caller.place.thread:
+        if thread := caller.location.thread:
             async with self._locks[thread]:
-                if not await self.service.storage.turns.knows_place(thread):
-                    await self._begin_thread(caller.place, id_in(thread), current_message)
+                if not await self.service.storage.turns.knows_location(thread):
+                    await self._begin_thread(caller.location, id_in(thread), current_message)
         return caller
 
-    async def open_thread(self, caller: Caller, name: str) -> tuple[Place, str]:
-        parent = self.client.get_channel(id_in(caller.place.channel))
+    async def open_thread(self, caller: Caller, name: str) -> tuple[Location, str]:
+        parent = self.client.get_channel(id_in(caller.location.channel))
         if not isinstance(parent, discord.TextChannel):
             raise ChatError("I can open a thread only in a text channel.")
         try:
@@ -104,9 +118,9 @@ class DiscordFrontEnd:
             # Not retried: if only the answer was lost, there would be two threads.
             reason = shorten(getattr(error, "text", "") or "no answer", 150)
             raise ChatError(f"Discord did not open the thread ({reason}). Try again.") from None
-        return dataclasses.replace(caller.place, thread=channel_key(thread.id)), thread.mention
+        return dataclasses.replace(caller.location, thread=channel_key(thread.id)), thread.mention
 
-    async def stream(self, reply: Reply, outlet: ChannelOutlet) -> None:
+    async def stream(self, reply: LiveReply, outlet: ChannelOutlet) -> None:
         turns = self.service.storage.turns
         # A regeneration waits for the last edit of the answer that it replaces.
         async with self._locks[reply.turn.id]:
@@ -126,7 +140,7 @@ class DiscordFrontEnd:
             with contextlib.suppress(StorageError):
                 await self.service.storage.turns.mark_rewrite(turn.id, in_progress)
 
-    async def _begin_thread(self, place: Place, thread_id: int, current: int | None) -> None:
+    async def _begin_thread(self, place: Location, thread_id: int, current: int | None) -> None:
         """A thread has the id of the message that began it.
 
         That message is in the parent channel or, for a forum post, in the thread itself.
@@ -144,5 +158,5 @@ class DiscordFrontEnd:
                     limit = self.service.config.attachment_bytes
                     opening, _ = await read_message(message, self.bot_id, limit)
         models = self.service.models
-        inherited = 0 if in_forum else max(map(models.context_tokens, models.listings))
+        inherited = 0 if in_forum else max(map(models.context_tokens, models.entries))
         await turns.open_thread(place, opening, inherited)

@@ -9,15 +9,14 @@ from typing import Any, cast
 import discord
 from discord.app_commands import Choice
 
-from ..chat.answer import File, Form
 from ..chat.caller import Caller
-from ..chat.command import Command, Upload
-from ..chat.commands import find_command
 from ..chat.errors import ChatError, explain_error
-from ..chat.reply import Reply
+from ..chat.live_reply import LiveReply
+from ..commands.command import Command, Upload
+from ..commands.result import File, Form
+from ..commands.table import find_command
 from .controls import read_control
-from .front_end import DiscordFrontEnd
-from .outlets import (
+from .delivery import (
     DELIVERY_ERRORS,
     TOKEN_EXPIRED,
     ChannelOutlet,
@@ -25,6 +24,7 @@ from .outlets import (
     respond_once,
     retrying,
 )
+from .front_end import DiscordFrontEnd
 from .reading import readable
 from .rendering import Part, render_answer, render_error, render_note
 from .slash import Invocation, form_text, read_slash_command
@@ -70,7 +70,7 @@ class _Handler:
             self._private |= not self._deferred
             await self._send([Part(render_error(explain_error(error)))])
             return
-        if isinstance(result, Reply):
+        if isinstance(result, LiveReply):
             await self._stream(result)
         elif isinstance(result, Form):
             await self._open_form(result)
@@ -80,7 +80,7 @@ class _Handler:
     async def complete(self) -> None:
         invocation, choices = read_slash_command(self._data), []
         with contextlib.suppress(ChatError):
-            choices = await self._front.service.complete(
+            choices = await self._front.complete(
                 await self._caller(),
                 find_command(invocation.name),
                 invocation.focused,
@@ -95,17 +95,15 @@ class _Handler:
         ]
         await self._interaction.response.autocomplete(offered[:_CHOICES])
 
-    async def _execute(self) -> Reply | Form | list[Part]:
+    async def _execute(self) -> LiveReply | Form | list[Part]:
         invocation = self._invocation()
         command = find_command(invocation.name)
         self._private = command.private
         self._shows_thinking |= command.on_messages and not self._is_on_private_view
         caller = await self._caller()
-        if not (command.always_open or command.owner_only):
-            caller = await self._front.settle_in(caller)
         arguments = self._arguments(command, invocation)
-        result = await self._front.service.run(caller, command, arguments)
-        if isinstance(result, Reply):
+        result = await self._front.run_command(caller, command, arguments)
+        if isinstance(result, LiveReply):
             return result
         if result.form and not self._deferred and length(result.form.text) <= _FORM_CHARACTERS:
             return result.form
@@ -167,7 +165,7 @@ class _Handler:
             with contextlib.suppress(*DELIVERY_ERRORS):
                 await respond_once(lambda: self._interaction.response.defer(**options))
 
-    async def _stream(self, reply: Reply) -> None:
+    async def _stream(self, reply: LiveReply) -> None:
         outlet: ChannelOutlet = InteractionOutlet(self._channel, self._interaction)
         with contextlib.suppress(*DELIVERY_ERRORS):
             if self._is_on_private_view:

@@ -6,13 +6,13 @@ from collections.abc import Collection
 
 import discord
 
-from ...config.turn import Turn
+from ...config.storage.turn import Turn
 from ..chat.caller import Caller
 from ..chat.errors import ChatError, NotAllowedError, explain_error
-from ..chat.reply import Reply
+from ..chat.live_reply import LiveReply
 from ..tasks import Locks
+from .delivery import DELIVERY_ERRORS, ChannelOutlet, retrying
 from .front_end import DiscordFrontEnd
-from .outlets import DELIVERY_ERRORS, ChannelOutlet, retrying
 from .reading import read_message, text_of
 from .rendering import Part, render_error
 
@@ -65,14 +65,14 @@ class Messages:
         async with self._in_order[channel_id]:
             await self._service.delete_messages(message_ids)
 
-    async def _ask(self, message: discord.Message) -> Reply | None:
+    async def _ask(self, message: discord.Message) -> LiveReply | None:
         front, addressed = self._front, self._is_addressed(message)
         if not addressed and not (front.hears_everything and _has_content(message)):
             return None
         caller = await front.caller(
             message.author, message.channel, message.guild and message.guild.id
         )
-        if not addressed and not (await self._service.settings(caller.place)).listen:
+        if not addressed and not (await self._service.settings(caller.location)).listen:
             return None
         caller = await front.settle_in(caller, message.id)
         if message.guild and not front.hears_everything and not _has_content(message):
@@ -108,7 +108,7 @@ class Messages:
             return None
         quoted_id, quoted = reference.message_id, reference.resolved
         if known := await self._service.storage.turns.by_message(
-            caller.place.conversation, quoted_id
+            caller.location.conversation, quoted_id
         ):
             return known if known.text or known.attachments else None
         if quoted is None:

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import discord
 
+from ...config.storage.turn import Attachment, Turn
 from ...config.text import NotTextError, decode_text, storable
-from ...config.turn import Attachment, Turn
 from ...strategies.errors import clip
 from .callers import user_key
-from .outlets import DELIVERY_ERRORS, retrying
+from .delivery import DELIVERY_ERRORS, retrying
 
 _MARKUP = re.compile(
     r"<(?P<kind>@[!&]?|#)(?P<id>\d{1,20})>|<a?(?P<emoji>:\w+:)\d+>|<(?P<command>/[\w -]+):\d+>"

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import discord
 
-from ..chat.answer import Action, Answer, Block, Code, Figure, File, Link
-from ..chat.reply import Reply
+from ..chat.live_reply import LiveReply
+from ..commands.result import Action, Block, Code, CommandResult, File, Link
+from ..lab.views.figures import Figure
 from .controls import view_of
 from .splitting import LIMIT, length, shorten, split_message
 
@@ -48,7 +49,7 @@ def render_note(note: str) -> str:
     return f"-# {escape(' '.join(note.split()))}"
 
 
-async def render_answer(answer: Answer, may_attach: bool) -> list[Part]:
+async def render_answer(answer: CommandResult, may_attach: bool) -> list[Part]:
     """An answer that would flood the channel becomes a file."""
     blocks, files = list(answer.blocks), list(answer.files)
     for figure in answer.blocks:
@@ -72,7 +73,7 @@ async def render_answer(answer: Answer, may_attach: bool) -> list[Part]:
     ]
 
 
-def render_reply(reply: Reply) -> list[Part]:
+def render_reply(reply: LiveReply) -> list[Part]:
     """Nothing while there is nothing to say yet. The model's own Markdown is left alone."""
     done = reply.done.is_set()
     text = reply.text if done or reply.text.strip() else reply.turn.text
@@ -96,18 +97,18 @@ def _render_block(block: Block) -> str:
     return block.text if isinstance(block, Link) else escape(block)
 
 
-def _status_lines(reply: Reply) -> list[str]:
-    if reply.place:
-        return [render_note(f"Waiting in line: number {reply.place}.")]
+def _status_lines(reply: LiveReply) -> list[str]:
+    if reply.position:
+        return [render_note(f"Waiting in line: number {reply.position}.")]
     return [render_note("Thinking…")] if reply.reasoning and not reply.text.strip() else []
 
 
-def _closing_lines(reply: Reply) -> list[str]:
+def _closing_lines(reply: LiveReply) -> list[str]:
     error = [render_error(reply.failed.message)] if reply.failed else []
     return [*error, *map(render_note, reply.notes)]
 
 
-def _closing_buttons(reply: Reply) -> tuple[Action, ...]:
+def _closing_buttons(reply: LiveReply) -> tuple[Action, ...]:
     if reply.withdrawn or reply.is_aside:
         return ()
     offered = {

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...config.text import storable
 from ...strategies.errors import clip
-from ..chat.command import Command, Option
+from ..commands.command import Command, Option
 
 _SUBCOMMAND = 1
 _MESSAGE_MENU = 3

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 
 import discord
 
-from ...config.database import StorageError
-from ...config.turns import TurnStore
-from ..chat.reply import Reply
-from .outlets import DELETED, DELIVERY_ERRORS, ChannelOutlet, UneditableError, is_passing
+from ...config.storage.database import StorageError
+from ...config.storage.turns import TurnStore
+from ..chat.live_reply import LiveReply
+from .delivery import DELETED, DELIVERY_ERRORS, ChannelOutlet, UneditableError, is_transient
 from .rendering import Part, regenerate_button, render_error, render_reply
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class ReplyStream:
     """One edit is in flight at a time, and always carries the latest text."""
 
     def __init__(
-        self, reply: Reply, outlet: ChannelOutlet, turns: TurnStore, message_ids: Sequence[int]
+        self, reply: LiveReply, outlet: ChannelOutlet, turns: TurnStore, message_ids: Sequence[int]
     ) -> None:
         self._reply = reply
         self._outlet = outlet
@@ -49,9 +49,9 @@ class ReplyStream:
     async def _follow(self, edit_seconds: Callable[[], float]) -> None:
         reply, next_edit, was_waiting = self._reply, 0.0, False
         async for _ in reply.changes(at_least_every=1):
-            if was_waiting and reply.place and time.monotonic() < next_edit:
+            if was_waiting and reply.position and time.monotonic() < next_edit:
                 continue
-            was_waiting, parts = bool(reply.place), render_reply(reply)
+            was_waiting, parts = bool(reply.position), render_reply(reply)
             if not parts:
                 await self._type()
                 continue
@@ -59,7 +59,7 @@ class ReplyStream:
                 await self._show(parts)
             except DELIVERY_ERRORS as error:
                 # The final edit will try again.
-                if not is_passing(error):
+                if not is_transient(error):
                     raise
             next_edit = time.monotonic() + _WAITING_PACE * edit_seconds()
             with contextlib.suppress(TimeoutError):

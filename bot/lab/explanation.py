@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...strategies.pipeline import Pipeline
+from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.trace import Contender, TokenTrace
 from .labels import label, pending_after, running_text
 
@@ -36,7 +36,7 @@ class Explanation:
 
     @functools.cached_property
     def steps(self) -> list[str]:
-        return [step.name for step in self.pipeline._steps]
+        return [step.name for step in self.pipeline.steps]
 
     @functools.cached_property
     def pieces(self) -> list[str]:

@@ -6,10 +6,10 @@ from prompt_toolkit.completion import CompleteEvent, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
 from ..chat.caller import Caller
-from ..chat.command import Choice, Command
-from ..chat.commands import COMMANDS
 from ..chat.errors import ChatError
 from ..chat.service import ChatService
+from ..commands.command import Choice, Command
+from ..commands.table import COMMANDS
 from .parsing import split_command, split_values
 
 

@@ -8,24 +8,24 @@ from typing import Any, Protocol, TextIO
 
 from rich.console import Console
 
-from ..chat.answer import Answer, Code, Figure, File
 from ..chat.errors import ChatError
-from ..chat.reply import Reply
-from ..console import printable
-from ..lab.files import unused_stem
+from ..chat.live_reply import LiveReply
+from ..commands.result import Code, CommandResult, File
+from ..console import printable, unused_stem
+from ..lab.views.figures import Figure
 from .wrapping import Wrapper
 
 _DIM, _RED, _CYAN = "2", "31", "36"
 
 
 class Output(Protocol):
-    def answer(self, answer: Answer) -> None: ...
+    def answer(self, answer: CommandResult) -> None: ...
 
     def error(self, message: str) -> None: ...
 
     def blank_line(self) -> None: ...
 
-    async def reply(self, reply: Reply) -> None: ...
+    async def reply(self, reply: LiveReply) -> None: ...
 
 
 class TextOutput:
@@ -34,7 +34,7 @@ class TextOutput:
         self._colour = colour
         self._wrapper = Wrapper(lambda: shutil.get_terminal_size().columns)
 
-    def answer(self, answer: Answer) -> None:
+    def answer(self, answer: CommandResult) -> None:
         for block in answer.blocks:
             if isinstance(block, Figure):
                 console = Console(file=self._stream, color_system="auto" if self._colour else None)
@@ -55,7 +55,7 @@ class TextOutput:
         """More of a text, which must end with a line break."""
         self._write(text)
 
-    async def reply(self, reply: Reply) -> None:
+    async def reply(self, reply: LiveReply) -> None:
         shown, has_thought = "", False
         async for _ in reply.changes():
             if reply.reasoning and not has_thought:
@@ -90,7 +90,7 @@ class JsonOutput:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
-    def answer(self, answer: Answer) -> None:
+    def answer(self, answer: CommandResult) -> None:
         self._write({"message": str(answer)})
 
     def error(self, message: str) -> None:
@@ -99,7 +99,7 @@ class JsonOutput:
     def blank_line(self) -> None:
         self.error("The line is blank.")
 
-    async def reply(self, reply: Reply) -> None:
+    async def reply(self, reply: LiveReply) -> None:
         await reply.done.wait()
         if reply.failed or not (reply.started and reply.finished):
             return self.error(reply.failed.message if reply.failed else reply.stop_reason)

@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..chat.command import Arguments, Command, Upload
-from ..chat.commands import find_command
 from ..chat.errors import ChatError
+from ..commands.command import Arguments, Command, Upload
+from ..commands.table import find_command
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PIECE = r'"(?:[^"\\]|\\.)*"?|(?<!\w)\'[^\']*\'?|\\ |\s{0,9}(?:->|\|)\s*|[][(){}\s]'

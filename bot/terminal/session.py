@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterator
 
 from prompt_toolkit.completion import Completion
 
-from ...config.database import StorageError
-from ...config.places import Place
+from ...config.storage.database import StorageError
+from ...config.storage.location import Location
 from ...strategies.errors import clip
-from ..chat.answer import Answer
 from ..chat.caller import Caller, Person, Rank
-from ..chat.command import Call, Command, Option
-from ..chat.commands import COMMANDS
 from ..chat.errors import ChatError, explain_error
-from ..chat.reply import Reply
+from ..chat.live_reply import LiveReply
 from ..chat.service import MAX_MESSAGE_CHARACTERS, ChatService
+from ..commands.command import Call, Command, Option
+from ..commands.result import CommandResult
+from ..commands.table import COMMANDS
 from .completion import complete_line
 from .inputs import Input, is_stop
 from .outputs import Output, save_file
@@ -63,15 +63,15 @@ class Terminal:
                     await self._service.storage.typed_lines.add(self._caller.person.id, line)
             with _on_ctrl_c(source, self._stop_replies):
                 result = (
-                    Answer("Stopped.")
+                    CommandResult("Stopped.")
                     if already_stopped and is_stop(line)
                     else await self._execute(line.strip())
                 )
-            if isinstance(result, Answer):
+            if isinstance(result, CommandResult):
                 result = await self._follow_up(result, source)
         except Exception as error:
             return self._output.error(explain_error(error))
-        if isinstance(result, Reply):
+        if isinstance(result, LiveReply):
             await self._show_reply(result, source)
         else:
             self._output.answer(result)
@@ -79,41 +79,44 @@ class Terminal:
     async def complete(self, line: str) -> list[Completion]:
         return await complete_line(self._service, self._caller, self._own, line)
 
-    async def open_thread(self, caller: Caller, name: str) -> tuple[Place, str]:
-        base = f"{_label(caller.place.channel)}/{'-'.join(name.replace('/', ' ').split())}"
+    async def open_thread(self, caller: Caller, name: str) -> tuple[Location, str]:
+        base = f"{_label(caller.location.channel)}/{'-'.join(name.replace('/', ' ').split())}"
         path, number = base, 1
-        while await self._service.storage.turns.knows_place(_place(path).conversation):
+        while await self._service.storage.turns.knows_location(_place(path).conversation):
             number += 1
             path = f"{base}-{number}"
-        self._caller = dataclasses.replace(caller, place=_place(path))
-        return self._caller.place, f"#{_label(self._caller.place.conversation)} and switched to it"
+        self._caller = dataclasses.replace(caller, location=_place(path))
+        return (
+            self._caller.location,
+            f"#{_label(self._caller.location.conversation)} and switched to it",
+        )
 
-    async def _execute(self, line: str) -> Answer | Reply:
+    async def _execute(self, line: str) -> CommandResult | LiveReply:
         if len(line) > MAX_MESSAGE_CHARACTERS:
             raise ChatError(f"That line is too long: over {MAX_MESSAGE_CHARACTERS:,} characters.")
         if not line.startswith("/"):
             return await self._service.run(self._caller, COMMANDS["ask"], {"prompt": line})
         command, rest = split_command(line, self._own)
         if command.name == "help" and rest.strip("/ ").lower() in self._own:
-            return Answer(_OWN_HELP)
+            return CommandResult(_OWN_HELP)
         result = await self._service.run(self._caller, command, read_arguments(command, rest))
-        if command.name == "help" and not rest and isinstance(result, Answer):
-            return Answer(*result.blocks, _OWN_HELP)
+        if command.name == "help" and not rest and isinstance(result, CommandResult):
+            return CommandResult(*result.blocks, _OWN_HELP)
         return result
 
-    async def _follow_up(self, answer: Answer, source: Input) -> Answer | Reply:
+    async def _follow_up(self, answer: CommandResult, source: Input) -> CommandResult | LiveReply:
         """What Discord does with a modal and with attachments."""
         if answer.form and source.is_interactive:
             text = await source.read(f"{answer.form.title}: ", default=answer.form.text)
             return (
                 await self._execute(f"/{answer.form.command} {text}")
                 if text
-                else Answer("No change.")
+                else CommandResult("No change.")
             )
         saved = [f"Saved to {save_file(file)}" for file in answer.files]
-        return Answer(*answer.blocks, *saved, hint=answer.hint)
+        return CommandResult(*answer.blocks, *saved, hint=answer.hint)
 
-    async def _show_reply(self, reply: Reply, source: Input) -> None:
+    async def _show_reply(self, reply: LiveReply, source: Input) -> None:
         async def stop_when_told() -> None:
             await source.wait_for_stop()
             self._stopped_by_next_line = not source.is_interactive
@@ -129,33 +132,35 @@ class Terminal:
 
     def _stop_replies(self) -> None:
         """Those that a command such as /compare is waiting for."""
-        for reply in self._service.replies.active(self._caller.place.conversation):
+        for reply in self._service.replies.active(self._caller.location.conversation):
             reply.stop()
 
     def _prompt(self) -> str:
-        return f"#{_label(self._caller.place.conversation)} {self._caller.person.name}> "
+        return f"#{_label(self._caller.location.conversation)} {self._caller.person.name}> "
 
-    async def _switch_channel(self, call: Call, name: str) -> Answer:
-        self._caller = dataclasses.replace(self._caller, place=_place(_checked(name).lstrip("#")))
-        return Answer(f"Now in #{_label(self._caller.place.conversation)}.")
+    async def _switch_channel(self, call: Call, name: str) -> CommandResult:
+        self._caller = dataclasses.replace(
+            self._caller, location=_place(_checked(name).lstrip("#"))
+        )
+        return CommandResult(f"Now in #{_label(self._caller.location.conversation)}.")
 
-    async def _switch_user(self, call: Call, name: str) -> Answer:
+    async def _switch_user(self, call: Call, name: str) -> CommandResult:
         self._caller = dataclasses.replace(self._caller, person=_person(_checked(name)))
-        return Answer(f"Now speaking as {self._caller.person.name}.")
+        return CommandResult(f"Now speaking as {self._caller.person.name}.")
 
-    async def _quit(self, call: Call) -> Answer:
+    async def _quit(self, call: Call) -> CommandResult:
         self._leaving = True
-        return Answer("Bye.")
+        return CommandResult("Bye.")
 
 
 def _person(name: str) -> Person:
     return Person(f"terminal-user:{name.lower()}", name, Rank.ADMIN, is_owner=True, is_local=True)
 
 
-def _place(path: str) -> Place:
+def _place(path: str) -> Location:
     """A channel's name, or channel/thread."""
     key = f"{ROOT}:{path.lower()}"
-    return Place(ROOT, _SERVER, key.partition("/")[0], key if "/" in key else None)
+    return Location(ROOT, _SERVER, key.partition("/")[0], key if "/" in key else None)
 
 
 def _label(key: str) -> str:

@@ -7,12 +7,11 @@ from collections.abc import AsyncGenerator, Collection, Sequence
 
 from ...config.servers import RemoteOptions
 from ...strategies import PipelineError
-from ...strategies.pipeline import Pipeline
-from ...strategies.plugins import Source
-from ..backend import ModelError
+from ...strategies.pipeline.pipeline import Pipeline
+from ...strategies.plugins.loader import Source
+from ..errors import ErrorCode, ModelError, RequestError
 from ..events import Event, Failed, Finished, ModelInfo, Preview
-from ..request import Request, RequestError
-from ..trimming import OversizedError
+from ..request import Request
 from .dialects import DIALECTS
 from .exchange import Exchange
 from .prompts import build_prompt
@@ -40,7 +39,7 @@ class RemoteBackend:
             revision="remote",
             device=f"a remote server ({self._options.dialect})",
             context_tokens=self._window,
-            slots=self._options.parallel_replies,
+            max_concurrent=self._options.parallel_replies,
             has_logits=False,
         )
 
@@ -68,7 +67,7 @@ class RemoteBackend:
 
     async def generate(self, request: Request, stop: asyncio.Event) -> AsyncGenerator[Event]:
         if not self._server:
-            yield Failed("The model is not running.")
+            yield Failed("The model is not running.", ErrorCode.UNAVAILABLE)
             return
         # Bounded by the reply's limit. None follows the last event.
         events: asyncio.Queue[Event | None] = asyncio.Queue()
@@ -110,16 +109,21 @@ class RemoteBackend:
         self, server: Server, exchange: Exchange, request: Request
     ) -> Finished | Failed:
         if request.prefix or request.trace:
-            return Failed("Forcing or explaining tokens needs a local or Ray model.")
+            return Failed(
+                "Forcing or explaining tokens needs a local or Ray model.",
+                ErrorCode.INVALID_REQUEST,
+            )
         try:
             pipeline = BuiltInSteps().parse(request.pipeline)
             await self._check(server, pipeline)
             finish = await exchange.run(self._translate(pipeline).fields, self._window)
-        except (RequestError, PipelineError) as error:
-            return Failed(str(error), oversized=isinstance(error, OversizedError))
+        except RequestError as error:
+            return Failed.from_error(error)
+        except PipelineError as error:
+            return Failed(str(error), ErrorCode.INVALID_REQUEST)
         except ServerError as error:
             log.warning("%s: %s", self._options.model, error)
-            return Failed(str(error))
+            return Failed(str(error), ErrorCode.UNAVAILABLE)
         exchange.flush()
         return exchange.finished(finish)
 

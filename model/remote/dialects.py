@@ -6,9 +6,9 @@ from urllib.parse import quote, urlsplit
 
 from ...config.servers import RemoteOptions
 from ...strategies.errors import clip, did_you_mean
-from ...strategies.pipeline import Pipeline
+from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.steps.words import LogitBias
-from ..request import RequestError
+from ..errors import RequestError
 from . import samplers
 from .server import UNREADABLE, Server, ServerError
 from .translation import Fields, Translator
@@ -121,7 +121,7 @@ class LlamaServer(OpenAi):
 
     async def check(self, server: Server, pipeline: Pipeline) -> None:
         # Given text of several tokens, the server would bias each of them.
-        keys = [key for one in pipeline._steps if isinstance(one, LogitBias) for key in one.biases]
+        keys = [key for one in pipeline.steps if isinstance(one, LogitBias) for key in one.biases]
         for key in keys:
             if samplers.token_id(key) is None:
                 body = {"model": self._options.model, "content": key, "parse_special": False}

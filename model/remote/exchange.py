@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from ...config.servers import RemoteOptions
+from ..errors import ErrorCode, RequestError
 from ..events import Event, Finish, Finished, Reasoning, Started
-from ..reply_filter import ReplyFilter
 from ..request import Request
-from ..trimming import OversizedError
+from ..text.parser import ReplyFilter
 from .dialects import Chunk, OpenAi, Question
 from .prompts import RemotePrompt, build_prompt, shorten_prompt
 from .retries import Retries
@@ -52,8 +52,9 @@ class Exchange:
                 if self._pieces:
                     raise
                 if not (question := next(attempts, None)):
-                    raise OversizedError(
-                        f"That message is too long for the model. Send a shorter one. {error}"
+                    raise RequestError(
+                        f"That message is too long for the model. Send a shorter one. {error}",
+                        ErrorCode.MESSAGE_TOO_LONG,
                     ) from None
             except ServerError as error:
                 if self._pieces:

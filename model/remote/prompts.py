@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..request import Message, Request, RequestError
-from ..transcript import transcribe
-from ..trimming import choose_start, possible_starts
+from ..errors import RequestError
+from ..prompt.speakers import transcribe
+from ..prompt.trimming import choose_start, possible_starts
+from ..request import Message, Request
 
 # English has over 4 bytes to a token, code and Chinese about 3.
 _BYTES_PER_TOKEN = 3.5
@@ -42,7 +43,9 @@ def build_prompt(request: Request, window: int) -> RemotePrompt:
             lambda: _prompt(request.system, [Message("user", ".")], 0).tokens,
         )
     except RequestError as error:
-        raise type(error)(str(error).replace("too long: ", "too long: about ")) from None
+        raise RequestError(
+            str(error).replace("too long: ", "too long: about "), error.code
+        ) from None
     return _prompt(request.system, request.messages, start)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from ...strategies.pipeline import Pipeline
+from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.step import Step
 from ...strategies.steps.cuts import Xtc
 from ...strategies.steps.lookback import LookBack

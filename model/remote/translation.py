@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ...strategies import Registry
-from ...strategies.pipeline import Pipeline
-from ...strategies.plugins import BUILT_IN, Source
+from ...strategies.pipeline.parser import Call
+from ...strategies.pipeline.pipeline import Pipeline
+from ...strategies.plugins.loader import BUILT_IN, Source
 from ...strategies.step import Picker, Step
 from ...strategies.steps import BUILT_IN_STEPS
 from ...strategies.steps.lookback import LookBack, Scope
 from ...strategies.steps.pickers import Greedy, Multinomial
 from ...strategies.steps.temperature import COLDEST, Temperature
-from ...strategies.syntax import Call
 
 Fields = dict[str, Any]
 
@@ -119,7 +119,7 @@ class Translator:
         return False
 
     def _steps_that_matter(self, pipeline: Pipeline) -> list[Step]:
-        steps = [step for step in pipeline._steps if not _does_nothing(step)]
+        steps = [step for step in pipeline.steps if not _does_nothing(step)]
         before = list(itertools.takewhile(lambda step: not _leaves_one_token(step), steps))
         if before == steps:
             return steps

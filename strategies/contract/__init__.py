@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import PipelineError, StepError
-from ..pipeline import show_step
+from ..pipeline.pipeline import show_step
 from ..step import Step
 from . import checks
 from .rig import BrokenContractError, one_thread, time_limit

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import PipelineError, StepError
-from ..parameters import build_step, parameters_of, show_value, values_of
+from ..pipeline.parameters import build_step, parameters_of, show_value, values_of
 from ..step import Step
 from . import rig
 from .rig import BrokenContractError

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor
 
-from ..pipeline import Pipeline
+from ..pipeline.pipeline import Pipeline
 from ..sampler import Sampler
 from ..step import Step
 from ..vocabulary import Vocabulary
@@ -50,7 +50,7 @@ def ordinary(count: int, seed: int = 0, size: int = SMALL) -> Tensor:
 
 def draws(sampler: Sampler, rows: Iterable[Tensor]) -> Iterator[tuple[list[float], int]]:
     for row in rows:
-        token, stages = sampler._draw(row, keep_stages=True)
+        token, stages = sampler.draw(row, keep_stages=True)
         sampler.accept(token)
         yield [*stages[-1].ids.tolist(), *stages[-1].probs.tolist()], token
 

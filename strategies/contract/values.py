@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import PipelineError
-from ..parameters import build_step, parameters_of, schema_of
+from ..pipeline.parameters import build_step, parameters_of, schema_of
 from ..step import Step
 
 # What someone in a channel can type where a number has no bound.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..registry import Registry
+from ..plugins.registry import Registry
 from . import huggingface, webui
 from .document import PresetError, Settings, read_document
 from .translation import Imported, Translation

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from ..errors import PipelineError, clip
-from ..syntax import read_value
+from ..pipeline.parser import read_value
 
 MAX_PRESET_BYTES = 256 * 1024
 _MAX_DEPTH = 20

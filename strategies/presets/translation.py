@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import clip
-from ..parameters import build_step
-from ..pipeline import Pipeline
-from ..registry import Registry
+from ..pipeline.parameters import build_step
+from ..pipeline.pipeline import Pipeline
+from ..plugins.registry import Registry
 from .document import Settings
 
 _MOST_NAMED = 30
@@ -78,7 +78,7 @@ class Translation:
         self.steps = dict(sorted(self.steps.items(), key=lambda item: places.get(item[0], -1)))
 
     def build(self, registry: Registry) -> Imported:
-        steps = [build_step(registry._find(name), values) for name, values in self.steps.items()]
+        steps = [build_step(registry.find(name), values) for name, values in self.steps.items()]
         unused = self.left_out + [
             clip(key) + (f" (use {_COMMANDS[key]})" if key in _COMMANDS else "")
             for key, value in self.settings.unread().items()

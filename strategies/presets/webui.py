@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from ..errors import clip
-from ..parameters import show_value
+from ..pipeline.parameters import show_value
+from ..pipeline.parser import MAX_CHARACTERS, MAX_ITEMS
 from ..steps.words import LONGEST_WORD
-from ..syntax import MAX_CHARACTERS, MAX_ITEMS
 from .document import PresetError, Settings, as_number
 from .huggingface import SUPPRESSED
 from .translation import Translation

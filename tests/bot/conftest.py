@@ -3,7 +3,10 @@ import dataclasses
 import pytest
 
 from samplecord.bot.chat.caller import Person, Rank
-from samplecord.config.places import Place
+from samplecord.config.options import ModelOptions
+from samplecord.config.storage.location import Location
+from samplecord.model.worker.supervisor import LocalBackend
+from support.models import SMOL
 from support.scripted import ScriptedBackend, chat_service
 from support.terminal import Typist
 
@@ -32,13 +35,13 @@ def visitor(service):
 
     def visit(number, rank=Rank.MEMBER, roles=(), channel=100, server=900, in_dm=False):
         person = Person(f"user:{number}", f"Person {number}", rank, frozenset(map(str, roles)))
-        place = Place("discord", person.dm_server if in_dm else f"server:{server}", str(channel))
+        place = Location("discord", person.dm_server if in_dm else f"server:{server}", str(channel))
         typist = Typist(service)
         typist.terminal._caller = dataclasses.replace(
             typist.terminal._caller,
             person=person,
-            place=place,
-            surroundings=frozenset({str(channel), str(server)}),
+            location=place,
+            ancestor_ids=frozenset({str(channel), str(server)}),
         )
         return typist
 
@@ -51,3 +54,12 @@ def configure(service):
         service.use_config(type(service.config)(data_dir=service.config.data_dir, **keys))
 
     return configure
+
+
+@pytest.fixture(scope="session")
+async def worker(registry):
+    """A worker process with the real model."""
+    backend = LocalBackend(ModelOptions(model=SMOL, device="cpu"), registry.sources)
+    await backend.start()
+    yield backend
+    await backend.close()

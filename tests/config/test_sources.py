@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from samplecord.config.config import Config
-from samplecord.config.sources import ConfigError, ConfigSources
+from samplecord.config.loader import ConfigError, ConfigSources
+from samplecord.config.schema import Config
 from samplecord.config.template import config_template
 
 TOKEN = "MTIz.abc-def.secret_part"

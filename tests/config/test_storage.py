@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from samplecord.config.config import Config
-from samplecord.config.database import FILE_NAME, StorageError
-from samplecord.config.places import Place
-from samplecord.config.storage import Storage
-from samplecord.config.turn import Attachment, Turn
+from samplecord.config.schema import Config
+from samplecord.config.storage.database import FILE_NAME, StorageError
+from samplecord.config.storage.location import Location
+from samplecord.config.storage.storage import Storage
+from samplecord.config.storage.turn import Attachment, Turn
 
-CHANNEL = Place("root", "server", "channel")
+CHANNEL = Location("root", "server", "channel")
 THREAD = dataclasses.replace(CHANNEL, thread="thread")
 WRITER = [sys.executable, Path(__file__).with_name("writer.py")]
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes and limits")
@@ -42,7 +42,7 @@ def everything_in(folder):
 async def assert_sound_and_holds(folder, confirmed):
     async with opened(folder) as storage:
         assert storage.database.connection.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
-        settings = await storage.settings.resolve(Place("root", "server", "kept"), Config())
+        settings = await storage.settings.resolve(Location("root", "server", "kept"), Config())
         turns = (await storage.turns.history("kept", 10**8)).turns
     assert settings.seed in (confirmed[-1], confirmed[-1] + 1)
     assert set(confirmed) <= {int(turn.text) for turn in turns if turn.role == "assistant"}
@@ -79,7 +79,7 @@ async def test_a_second_bot_is_refused_but_the_terminal_may_run_beside_it(tmp_pa
         with pytest.raises(StorageError, match=r"Another samplecord \(discord\)"):
             Storage(tmp_path, "discord")
         await exchange(bot, CHANNEL, "Hi")
-        await exchange(terminal, Place("terminal", "own", "general"), "Hello")
+        await exchange(terminal, Location("terminal", "own", "general"), "Hello")
         await terminal.delete.conversation("general")
         assert len((await bot.turns.history("channel", 100)).turns) == 2
         assert b"Hello" not in everything_in(tmp_path)
@@ -108,15 +108,15 @@ async def test_a_full_disk_gives_a_clear_message_and_no_corruption(tmp_path):
 DELETIONS = {
     "message": lambda storage: storage.delete.messages([7]),
     "person": lambda storage: storage.delete.person("ben", "dm:ben"),
-    "channel": lambda storage: storage.delete.place("channel"),
-    "server": lambda storage: storage.delete.place("server"),
+    "channel": lambda storage: storage.delete.location("channel"),
+    "server": lambda storage: storage.delete.location("server"),
     "age": lambda storage: storage.delete.older_than(time.time() - 60),
 }
 
 
 @pytest.mark.parametrize("how", DELETIONS)
 async def test_deleted_text_is_gone_from_the_files_with_a_threads_copy(tmp_path, how):
-    elsewhere = Place("root", "other server", "elsewhere")
+    elsewhere = Location("root", "other server", "elsewhere")
     file = Attachment(1, "notes.txt", "swordfish " * 2000)
     secret = Turn(role="user", author="ben", speaker="Ben", text="swordfish", message_ids=(7,))
     secret = dataclasses.replace(secret, created=time.time() - 120, attachments=(file,))

@@ -7,15 +7,15 @@ import resource
 import sys
 from pathlib import Path
 
-from samplecord.config.database import StorageError
-from samplecord.config.places import Place
-from samplecord.config.storage import Storage
-from samplecord.config.turn import Turn
+from samplecord.config.storage.database import StorageError
+from samplecord.config.storage.location import Location
+from samplecord.config.storage.storage import Storage
+from samplecord.config.storage.turn import Turn
 
 
 async def write(folder, first):
     storage = Storage(folder, "terminal")
-    place, scratch = Place("root", "server", "kept"), Place("root", "server", "scratch")
+    place, scratch = Location("root", "server", "kept"), Location("root", "server", "scratch")
     for number in itertools.count(first):
         question = Turn(role="user", author="ana", speaker="Ana", text="?" * 5000)
         reply = await storage.turns.add_exchange(place, question, None, "Bot")

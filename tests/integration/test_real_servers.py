@@ -10,11 +10,10 @@ import torch
 from aiohttp.test_utils import unused_port
 
 from samplecord.config.servers import RemoteOptions
-from samplecord.model.backend import ModelError
+from samplecord.model.errors import ModelError, RequestError
 from samplecord.model.events import Failed, Text
+from samplecord.model.ray_serve.environment import is_listening
 from samplecord.model.remote.backend import RemoteBackend
-from samplecord.model.replicas.environment import is_listening
-from samplecord.model.request import RequestError
 from support.models import SMOL, greedy_oracle
 from support.programs import Program, Streaming, chat, on_path
 from support.replies import request, run_backend
@@ -159,7 +158,7 @@ async def test_stop_frees_the_servers_only_slot(backend):
 @on_both
 async def test_a_prompt_that_the_estimate_lets_through_is_refused_and_not_cut(backend):
     end = (await run_backend(backend, request("1234567890" * 900))).end
-    assert end.oversized and "context" in end.message
+    assert end.code == "message_too_long" and "context" in end.message
 
 
 async def test_a_wrong_key_or_model_is_named_at_the_start(servers):

@@ -14,11 +14,11 @@ import psutil
 import pytest
 from aiohttp.test_utils import unused_port
 
-from samplecord.config.sources import ConfigSources
-from samplecord.model.backend import ModelError
+from samplecord.config.loader import ConfigSources
+from samplecord.model.errors import ModelError, RequestError
 from samplecord.model.events import Failed, Finished
-from samplecord.model.replicas.backend import RayBackend
-from samplecord.model.request import Message, RequestError
+from samplecord.model.ray_serve.backend import RayBackend
+from samplecord.model.request import Message
 from samplecord.strategies import Registry
 from support.models import SMOL, greedy_oracle
 from support.programs import PATIENCE, SAMPLECORD, Program, Streaming, chat, on_path
@@ -86,7 +86,7 @@ def tables(folder):
 
 @pytest.fixture(scope="module")
 def sources():
-    return Registry.discover(PLUGINS)._sources
+    return Registry.discover(PLUGINS).sources
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +133,7 @@ def endless(backend, conversation, seconds=0.05):
 async def test_a_replica_gives_the_tokens_of_transformers(backend, oracle):
     outcome = await run_backend(backend, request("Name a colour.", max_tokens=8))
     assert list(outcome.end.token_ids) == greedy_oracle(oracle, outcome.prompt_ids, 8)
-    assert backend.info.has_logits and backend.info.slots == 4
+    assert backend.info.has_logits and backend.info.max_concurrent == 4
 
 
 async def test_both_serve_with_the_plugin_and_a_follow_up_hits_the_cache(backend):

@@ -1,8 +1,8 @@
 import pytest
 
 from samplecord.config.options import ModelOptions
-from samplecord.model.engine import Engine
-from samplecord.model.loading import load_model
+from samplecord.model.engine.engine import Engine
+from samplecord.model.engine.loading import load_model
 from support.models import SMOL
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from samplecord.model.backend import ModelError
+from samplecord.model.errors import ModelError
 from samplecord.model.events import Failed
 from samplecord.model.request import Message
 from support.models import GPT2, greedy_oracle, save_tiny_model, tiny_model
@@ -80,7 +80,9 @@ def test_a_failing_step_costs_its_own_reply_alone(tiny_engine):
     broken, unknown, beside = run_engine(
         tiny_engine, request(pipeline="misbehave(raise)"), request(pipeline="gone"), request()
     )
-    assert broken.end == Failed("The step misbehave failed: KeyError: 'oops'")
+    assert broken.end == Failed(
+        "The step misbehave failed: KeyError: 'oops'", "step_failed", "misbehave"
+    )
     assert "no step called gone" in unknown.end.message
     assert beside.end.token_ids == alone.end.token_ids
 

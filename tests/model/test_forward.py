@@ -9,12 +9,13 @@ import pytest
 import torch
 
 from samplecord.config.options import ModelOptions
-from samplecord.model.forward import choice, compiler, fused
-from samplecord.model.forward.fused import FusedRunner
-from samplecord.model.forward.kernel import KernelRunner
-from samplecord.model.forward.packing import exact_dtype
-from samplecord.model.loading import LoadedModel
-from samplecord.model.runner import Read
+from samplecord.model.engine.loading import LoadedModel
+from samplecord.model.forward import selection, torch_runner
+from samplecord.model.forward.cpu import compiler
+from samplecord.model.forward.cpu.kernel_runner import KernelRunner
+from samplecord.model.forward.cpu.packing import exact_dtype
+from samplecord.model.forward.runner import Read
+from samplecord.model.forward.torch_runner import FusedRunner
 from support.models import tiny_model
 from support.replies import request, run_engine
 
@@ -184,7 +185,7 @@ def test_reads_out_of_bounds_are_refused_and_change_no_slot(make_model, path):
 def choose(tokenizer, vocabulary):
     def choose(model, **options):
         loaded = LoadedModel(model, torch.float32, tokenizer, vocabulary, "", WINDOW, {})
-        return choice.choose_runner(loaded, OPTIONS.model_copy(update=options), WINDOW).name
+        return selection.choose_runner(loaded, OPTIONS.model_copy(update=options), WINDOW).name
 
     return choose
 
@@ -218,7 +219,7 @@ def test_a_machine_without_a_compiler_runs_on_torch(
 
 
 def test_a_cpu_without_prepacking_runs_on_plain_products(choose, make_model):
-    with mock.patch.object(fused.torch.ops, "quantized", object()):
+    with mock.patch.object(torch_runner.torch.ops, "quantized", object()):
         assert choose(make_model("qwen3"), forward_pass="torch") == "torch"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from samplecord.model.machine import cpu_quota, threads_for
+from samplecord.model.forward.machine import cpu_quota, threads_for
 
 V1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000\n"}
 

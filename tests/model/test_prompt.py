@@ -2,10 +2,9 @@ import copy
 
 import pytest
 
-from samplecord.model.backend import ModelError
-from samplecord.model.prompt import PromptBuilder
-from samplecord.model.request import Message, RequestError
-from samplecord.model.trimming import OversizedError
+from samplecord.model.errors import ModelError, RequestError
+from samplecord.model.prompt.template import PromptBuilder
+from samplecord.model.request import Message
 from support.replies import request
 
 STRICT_TEMPLATE = (
@@ -96,7 +95,7 @@ def test_trimming_keeps_the_system_prompt_and_moves_in_blocks(build):
 
 
 def test_row_21_what_cannot_fit_is_refused_with_the_reason(build):
-    with pytest.raises(OversizedError, match=r"message is too long: 30\d tokens.*context of 200"):
+    with pytest.raises(RequestError, match=r"message is too long: 30\d tokens.*context of 200"):
         build("word " * 300, window=200)
     with pytest.raises(RequestError, match="system prompt is too long"):
         build("Hi", system="word " * 300, window=200)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samplecord.model.detokenizer import Detokenizer
-from samplecord.model.reply_filter import ReplyFilter
+from samplecord.model.text.detokenizer import Detokenizer
+from samplecord.model.text.parser import ReplyFilter
 from samplecord.strategies import Vocabulary
 from support.models import byte_fallback_tokenizer
 from support.replies import Outcome, request

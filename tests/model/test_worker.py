@@ -7,9 +7,9 @@ import signal
 import pytest
 
 from samplecord.config.options import ModelOptions
+from samplecord.model.errors import RequestError
 from samplecord.model.events import Finished, Text
-from samplecord.model.local import LocalBackend
-from samplecord.model.request import RequestError
+from samplecord.model.worker.supervisor import LocalBackend
 from support.replies import Outcome, request, run_backend, say
 
 ENDLESS = request(pipeline="slow -> greedy", max_tokens=1500)
@@ -17,7 +17,7 @@ ENDLESS = request(pipeline="slow -> greedy", max_tokens=1500)
 
 @pytest.fixture(scope="module")
 async def backend(tiny_folder, registry):
-    backend = LocalBackend(ModelOptions(model=tiny_folder, step_timeout=1.5), registry._sources)
+    backend = LocalBackend(ModelOptions(model=tiny_folder, step_timeout=1.5), registry.sources)
     await backend.start()
     yield backend
     await backend.close()
@@ -72,5 +72,5 @@ async def test_a_hanging_step_is_named_and_switched_off_until_a_reload(backend, 
     harmless = request(pipeline="misbehave(print)", max_tokens=2)
     assert "switched off" in (await run_backend(backend, harmless)).end.message
     assert backend.switched_off == {"misbehave"}
-    await backend.use_plugins(registry._sources)
+    await backend.use_plugins(registry.sources)
     assert isinstance((await run_backend(backend, harmless)).end, Finished)

@@ -7,8 +7,8 @@ import torch
 import transformers as hf
 
 from samplecord.strategies import PipelineError, Registry, wrap_processor
-from samplecord.strategies.parameters import build_step
-from samplecord.strategies.pipeline import Pipeline
+from samplecord.strategies.pipeline.parameters import build_step
+from samplecord.strategies.pipeline.pipeline import Pipeline
 from samplecord.strategies.presets import from_generation_config
 
 TEXT = "The cat sat on the mat. The dog sat on the log. My friend likes to write. The cat sat on"

@@ -1,7 +1,8 @@
 import pytest
 
-from samplecord.strategies import PipelineError, editing
-from samplecord.strategies.advice import advise
+from samplecord.strategies import PipelineError
+from samplecord.strategies.pipeline import editing
+from samplecord.strategies.pipeline.lint import advise
 from samplecord.strategies.steps.cuts import TopK
 from samplecord.strategies.steps.penalties import RepetitionPenalty
 
@@ -22,8 +23,8 @@ START = "temperature(0.7) -> top_k(50) -> top_p(0.9)"
     ],
 )
 def test_a_step_goes_to_its_position_or_its_default_place(registry, step, position, expected):
-    pipeline = editing.add(registry.parse(START), registry._build_all(step)[0], position)
-    assert [one.name for one in pipeline._steps] == expected.split()
+    pipeline = editing.add(registry.parse(START), registry.build_steps(step)[0], position)
+    assert [one.name for one in pipeline.steps] == expected.split()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from samplecord.config.options import ModelOptions
-from samplecord.model.local import LocalBackend
+from samplecord.model.worker.supervisor import LocalBackend
 from samplecord.strategies import Registry
 from support.models import SMOL
 
@@ -87,7 +87,7 @@ async def test_installed_it_changes_the_real_models_replies_in_one_channel(
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site))
     registry = Registry.discover()
-    backend = LocalBackend(ModelOptions(model=SMOL), registry._sources)
+    backend = LocalBackend(ModelOptions(model=SMOL), registry.sources)
     await stopped_bot.start(backend, registry=registry, pipeline="greedy", max_tokens=16)
 
     explained = await world.slash(world.ana, world.general, "strategies", name="lipogram")

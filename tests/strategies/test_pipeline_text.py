@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from samplecord.strategies import PipelineError, editing
-from samplecord.strategies.advice import advise
-from samplecord.strategies.parameters import example_call, parameters_of
+from samplecord.strategies import PipelineError
+from samplecord.strategies.pipeline import editing
+from samplecord.strategies.pipeline.lint import advise
+from samplecord.strategies.pipeline.parameters import example_call, parameters_of
 from samplecord.strategies.reference import step_reference
 from samplecord.strategies.steps import BUILT_IN_STEPS
 
@@ -121,8 +122,8 @@ def test_the_step_reference_is_fresh():
     ],
 )
 def test_default_places(registry, text, added, expected):
-    edited = editing.add(registry.parse(text), registry._build_all(added)[0])
-    assert " ".join(step.name for step in edited._steps) == expected
+    edited = editing.add(registry.parse(text), registry.build_steps(added)[0])
+    assert " ".join(step.name for step in edited.steps) == expected
 
 
 @pytest.mark.parametrize(

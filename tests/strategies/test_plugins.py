@@ -45,7 +45,7 @@ def test_plugins_come_from_entry_points_files_and_a_folder(tmp_path, install):
     assert registry.failures == []
     for name, supplier in {"one": "packaged", "two": "file.py", "three": "Third.PY"}.items():
         assert survivors(registry, f"{name}(0.25)") == 2
-        assert registry._suppliers[name].source.name == supplier
+        assert registry.suppliers[name].source.name == supplier
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -104,16 +104,16 @@ def test_a_reload_takes_new_code_and_keeps_the_old_if_the_new_fails(tmp_path, in
     first = Registry.discover(files)
     # Of the same length and within the same second, which Python's bytecode cache cannot see.
     write_plugin(file, ">=", "<=")
-    second = first._reloaded(files, None)
+    second = first.reloaded(files, None)
     write_plugin(file, ">=", "> >")
-    third = second._reloaded(files, None)
+    third = second.reloaded(files, None)
 
     assert [survivors(one, "cutoff(0.4)") for one in (first, second, third)] == [1, 2, 2]
     assert "The earlier version stays. SyntaxError" in third.failures[0][1]
-    versions = [one._fingerprints(one.parse("cutoff")) for one in (first, second, third)]
+    versions = [one.fingerprints(one.parse("cutoff")) for one in (first, second, third)]
     assert versions[0] != versions[1] == versions[2]
     # The worker is given the code that the bot has. A package it can only keep while it runs.
-    assert survivors(Registry(third._sources, second if packaged else None), "cutoff(0.4)") == 2
+    assert survivors(Registry(third.sources, second if packaged else None), "cutoff(0.4)") == 2
 
 
 def test_an_edit_cannot_take_a_name_from_a_plugin_that_has_it(tmp_path):
@@ -121,6 +121,6 @@ def test_an_edit_cannot_take_a_name_from_a_plugin_that_has_it(tmp_path):
     write_plugin(tmp_path / "b.py")
     registry = Registry.discover(folder=tmp_path)
     write_plugin(tmp_path / "a.py", ">=", "<=")
-    registry = registry._reloaded([], tmp_path)
+    registry = registry.reloaded([], tmp_path)
     assert [name for name, _ in registry.failures] == ["a.py"]
     assert survivors(registry, "cutoff(0.4)") == survivors(registry, "mine(0.4)") == 1

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from samplecord.config.text import decode_text
 from samplecord.strategies import PipelineError
-from samplecord.strategies.advice import advise
+from samplecord.strategies.pipeline.lint import advise
 from samplecord.strategies.presets import BUILT_IN_PRESETS, export_preset, import_preset
 from support.models import tiny_model
 
@@ -180,7 +180,7 @@ def test_a_chat_completion_preset_gives_its_sampling_values_and_no_list_of_provi
 def test_a_ban_list_too_long_for_a_pipeline_is_cut_and_counted(registry):
     phrases = [f"a tired phrase number {n}" for n in range(900)]
     imported = import_preset(json.dumps(THREE | {"banned_tokens": "\n".join(phrases)}), registry)
-    kept = imported.pipeline._steps[0].words
+    kept = imported.pipeline.steps[0].words
     assert kept == phrases[: len(kept)] and len(kept) > 100
     assert f"{900 - len(kept)} of the 900" in imported.notes[0]
     assert "top_k(9)" in str(imported.pipeline)

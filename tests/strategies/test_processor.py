@@ -3,8 +3,8 @@ import torch
 import transformers
 
 from samplecord.strategies import PipelineError, Registry, wrap_processor
-from samplecord.strategies.parameters import build_step, parameters_of
-from samplecord.strategies.pipeline import Pipeline
+from samplecord.strategies.pipeline.parameters import build_step, parameters_of
+from samplecord.strategies.pipeline.pipeline import Pipeline
 
 PLUGIN = """
 import torch

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samplecord.strategies import Picker, Step, StepError, Vocabulary
-from samplecord.strategies.parameters import build_step
-from samplecord.strategies.pipeline import Pipeline
+from samplecord.strategies.pipeline.parameters import build_step
+from samplecord.strategies.pipeline.pipeline import Pipeline
 from samplecord.strategies.steps import BUILT_IN_STEPS
 
 THREE = torch.tensor([0.5, 0.3, 0.2]).log()

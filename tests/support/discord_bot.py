@@ -12,7 +12,7 @@ import logging
 
 import pytest
 
-from samplecord.bot.discord import front_end, outlets, pacing
+from samplecord.bot.discord import delivery, front_end, pacing
 from samplecord.bot.discord.account import look_up_account
 from samplecord.bot.discord.connection import DiscordBot
 
@@ -128,7 +128,7 @@ async def world(monkeypatch):
     """
     monkeypatch.setattr(front_end, "EDIT_SECONDS", front_end.EDIT_SECONDS / PACE)
     monkeypatch.setattr(pacing, "WINDOW_SECONDS", pacing.WINDOW_SECONDS / PACE)
-    monkeypatch.setattr(outlets, "_RETRY_PAUSES", [p / PACE for p in outlets._RETRY_PAUSES])
+    monkeypatch.setattr(delivery, "_RETRY_PAUSES", [p / PACE for p in delivery._RETRY_PAUSES])
     records = ErrorRecords()
     logging.root.addHandler(records)
     try:

@@ -6,10 +6,10 @@ import re
 
 from samplecord.bot.chat.metrics import Metrics
 from samplecord.bot.chat.service import ChatService
-from samplecord.config.config import Config
-from samplecord.config.storage import Storage
+from samplecord.config.schema import Config
+from samplecord.config.storage.storage import Storage
 from samplecord.model.events import Failed, Finished, ModelInfo, Preview, Started, Text
-from samplecord.model.pool import Listing, ModelPool
+from samplecord.model.pool import ModelEntry, ModelPool
 from samplecord.strategies import Registry
 
 
@@ -24,7 +24,7 @@ class ScriptedBackend:
     """
 
     def __init__(self, script=echo, *, seconds_per_token=0, limits=(), **info):
-        defaults = {"name": "scripted", "revision": "1", "device": "cpu", "slots": 4}
+        defaults = {"name": "scripted", "revision": "1", "device": "cpu", "max_concurrent": 4}
         self.info = ModelInfo(**defaults | {"context_tokens": 4096} | info)
         self.script = script
         self.seconds_per_token = seconds_per_token
@@ -114,13 +114,13 @@ async def chat_service(data_dir, backend=None, *, front_end="terminal", registry
     registry = registry or Registry.discover(config.plugins, config.plugins_dir)
     backends = backend if isinstance(backend, dict) else {"main": backend or ScriptedBackend()}
     listings = {
-        name: Listing(lambda sources, one=one: one, _kind(one), name, config.context_tokens)
+        name: ModelEntry(lambda sources, one=one: one, _kind(one), name, config.context_tokens)
         for name, one in backends.items()
     }
     async with contextlib.AsyncExitStack() as stack:
         storage = Storage(config.data_dir, front_end)
         stack.push_async_callback(storage.close)
-        models = ModelPool(listings, config.max_loaded_models, registry._sources)
+        models = ModelPool(listings, config.max_loaded_models, registry.sources)
         stack.push_async_callback(models.aclose)
         async with models.use(models.default):
             service = ChatService(config, storage, registry, models, Metrics())

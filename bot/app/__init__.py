@@ -1,0 +1,1 @@
+"""Builds the running program from its parts, and does its background work."""

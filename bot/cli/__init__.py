@@ -1,0 +1,5 @@
+"""The `samplecord` command."""
+
+from .program import main
+
+__all__ = ["main"]

@@ -1,0 +1,127 @@
+"""`samplecord doctor`: tries each part, and names a remedy for each one that fails."""
+
+import asyncio
+import contextlib
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Callable
+
+from ...config.loader import ConfigError
+from ...config.schema import Config
+from ...config.storage.database import FILE_NAME, StorageError, check_version, unusable_folder
+from ...model.backend import Backend
+from ...model.errors import ModelError
+from ...model.events import Failed
+from ...model.request import Message, Request
+from ...strategies import Registry
+from ..app.assembly import make_pool
+from ..chat.metrics import Metrics
+from ..chat.plugins import check_pipeline
+from ..console import printable
+from ..discord.account import DiscordError, look_up_account
+
+_LOW_DISK_BYTES = 100 * 2**20
+
+
+class _Report:
+    def __init__(self) -> None:
+        self.has_failure = False
+
+    def line(self, verdict: str, part: str, text: str) -> None:
+        self.has_failure |= verdict == "FAIL"
+        print(printable(f"{verdict:<4}  {part:<8}  {text}"), flush=True)
+
+
+async def examine(load_config: Callable[[], Config]) -> int:
+    """Returns the exit code. Nothing is changed, so it is safe beside a running bot."""
+    report = _Report()
+    try:
+        config = load_config()
+    except ConfigError as error:
+        report.line("FAIL", "config", f"{error} The other checks need a valid config.")
+        return 1
+    registry = Registry.discover(config.plugins, config.plugins_dir)
+    try:
+        check_pipeline(config, registry)
+        report.line("ok", "config", "Every key and value is valid.")
+    except ConfigError as error:
+        report.line("FAIL", "config", str(error))
+    await _check_discord(report, config)
+    _check_plugins(report, registry)
+    try:
+        report.line("ok", "database", _check_database(config))
+    except StorageError as error:
+        report.line("FAIL", "database", str(error))
+    async with contextlib.aclosing(make_pool(config, registry, Metrics())) as models:
+        for name in models.entries:
+            try:
+                async with models.use(name) as backend:
+                    report.line("ok", "model", await _check_model(config, backend))
+            except ModelError as error:
+                report.line("FAIL", "model", f"{name}: {error}" if config.models else str(error))
+    return int(report.has_failure)
+
+
+async def _check_discord(report: _Report, config: Config) -> None:
+    unchecked = "Not checked: it needs a working token."
+    if not config.discord_token:
+        remedy = "Put DISCORD_TOKEN=... in .env (see docs/discord.md)."
+        report.line("warn", "token", f"Not set, so only the terminal works. {remedy}")
+        return report.line("skip", "intent", unchecked)
+    try:
+        account = await look_up_account(config.discord_token.get_secret_value())
+    except DiscordError as error:
+        report.line("FAIL", "token", str(error))
+        return report.line("skip", "intent", unchecked)
+    report.line("ok", "token", f"Logs in as {account.name}. Invite: {account.invite_link}")
+    if account.has_content_intent:
+        report.line("ok", "intent", "Message Content Intent is on.")
+    else:
+        remedy = "To use /listen, turn it on in the developer portal, under Bot."
+        report.line("warn", "intent", f"Message Content Intent is off. Mentions work. {remedy}")
+
+
+def _check_plugins(report: _Report, registry: Registry) -> None:
+    for name, problem in registry.failures:
+        report.line("FAIL", "plugins", f"{name}: {problem} Fix it, or take it out.")
+    if not registry.failures:
+        names = ", ".join(source.name for source in registry.sources)
+        report.line("ok", "plugins", f"{len(registry.steps)} steps, from {names}.")
+
+
+def _check_database(config: Config) -> str:
+    path = config.data_dir / FILE_NAME
+    folder = next(folder for folder in path.parents if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise unusable_folder(config.data_dir, error) from error
+    if shutil.disk_usage(folder).free < _LOW_DISK_BYTES:
+        raise StorageError(f"The disk that holds {folder} is nearly full. Free some space.")
+    if not path.exists():
+        return f"{path} will be created at the first start."
+    try:
+        with contextlib.closing(sqlite3.connect(path)) as connection:
+            check_version(connection, path)
+            (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
+    except sqlite3.Error as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise StorageError(f"{path} is damaged ({' '.join(verdict.split())}). Restore a backup.")
+    return f"{path} passes its integrity check."
+
+
+async def _check_model(config: Config, backend: Backend) -> str:
+    request = Request(
+        conversation="doctor",
+        messages=(Message("user", "Hello"),),
+        system=config.system,
+        pipeline="greedy",
+        seed=0,
+        max_tokens=2,
+    )
+    async for event in backend.generate(request, asyncio.Event()):
+        if isinstance(event, Failed):
+            raise ModelError(f"{event.message} Fix that, or choose another model.")
+    return f"{backend.info.name} loads on {backend.info.device} and answers."

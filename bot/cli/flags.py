@@ -1,0 +1,52 @@
+"""The options that the command line's commands share, and how they become a config."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ...config.loader import ConfigSources, read_dotenv
+from ...config.schema import Config
+from ..console import set_up_logging
+
+Model = Annotated[
+    str | None,
+    typer.Option("--model", metavar="ID_OR_FOLDER", help="A hub id or a model's folder."),
+]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Instead of ./samplecord.toml.")
+]
+DataDir = Annotated[
+    Path | None, typer.Option("--data-dir", metavar="DIR", help="Where the database is kept.")
+]
+Plugins = Annotated[
+    list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="A plugin; repeatable.")
+]
+
+
+def gather_sources(
+    context: typer.Context,
+    model: str | None,
+    config: Path | None,
+    data_dir: Path | None,
+    plugin: list[Path] | None,
+) -> ConfigSources:
+    """Options may stand before the command's name, after it, or both."""
+    earlier: ConfigSources = context.obj or ConfigSources()
+    given: dict[str, Any] = {"model": model, "data_dir": data_dir}
+    given["plugins"] = [*earlier.flags.get("plugins", []), *(plugin or [])]
+    flags = dict(earlier.flags) | {key: value for key, value in given.items() if value}
+    return ConfigSources(flags, config or earlier.file)
+
+
+def prepare(sources: ConfigSources, timestamps: bool = False) -> Config:
+    config = sources.load()
+    # The hub's client reads its own settings, such as HF_TOKEN, from the environment.
+    for name, value in read_dotenv().items():
+        if name.startswith("HF_"):
+            os.environ.setdefault(name, value)
+    token = config.discord_token.get_secret_value() if config.discord_token else ""
+    secrets = [secret for secret in (token, os.environ.get("HF_TOKEN")) if secret]
+    set_up_logging(config.log_level, secrets, timestamps)
+    return config

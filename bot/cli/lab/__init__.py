@@ -1,0 +1,1 @@
+"""The lab's tools on the command line: `try`, `sweep` and `plugin`."""

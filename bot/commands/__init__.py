@@ -1,0 +1,1 @@
+"""The chat commands: how one is declared and run, and a file for each group."""

@@ -1,0 +1,80 @@
+"""What a command gives back. It is all plain text: each front end escapes it in its own way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..lab.views.figures import Figure
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text to show exactly, such as a pipeline or someone's prompt."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Link:
+    """A line that the front end itself made, and so may hold its markup."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    data: bytes
+    # What a picture shows, for screen readers.
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Form:
+    """Text to edit, and then to submit as the only argument of another command."""
+
+    title: str
+    text: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Action:
+    """A button that runs a command."""
+
+    label: str
+    command: str
+    arguments: Mapping[str, str]
+    enabled: bool = True
+
+
+@dataclass(frozen=True)
+class Menu(Action):
+    """The value that is chosen goes to one more option."""
+
+    option: str = ""
+    # Each value with its label.
+    choices: Sequence[tuple[str, str]] = ()
+
+
+Block = str | Code | Link | Figure
+
+
+class CommandResult:
+    def __init__(
+        self,
+        *blocks: Block,
+        files: Sequence[File] = (),
+        form: Form | None = None,
+        controls: Sequence[Action] = (),
+        hint: str = "",
+    ) -> None:
+        self.blocks = [block for block in blocks if block]
+        self.files = files
+        # Shown in place of the blocks where the front end can.
+        self.form = form
+        self.controls = controls
+        # What to type, where there are no controls.
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return "\n".join(block if isinstance(block, str) else block.text for block in self.blocks)

@@ -1,0 +1,90 @@
+"""Reads what people type as a command's value."""
+
+import re
+
+from ...config.schema import MAX_STOP_CHARACTERS, MAX_STOP_STRINGS, MAX_SYSTEM_CHARACTERS
+from ...strategies.errors import clip, did_you_mean
+from ...strategies.pipeline.parser import read_value
+from ..chat.errors import ChatError
+from .command import Call
+
+_FLAGS = {"true": True, "on": True, "yes": True, "1": True}
+_FLAGS |= {"false": False, "off": False, "no": False, "0": False}
+_LARGEST_SEED = 2**63 - 1
+_NAME_CHARACTERS = 40
+
+
+def flag(text: str) -> bool:
+    if text.strip().lower() not in _FLAGS:
+        raise ChatError(f"The value must be true or false, not {clip(text)}.")
+    return _FLAGS[text.strip().lower()]
+
+
+def number(text: str) -> object:
+    """A number if the text is one, with 50.0 as 50. Otherwise the step's validation refuses it."""
+    value = read_value(text)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def whole_number(text: str, low: int, high: int, what: str) -> int:
+    value = number(text)
+    if type(value) is not int or not low <= value <= high:
+        raise ChatError(f"{what} must be a whole number from {low} to {high}, not {clip(text)}.")
+    return value
+
+
+def seed(text: str) -> int | None:
+    if text.strip().lower() == "random":
+        return None
+    return whole_number(text, 0, _LARGEST_SEED, "Unless it is random, the seed")
+
+
+async def max_tokens(call: Call, text: str) -> int:
+    window = call.service.models.context_tokens(await call.model_name())
+    cap = call.service.config.max_tokens_limit
+    bound = "the operator's limit" if cap <= window else "the size of the context"
+    return whole_number(text, 1, min(window, cap), f"Given {bound}, the length")
+
+
+def system(text: str) -> str:
+    if len(text) > MAX_SYSTEM_CHARACTERS:
+        raise ChatError(
+            f"That system prompt is too long: over {MAX_SYSTEM_CHARACTERS:,} characters."
+        )
+    return "" if text.strip().lower() == "none" else text.strip()
+
+
+def stop_strings(text: str) -> list[str]:
+    """A JSON list, or one string in which \\n stands for a line break."""
+    if text.strip().lower() == "none":
+        return []
+    is_json = re.match(r'\s*(\[\s*["“\'\]]|["“].*["”]\s*$)', text)
+    value = read_value(text) if is_json else text.replace("\\n", "\n")
+    stops = value if isinstance(value, list) else [value]
+    fit = all(isinstance(stop, str) and 0 < len(stop) <= MAX_STOP_CHARACTERS for stop in stops)
+    if not fit or len(stops) > MAX_STOP_STRINGS:
+        raise ChatError(
+            f"Give up to {MAX_STOP_STRINGS} stop strings of 1 to {MAX_STOP_CHARACTERS} characters, "
+            'as in ["END", "\\n\\n"], or none.'
+        )
+    return stops
+
+
+def model(call: Call, text: str) -> str:
+    """Only a name from the config: nobody in chat can give an address or a hub id."""
+    known = {name.lower(): name for name in call.service.models.entries}
+    if name := known.get(text.partition(": ")[0].strip().lower()):
+        return name
+    hint = did_you_mean(text, known.values()) or f" Choose from {', '.join(known.values())}."
+    raise ChatError(f"There is no model called {clip(text)}.{hint}")
+
+
+def saved_name(text: str) -> str:
+    """A preset's or persona's name. It is also used as a file name."""
+    name = "-".join(text.strip().strip('"').lower().split())
+    if not re.fullmatch(rf"\w[\w.-]{{0,{_NAME_CHARACTERS - 1}}}", name):
+        raise ChatError(
+            f"A name has up to {_NAME_CHARACTERS} letters, digits, dots and dashes, unlike "
+            f"{clip(text)}."
+        )
+    return name

@@ -1,0 +1,1 @@
+"""The lab's results as pictures, terminal tables and sentences."""

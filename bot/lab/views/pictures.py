@@ -1,0 +1,206 @@
+"""The lab's views as pictures, laid out to be read on a phone, at a third of their width."""
+
+import re
+import threading
+from collections.abc import Callable, Sequence
+
+from ....strategies.errors import clip
+from ..comparison import Comparison, Entry
+from ..explanation import Explanation, Row
+from ..labels import percent, visible
+from . import palette, sentences
+from .canvas import WIDTH, Canvas, Span, fitted, flow, measure
+from .palette import ACCENT, ALERT, FAINT, INK, RULE, Colour
+
+_MARGIN = 24
+_ROOM = WIDTH - 2 * _MARGIN
+_LARGE, _BODY, _SMALL, _SMALLEST = 38, 34, 28, 22
+_LINE, _ROW = 52, 56
+_LINES_NEAR_TOKEN, _MOST_LINES, _MOST_LINES_COMPARED = 8, 200, 40
+_LABEL_WIDTH, _STAGES_ACROSS = 264, 6
+
+# FreeType's faces are shared, and are not made for several threads.
+_drawing = threading.Lock()
+
+
+def explanation_picture(explanation: Explanation, place: int | None) -> bytes:
+    """The reply around one token and that token's table or, without a place, the whole reply."""
+    with _drawing:
+        page = _Page()
+        for warning in explanation.warnings:
+            page.paragraph(f"⚠ {warning}", _SMALL, ALERT)
+        _draw_reply(page, explanation, place)
+        if place is None:
+            page.title("Candidates removed per token, on average")
+            for name, count in sentences.removals(explanation):
+                page.paragraph(f"{name}: {count}", _BODY)
+        else:
+            page.title(sentences.heading(explanation, place))
+            _draw_table(page, explanation, place)
+        page.y += 12
+        page.paragraph(
+            f"{_arrows(str(explanation.pipeline))}; seed {explanation.seed}", _SMALL, FAINT
+        )
+        return page.png(page.y + _MARGIN)
+
+
+def comparison_picture(comparison: Comparison) -> bytes:
+    with _drawing:
+        page = _Page()
+        page.paragraph(f"“{clip(comparison.prompt, 120)}”", _BODY)
+        page.paragraph(f"Seed {comparison.seed}. {comparison.verdict}", _SMALL, FAINT)
+        for start in range(0, len(comparison.entries), 2):
+            page.rule()
+            _draw_pair(page, comparison, comparison.entries[start : start + 2])
+        return page.png(page.y + _MARGIN)
+
+
+class _Page(Canvas):
+    """A canvas that is filled from the top down, within a column."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.y: float = _MARGIN
+        self.left: float = _MARGIN
+        self.width: float = _ROOM
+
+    def rule(self) -> None:
+        self.line((_MARGIN, self.y + 12, WIDTH - _MARGIN, self.y + 12), RULE)
+        self.y += 24
+
+    def title(self, text: str) -> None:
+        self.rule()
+        self.paragraph(text, _LARGE)
+
+    def paragraph(self, text: str, size: int, colour: Colour = INK) -> None:
+        spans = flow(re.findall(r"\s*\S+", visible(text)), size, self.width)
+        for line in range(spans[-1].line + 1 if spans else 0):
+            words = "".join(span.text for span in spans if span.line == line).strip()
+            self.text(self.left, self.y + 0.7 * size, words, size, colour)
+            self.y += 1.4 * size
+
+    def tokens(
+        self, spans: Sequence[Span], size: int, fill: Callable[[int], Colour | None], ring: int = -1
+    ) -> None:
+        height = _LINE * size / _BODY
+        for span in spans:
+            x, top = self.left + span.left, self.y + (span.line - spans[0].line) * height
+            box = (x, top + 2, x + max(span.width - 2, 1), top + height - 3)
+            if colour := fill(span.piece):
+                self.box(box, colour, ACCENT if span.piece == ring else None)
+            self.text(x + span.width / 2 - 1, top + height / 2, span.text, size, align=0.5)
+        self.y += (spans[-1].line - spans[0].line + 1) * height if spans else 0
+
+
+def _draw_reply(page: _Page, explanation: Explanation, place: int | None) -> None:
+    spans = flow(explanation.pieces, _BODY, _ROOM, gap=6)
+    count = _MOST_LINES if place is None else _LINES_NEAR_TOKEN
+    focus = next(span.line for span in spans if span.piece == (place or 0))
+    first = max(0, min(focus - count // 2, spans[-1].line + 1 - count))
+    shown = [span for span in spans if first <= span.line < first + count]
+
+    part = f"Tokens {shown[0].piece + 1}–{shown[-1].piece + 1}"
+    middle = page.y + _LINE / 2
+    page.text(_MARGIN, middle, "The reply" if len(shown) == len(spans) else part, _LARGE)
+    x = WIDTH - _MARGIN
+    for probability in (0.01, 0.1, 0.5, 1):
+        x -= 88
+        page.box((x, middle - 20, x + 86, middle + 20), palette.surprise(probability))
+        page.text(x + 43, middle, f"{probability:.0%}", _SMALL, align=0.5)
+    page.text(x - 12, middle, "model's probability", _SMALL, FAINT, align=1)
+    page.y += _LINE + 10
+    ring = -1 if place is None else place
+    page.tokens(shown, _BODY, lambda at: palette.surprise(explanation.probability(at)), ring)
+
+
+def _draw_table(page: _Page, explanation: Explanation, place: int) -> None:
+    """The stages go on in further bands below when they do not fit across."""
+    names, rows = ["model", *explanation.steps], explanation.rows(place)
+    footers = {
+        "survivors": [f"{count:,}" for count in explanation.traces[place].survivors],
+        "removed, on avg.": ["", *(count for _, count in sentences.removals(explanation))],
+    }
+    bands = -(-len(names) // _STAGES_ACROSS)
+    across = -(-len(names) // bands)
+    width = (_ROOM - _LABEL_WIDTH) / across
+    for start in range(0, len(names), across):
+        stages = range(start, min(start + across, len(names)))
+        centres = {at: _MARGIN + _LABEL_WIDTH + (at - start + 0.5) * width for at in stages}
+        for stage, x in centres.items():
+            _draw_heading(page, x, names[stage], width - 6)
+        page.y += 76
+        for row in rows:
+            _draw_row(page, row, centres, width)
+        for title, values in footers.items():
+            page.text(_MARGIN, page.y + 26, title, _SMALL, FAINT)
+            for stage, x in centres.items():
+                text, size = fitted(values[stage], _SMALL, width - 6, _SMALLEST)
+                page.text(x, page.y + 26, text, size, FAINT, align=0.5)
+            page.y += 42
+
+
+def _draw_heading(page: _Page, x: float, name: str, width: float) -> None:
+    lines = [name]
+    if measure(name, _SMALL) > width:
+        lines = name.split("_", 1)
+    if len(lines) == 1 and measure(name, _SMALL - 4) > width:
+        # At a vowel's end near the middle, which is close enough to a syllable's.
+        cut = max(
+            (m.end() for m in re.finditer("[aeiou]r?", name[: len(name) // 2 + 1])), default=6
+        )
+        lines = [name[:cut] + "-", name[cut:]]
+    for index, line in enumerate(reversed(lines)):
+        text, size = fitted(line, _SMALL - 2, width, _SMALLEST)
+        page.text(x, page.y + 52 - 30 * index, text, size, align=0.5)
+
+
+def _draw_row(page: _Page, row: Row, centres: dict[int, float], width: float) -> None:
+    top, middle, room = page.y, page.y + _ROW / 2, _LABEL_WIDTH - 52
+    page.text(_MARGIN + 36, middle, str(row.number), _SMALL, FAINT, align=1)
+    if row.mark:
+        page.text(_MARGIN + _LABEL_WIDTH - 4, middle, row.mark, _SMALLEST, ACCENT, align=1)
+        room -= measure(row.mark, _SMALLEST) + 6
+    page.text(_MARGIN + 46, middle, *fitted(row.label, _BODY, room, _SMALLEST))
+    for stage, x in centres.items():
+        if stage < len(row.probabilities):
+            box = (x - width / 2 + 2, top + 2, x + width / 2 - 2, top + _ROW - 2)
+            page.box(box, palette.weight(row.probabilities[stage]))
+            text, size = fitted(percent(row.probabilities[stage]), _BODY - 2, width - 10, _SMALL)
+            page.text(x, middle, text, size, align=0.5)
+        elif stage == len(row.probabilities):
+            page.text(x, middle, "removed", _SMALL - 2, ALERT, align=0.5)
+    if row.mark:
+        page.box((_MARGIN - 6, top, WIDTH - _MARGIN + 2, top + _ROW), None, ACCENT)
+    page.y += _ROW
+
+
+def _draw_pair(page: _Page, comparison: Comparison, entries: Sequence[Entry]) -> None:
+    """Part by part, so that the two stay level."""
+
+    def title(entry: Entry) -> None:
+        page.paragraph(_arrows(entry.title), _BODY - 2, ACCENT)
+
+    def figures(entry: Entry) -> None:
+        for line in entry.figures:
+            page.paragraph(line, _SMALL, FAINT)
+        page.y += 10
+
+    def reply(entry: Entry) -> None:
+        spans, parting = flow(entry.pieces, _BODY - 2, page.width), comparison.parts_at(entry)
+        shown = [span for span in spans if span.line < _MOST_LINES_COMPARED]
+        page.tokens(shown, _BODY - 2, lambda at: palette.HIGHLIGHT if at == parting else None)
+        page.paragraph("…" * (len(shown) < len(spans)), _BODY, FAINT)
+
+    page.width = (_ROOM - _MARGIN) / 2
+    for draw in (title, figures, reply):
+        top = bottom = page.y
+        for index, entry in enumerate(entries):
+            page.left, page.y = _MARGIN + index * (page.width + _MARGIN), top
+            draw(entry)
+            bottom = max(bottom, page.y)
+        page.y = bottom
+    page.left, page.width = _MARGIN, _ROOM
+
+
+def _arrows(pipeline: str) -> str:
+    return clip(pipeline, 300).replace(" -> ", " → ")

@@ -1,0 +1,123 @@
+"""The lab's views for a terminal. Text goes in as `Text`, so that none is read as markup."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.cells import cell_len
+from rich.color import Color
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.style import Style
+from rich.table import Table
+from rich.text import Text
+
+from ..comparison import Comparison, Entry
+from ..explanation import Explanation, Row
+from ..labels import percent, visible
+from . import palette, sentences
+
+_CELL = len("removed")
+_LEAST_COLUMN = 34
+
+
+def explanation_table(explanation: Explanation, place: int | None, colour: bool) -> Group:
+    reply = _shaded_reply(explanation, place) if colour else Text(sentences.annotated(explanation))
+    scale = [Text(f" {p:.0%} ", _on(palette.surprise(p))) for p in (1, 0.5, 0.1, 0.01)]
+    legend = Text.assemble(("The model's probability: ", "dim"), *scale)
+    removed = ", ".join(f"{name} {count}" for name, count in sentences.removals(explanation))
+    overview = [reply, *[legend] * colour, Text(f"Removed per token, on average: {removed}", "dim")]
+    if place is None:
+        return Group(*overview)
+    if len(explanation.traces) == 1:
+        return Group(_Candidates(explanation, place))
+    heading = Text(f"\n{sentences.heading(explanation, place)}", "bold")
+    return Group(*overview, heading, _Candidates(explanation, place))
+
+
+def comparison_table(comparison: Comparison) -> Group:
+    return Group(_SideBySide(comparison), Text(f"{sentences.PARTING} {comparison.verdict}"))
+
+
+class _Candidates:
+    """Goes on in a second table when the steps do not fit across the terminal."""
+
+    def __init__(self, explanation: Explanation, place: int) -> None:
+        self._rows = explanation.rows(place)
+        self._survivors = explanation.traces[place].survivors
+        self._headings = [name.replace("_", "_\n", len(name) > 11) for name in explanation.steps]
+        self._headings.insert(0, "model")
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Table]:
+        room = options.max_width - max(cell_len(_title(row).plain) for row in self._rows) - 1
+        band: list[int] = []
+        for stage in range(len(self._headings)):
+            if band and sum(map(self._width, [*band, stage])) > room:
+                yield self._table(band)
+                band = []
+            band.append(stage)
+        yield self._table(band)
+
+    def _width(self, stage: int) -> int:
+        return max(_CELL, *map(len, self._headings[stage].split())) + 1
+
+    def _table(self, stages: list[int]) -> Table:
+        table = Table(box=None, show_footer=True, footer_style="dim", padding=(0, 0, 0, 1))
+        table.add_column("candidate", "survivors", no_wrap=True)
+        for stage in stages:
+            table.add_column(self._headings[stage], f"{self._survivors[stage]:,}", justify="right")
+        for row in self._rows:
+            table.add_row(_title(row), *(_cell(row, stage) for stage in stages))
+        return table
+
+
+class _SideBySide:
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+
+    def __rich_console__(
+        self, console: Console, options: ConsoleOptions
+    ) -> Iterator[RenderableType]:
+        entries = self._comparison.entries
+        across = len(entries) if options.max_width >= _LEAST_COLUMN * len(entries) else 2
+        for start in range(0, len(entries), across):
+            shown = entries[start : start + across]
+            table = Table(box=box.SQUARE, expand=True, show_footer=True)
+            for entry in shown:
+                figures = Text("\n".join(map(visible, entry.figures)))
+                table.add_column(Text(visible(entry.title)), figures, ratio=1, overflow="fold")
+            table.add_row(*map(self._reply, shown))
+            yield table
+
+    def _reply(self, entry: Entry) -> Text:
+        parting = self._comparison.parts_at(entry)
+        return Text.assemble(
+            *(
+                (sentences.PARTING + piece, _on(palette.HIGHLIGHT)) if at == parting else piece
+                for at, piece in enumerate(entry.pieces)
+            )
+        )
+
+
+def _shaded_reply(explanation: Explanation, place: int | None) -> Text:
+    focus = Style(color="bright_white", bgcolor=Color.from_rgb(*palette.ACCENT), bold=True)
+    return Text.assemble(
+        *(
+            (piece, focus if at == place else _on(palette.surprise(explanation.probability(at))))
+            for at, piece in enumerate(explanation.pieces)
+        )
+    )
+
+
+def _title(row: Row) -> Text:
+    mark = f" ({row.mark})" if row.mark else ""
+    return Text(f"{row.number:>2} {row.label}{mark}", "bold" if mark else "")
+
+
+def _cell(row: Row, stage: int) -> Text:
+    if stage < len(row.probabilities):
+        probability = row.probabilities[stage]
+        return Text(percent(probability), _on(palette.weight(probability)))
+    return Text("removed", "red") if stage == len(row.probabilities) else Text()
+
+
+def _on(background: palette.Colour) -> Style:
+    return Style(color=Color.from_rgb(*palette.INK), bgcolor=Color.from_rgb(*background))

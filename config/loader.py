@@ -1,0 +1,224 @@
+"""Builds the config from flags, the environment, .env and the TOML file, in that order of rank."""
+
+import difflib
+import io
+import json
+import logging
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import dotenv.parser
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from .models import TABLE_KINDS
+from .schema import DEFAULT_PIPELINE, Access, Config
+from .text import NotTextError, read_small_text
+
+log = logging.getLogger(__name__)
+
+DEFAULT_FILE = Path("samplecord.toml")
+TOKEN_VARIABLE = "DISCORD_TOKEN"
+_PREFIX = "SAMPLECORD_"
+_DOTENV = Path(".env")
+_TOKEN_KEY = r"(discord_)?(bot_)?token"
+# Keys of other bots' config files.
+_SAMPLING_KEYS = ("temperature", "temp", "top_k", "top_p", "min_p", "repetition_penalty")
+_KEYS = [key for key in Config.model_fields if key != "discord_token"]
+
+
+class ConfigError(Exception):
+    """The message names the cause and the remedy, on one line."""
+
+
+@dataclass(frozen=True)
+class ConfigSources:
+    flags: Mapping[str, Any] = field(default_factory=dict)
+    # None means ./samplecord.toml if it exists.
+    file: Path | None = None
+
+    @property
+    def path(self) -> Path:
+        return (self.file or DEFAULT_FILE).expanduser()
+
+    def load(self) -> Config:
+        saved = read_dotenv()
+        layers = {
+            str(self.path): _anchored(self._read_file(), self.path.parent),
+            ".env": _from_variables(saved, ".env"),
+            "the environment": _from_variables(os.environ, "the environment"),
+            "the command line": {k: v for k, v in self.flags.items() if v not in (None, [])},
+        }
+        values: dict[str, Any] = {}
+        origins: dict[str, str] = {}
+        for origin, layer in layers.items():
+            values |= layer
+            origins |= dict.fromkeys(layer, origin)
+        token = _clean_token(os.environ.get(TOKEN_VARIABLE) or saved.get(TOKEN_VARIABLE, ""))
+        try:
+            return Config.model_validate(_anchored(values, Path()) | {"discord_token": token})
+        except ValidationError as error:
+            first = error.errors()[0]
+            origin = origins.get(str(first["loc"][0])) if first["loc"] else self.path
+            raise ConfigError(f"In {origin}: {_explain(first)}") from None
+
+    def _read_file(self) -> dict[str, Any]:
+        if self.file is None and not self.path.exists():
+            return {}
+        try:
+            # Text that is copied from a web page can have no-break spaces around its "=".
+            document = tomllib.loads(re.sub("\xa0(?==)|(?<==)\xa0", " ", _read_text(self.path)))
+        except (ValueError, RecursionError) as error:
+            raise ConfigError(
+                f"{self.path} is not valid TOML: {str(error)[:200]}. Text needs straight quotes, "
+                "as in model = \"name\", and a Windows path needs single ones, as in 'C:\\models'."
+            ) from None
+        values = _normalised(document, Config, str(self.path))
+        if secret := next((key for key in values if re.fullmatch(_TOKEN_KEY, key)), None):
+            raise ConfigError(
+                f"In {self.path}: remove {secret}. The token belongs in .env, as {TOKEN_VARIABLE}."
+            )
+        return values
+
+
+def read_dotenv() -> dict[str, str]:
+    """The variables in ./.env, with upper-case names. Errors never quote the file."""
+    if not _DOTENV.is_file():
+        return {}
+    variables: dict[str, str] = {}
+    for binding in dotenv.parser.parse_stream(io.StringIO(_read_text(_DOTENV))):
+        if binding.error or (binding.key and binding.value is None):
+            text = binding.original.string
+            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise ConfigError(f"Line {line} of .env cannot be read. Write it as NAME=value.")
+        if binding.key and binding.value:
+            variables[binding.key.upper()] = binding.value
+    return variables
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return read_small_text(file)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except NotTextError as error:
+        raise ConfigError(f"{path} {error}.") from None
+
+
+def _clean_token(text: str) -> str | None:
+    token = text.strip().strip("\"'“”<>").removeprefix("Bot ").strip()
+    if token and not re.fullmatch(r"[!-~]+", token):
+        raise ConfigError(f"{TOKEN_VARIABLE} holds a space or an odd character. Paste it again.")
+    return token or None
+
+
+def _from_variables(variables: Mapping[str, str], origin: str) -> dict[str, Any]:
+    values = {}
+    for name, text in variables.items():
+        key = name.upper().removeprefix(_PREFIX).lower()
+        if not name.upper().startswith(_PREFIX) or not text:
+            continue
+        if key in _KEYS:
+            values[key] = _from_text(key, text, origin)
+            continue
+        hint = _nearest(name.upper(), [_PREFIX + known.upper() for known in _KEYS])
+        if origin == ".env":
+            raise ConfigError(f"In .env: there is no setting called {name}.{hint}")
+        # Other programs set variables too, so this one may not be meant for us.
+        log.warning("The variable %s is not a setting and is ignored.%s", name, hint)
+    return values
+
+
+def _from_text(key: str, text: str, origin: str) -> Any:
+    """Lists and tables are written as JSON."""
+    if Config.model_fields[key].annotation is str or not text.startswith(("[", "{")):
+        return text
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise ConfigError(f"In {origin}: {_PREFIX}{key.upper()} is not valid JSON.") from None
+
+
+def _normalised(table: dict[str, Any], model: type[BaseModel], origin: str) -> dict[str, Any]:
+    """Our keys in lower case with underscores. Names that the user chose are left alone."""
+    values: dict[str, Any] = {}
+    for written, value in table.items():
+        key = re.sub(r"[\s-]+", "_", written.strip().lower())
+        if key in values:
+            raise ConfigError(f"In {origin}: {key} is set twice. Remove one.")
+        kind = model.model_fields[key].annotation if key in model.model_fields else None
+        if isinstance(value, dict) and key == "models":
+            value = {
+                name: _normalised(one, TABLE_KINDS["ray"], origin) if isinstance(one, dict) else one
+                for name, one in value.items()
+            }
+        elif isinstance(value, dict) and kind is Access:
+            value = _normalised(value, Access, origin)
+        elif isinstance(value, bool) and (kind in (int, float) or model is Access):
+            value = str(value).lower()  # Or true would pass for 1.
+        values[key] = value
+    return values
+
+
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make paths absolute. In a file they are relative to the file's folder."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        is_path = isinstance(value, str | Path) and value != ""
+        return (folder / os.path.expanduser(value)).absolute() if is_path else value  # noqa: PTH111
+
+    paths = {key: values[key] for key in ("data_dir", "plugins_dir", "plugins") if key in values}
+    anchored = {key: value for key, value in values.items() if paths.get(key) != ""}
+    anchored |= {key: anchor(value) for key, value in paths.items() if value != ""}
+    model = values.get("model")
+    names_table = isinstance(values.get("models"), dict) and str(model) in values["models"]
+    if isinstance(model, str) and model and not names_table and os.path.isdir(anchor(model)):  # noqa: PTH112
+        anchored["model"] = str(anchor(model))
+    if isinstance(tables := values.get("models"), dict):
+        anchored["models"] = {
+            name: _anchored(one, folder) if isinstance(one, dict) and "url" not in one else one
+            for name, one in tables.items()
+        }
+    return anchored
+
+
+def _explain(error: ErrorDetails) -> str:
+    path = [str(part) for part in error["loc"] if isinstance(part, str)]
+    model: type[BaseModel] = Access if path[:-1] == ["access"] else Config
+    if path[:1] == ["models"] and len(path) > 2:
+        model = TABLE_KINDS[path.pop(2)]
+    name = ".".join(path)
+    if error["type"] == "extra_forbidden":
+        if model is not Config and path[-1] in _KEYS:
+            return f"{path[-1]} is inside [{'.'.join(path[:-1])}]. Move it above the first table."
+        if model is Config and name in Access.model_fields:
+            return f"{name} belongs in the [access] table. Move it below a line [access]."
+        if model is Config and name in _SAMPLING_KEYS:
+            return f'{name} is set in the pipeline, as in pipeline = "{DEFAULT_PIPELINE}".'
+        hint = _nearest(path[-1], set(model.model_fields) - {"discord_token"})
+        return f"there is no key called {name[:60]!r}.{hint or ' See docs/configuration.md.'}"
+    reason = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "value_error":
+        return f"{name}: {reason}." if name else f"{reason}."
+    if error["type"] == "string_pattern_mismatch" and path[-1] in model.model_fields:
+        reason = f"It must be {model.model_fields[path[-1]].description}"
+    if error["type"] == "missing":
+        return f"{name} is missing. Add it."
+    if model is TABLE_KINDS["remote"]:
+        # Not the value: it may be a key that was pasted in the wrong place.
+        return f"{name} is not valid. {reason.replace('Input', 'It', 1)}."
+    given = str(error["input"]) if isinstance(error["input"], Path) else error["input"]
+    return f"{name} cannot be {given!r:.120}. {reason.replace('Input', 'It', 1)}."
+
+
+def _nearest(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name[:100], sorted(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""

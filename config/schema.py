@@ -1,0 +1,130 @@
+"""The keys of the config file, beyond those of the model."""
+
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Annotated, Any, Literal
+
+import platformdirs
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    DirectoryPath,
+    Field,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
+
+from .models import LocalModelConfig, ModelConfig, completed
+from .options import ModelOptions
+
+DEFAULT_PIPELINE = (
+    "temperature(0.7) -> repetition_penalty(1.1) -> top_k(50) -> top_p(0.9) -> multinomial"
+)
+MAX_SYSTEM_CHARACTERS = 20_000
+MAX_STOP_STRINGS = 16
+MAX_STOP_CHARACTERS = 200
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Listed = BeforeValidator(_as_list)
+Ids = Annotated[tuple[Annotated[int, Field(gt=0)], ...], Listed]
+Roles = Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], Listed]
+StopString = Annotated[str, StringConstraints(min_length=1, max_length=MAX_STOP_CHARACTERS)]
+
+
+class Access(BaseModel):
+    """The operator's lists. An empty allow list allows everyone; a block always wins."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    allow_users: Ids = Field((), description="User ids that may chat")
+    block_users: Ids = Field((), description="User ids that may not")
+    allow_roles: Roles = Field((), description="Role ids or names that may chat")
+    block_roles: Roles = Field((), description="Role ids or names that may not")
+    allow_channels: Ids = Field((), description="Channel, category or server ids to answer in")
+    block_channels: Ids = Field((), description="Channel, category or server ids to stay out of")
+    dms: bool = Field(True, description="Answer direct messages")
+    manager_roles: Roles = Field((), description="Role ids or names that may change settings")
+    owners: Ids = Field((), description="User ids with the rights of the application's owner")
+
+
+class Config(ModelOptions):
+    pipeline: str = Field(DEFAULT_PIPELINE, description="The default sampling pipeline")
+    system: str = Field(
+        "", max_length=MAX_SYSTEM_CHARACTERS, description="The default system prompt"
+    )
+    max_tokens: int = Field(512, ge=1, le=1_048_576, description="The default length of a reply")
+    stop: Annotated[tuple[StopString, ...], Listed] = Field(
+        (), max_length=MAX_STOP_STRINGS, description="The default stop strings"
+    )
+
+    plugins: Annotated[tuple[Path, ...], Listed] = Field((), description="Plugin files")
+    plugins_dir: DirectoryPath | None = Field(None, description="A folder of plugin files")
+    data_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_data_path("samplecord", appauthor=False),
+        description="Where the database is kept",
+    )
+    retention_days: float = Field(
+        0, ge=0, le=36_500, description="Days until a message is deleted; 0 keeps it"
+    )
+
+    max_tokens_limit: int = Field(
+        8192, ge=1, le=1_048_576, description="The longest reply that any channel may ask for"
+    )
+    requests_per_minute: int = Field(
+        20, ge=0, le=100_000, description="Requests that one person may make; 0 is no limit"
+    )
+    queued_per_person: int = Field(3, ge=1, le=1000, description="One person's places in line")
+    queue_size: int = Field(256, ge=1, le=10_000, description="Requests that may wait in all")
+    attachment_bytes: int = Field(
+        100_000, ge=0, le=10_000_000, description="Attached text that is read from one message"
+    )
+    shutdown_seconds: float = Field(
+        5, ge=0, le=3600, description="How long replies may go on after SIGTERM"
+    )
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
+    ] = Field("info", description="The least severe messages that are logged")
+    metrics_port: int = Field(
+        0, ge=0, le=65535, description="The port of /health and /metrics; 0 turns them off"
+    )
+    metrics_host: str = Field("127.0.0.1", min_length=1, description="The address they listen on")
+    max_loaded_models: int = Field(
+        1, ge=1, le=64, description="Local models that stay in memory at once"
+    )
+    models: dict[str, ModelConfig] = Field(
+        default={}, description="More models, by name, for /model"
+    )
+    access: Access = Access.model_construct()
+
+    # Read from DISCORD_TOKEN only: config files get shared and committed.
+    discord_token: SecretStr | None = Field(None, exclude=True, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_tables(cls, values: Any) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("models"), dict):
+            return values | {"models": completed(values["models"], values)}
+        return values
+
+    def all_models(self) -> dict[str, ModelConfig]:
+        """Every model by name. The first is the default: the one that `model` names."""
+        for name, table in self.models.items():
+            if name.lower() == self.model.lower():
+                return {name: table} | self.models
+        name = PurePath(self.model).name[:60] or "main"
+        while name.lower() in ("default", *map(str.lower, self.models)):
+            name = f"main-{name}"
+        return {name: LocalModelConfig(**self.model_options().model_dump())} | self.models
+
+
+@dataclass
+class LiveConfig:
+    """Holds the config that is in effect, which an edit of the file replaces while the bot runs."""
+
+    current: Config

@@ -1,0 +1,1 @@
+"""The SQLite database: conversations, settings, deletion and backups."""

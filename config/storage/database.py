@@ -1,0 +1,176 @@
+"""The SQLite file: opening it, migrating it, and running transactions off the event loop."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from .location import Location
+from .migrations import MIGRATIONS
+
+log = logging.getLogger(__name__)
+
+FILE_NAME = "samplecord.db"
+# Rewriting a file of this size takes about a tenth of a second.
+_QUICK_REWRITE_BYTES = 16 * 2**20
+# Starts a query in which `below` is a place, given as the first value, and all the places in it.
+WITH_BELOW = (
+    "WITH RECURSIVE below (key) AS "
+    "(SELECT ? UNION SELECT places.key FROM places JOIN below ON parent = below.key)"
+)
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+AnyStore = TypeVar("AnyStore", bound="Store")
+
+
+class StorageError(Exception):
+    """The message names the cause and the remedy, on one line."""
+
+
+class Database:
+    """One connection on one thread, so that transactions run whole and in the order asked."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self.connection = _open(self.path)
+        self._thread = ThreadPoolExecutor(1, "database")
+        # An earlier run may have ended between a deletion and its rewrite.
+        self._may_hold_remnants = True
+
+    async def run(self, work: Callable[[], Result], write: bool = True) -> Result:
+        """Run `work` in a transaction. When this returns, the change is on disk."""
+        return await self._on_thread(lambda: self._transact(work, write))
+
+    async def erase_deleted(self, thoroughly: bool = False) -> None:
+        """Make sure that deleted text is gone from the files.
+
+        secure_delete zeroes a deleted row, and the checkpoint empties the write-ahead log. But
+        when SQLite moves rows between pages it can leave copies in their unused space, which
+        only rewriting the file removes. A large file is rewritten only when `thoroughly` is set.
+        """
+        self._may_hold_remnants |= not thoroughly
+        with contextlib.suppress(StorageError):
+            await self._on_thread(lambda: self._erase(thoroughly))
+
+    async def close(self) -> None:
+        await self._on_thread(self.connection.close)
+        self._thread.shutdown()
+
+    async def _on_thread(self, work: Callable[[], Result]) -> Result:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except sqlite3.Error as error:
+            log.error("The database %s failed: %s", self.path, error)
+            if getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
+                raise StorageError(
+                    "The bot's disk is full, so this was not saved. Its operator must free space."
+                ) from error
+            raise StorageError(f"The bot's database failed ({error}). Try again.") from error
+
+    def _transact(self, work: Callable[[], Result], write: bool) -> Result:
+        self.connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        with self.connection:
+            return work()
+
+    def _erase(self, thoroughly: bool) -> None:
+        try:
+            small = self.path.stat().st_size <= _QUICK_REWRITE_BYTES
+            if self._may_hold_remnants and (thoroughly or small):
+                self.connection.execute("VACUUM")
+                self._may_hold_remnants = False
+        finally:
+            self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+class Store:
+    """A group of queries. Its @reads and @writes methods are each one transaction."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def _execute(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        return self._database.connection.execute(sql, values)
+
+    def _register(self, place: Location) -> None:
+        keys = list(dict.fromkeys(place.lineage))
+        for parent, key in zip([None, *keys], keys, strict=False):
+            self._execute("INSERT OR IGNORE INTO places VALUES (?, ?)", key, parent)
+
+
+class _Transaction:
+    def __init__(self, write: bool) -> None:
+        self._write = write
+
+    def __call__(
+        self, method: Callable[Concatenate[AnyStore, Arguments], Result]
+    ) -> Callable[Concatenate[AnyStore, Arguments], Coroutine[Any, Any, Result]]:
+        async def run(store: AnyStore, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            return await store._database.run(lambda: method(store, *args, **kwargs), self._write)
+
+        functools.update_wrapper(run, method)
+        return run
+
+
+reads, writes = _Transaction(write=False), _Transaction(write=True)
+
+
+def _open(path: Path) -> sqlite3.Connection:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    except (OSError, sqlite3.Error) as error:
+        raise unusable_folder(path.parent, error) from error
+    try:
+        _prepare(connection, path)
+    except (sqlite3.Error, StorageError) as error:
+        connection.close()
+        if isinstance(error, StorageError):
+            raise
+        if isinstance(error, sqlite3.OperationalError):
+            raise unusable_folder(path.parent, error) from error
+        raise StorageError(
+            f"{path} is damaged ({error}). Restore a backup, or move it away to start afresh."
+        ) from error
+    return connection
+
+
+def unusable_folder(folder: Path, error: Exception) -> StorageError:
+    reason = getattr(error, "strerror", None) or error
+    return StorageError(
+        f"The data folder {folder} cannot be written ({reason}). Fix that, or choose another "
+        "with --data-dir."
+    )
+
+
+def check_version(connection: sqlite3.Connection, path: Path) -> int:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > len(MIGRATIONS):
+        raise StorageError(
+            f"{path} was written by a newer samplecord and is left untouched. Upgrade, or choose "
+            "another folder with --data-dir."
+        )
+    return version
+
+
+def _prepare(connection: sqlite3.Connection, path: Path) -> None:
+    check_version(connection, path)
+    connection.row_factory = sqlite3.Row
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        # Read again under the lock, in case another process has just migrated it.
+        version = check_version(connection, path)
+        for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+            for statement in script.split(";\n"):
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {number}")

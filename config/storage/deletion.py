@@ -1,0 +1,80 @@
+"""Every way in which stored text is removed."""
+
+from collections.abc import Collection
+from typing import Any
+
+from .database import WITH_BELOW, Store, reads, writes
+
+
+class Deletions(Store):
+    """Each method returns the ids of the turns that went, once they are gone from the file."""
+
+    async def conversation(self, key: str) -> list[int]:
+        return await self._erased(await self._delete_turns("conversation = ?", key))
+
+    async def turns(self, ids: Collection[int]) -> list[int]:
+        return await self._erased(await self._delete_turns(f"id IN ({_marks(ids)})", *ids))
+
+    async def messages(self, ids: Collection[int]) -> list[int]:
+        linked = f"SELECT turn FROM messages WHERE message IN ({_marks(ids)})"
+        # A question from /ask has no message of its own, so it goes with its reply.
+        asked = (
+            f"SELECT refers_to FROM turns WHERE role = 'assistant' AND id IN ({linked}) "
+            "AND NOT EXISTS (SELECT 1 FROM messages WHERE turn = refers_to)"
+        )
+        return await self._erased(
+            await self._delete_turns(f"id IN ({linked} UNION {asked})", *ids, *ids)
+        )
+
+    async def location(self, key: str) -> list[int]:
+        """A server, channel or thread, with its settings and everything below it."""
+        existed, ids = await self._delete_place(key)
+        return await self._erased(ids, always=existed)
+
+    async def person(self, author: str, dm_server: str) -> list[int]:
+        """What the person wrote, the replies to it, and their DMs' settings."""
+        had_dms, in_dms = await self._delete_place(dm_server)
+        typed = await self._delete_lines("author = ?", author)
+        ids = in_dms + await self._delete_turns("author = ?", author)
+        return await self._erased(ids, always=had_dms or typed)
+
+    async def older_than(self, time: float) -> list[int]:
+        typed = await self._delete_lines("created < ?", time)
+        ids: list[int] = []
+        # In batches, so that chat goes on while a large backlog is cleared.
+        batch = "id IN (SELECT id FROM turns WHERE created < ? LIMIT 1000)"
+        while deleted := await self._delete_turns(batch, time):
+            ids += deleted
+        return await self._erased(ids, always=typed)
+
+    @reads
+    def locations_below(self, key: str) -> list[str]:
+        return [row["key"] for row in self._execute("SELECT key FROM places WHERE parent = ?", key)]
+
+    async def _erased(self, ids: list[int], always: bool = False) -> list[int]:
+        if ids or always:
+            await self._database.erase_deleted()
+        return ids
+
+    @writes
+    def _delete_turns(self, condition: str, *values: Any) -> list[int]:
+        rows = self._execute(f"SELECT id FROM turns WHERE {condition}", *values).fetchall()
+        self._database.connection.executemany("DELETE FROM turns WHERE id = ?", rows)
+        return [row["id"] for row in rows]
+
+    @writes
+    def _delete_lines(self, condition: str, value: Any) -> bool:
+        return self._execute(f"DELETE FROM typed_lines WHERE {condition}", value).rowcount > 0
+
+    @writes
+    def _delete_place(self, key: str) -> tuple[bool, list[int]]:
+        rows = self._execute(
+            f"{WITH_BELOW} SELECT id FROM turns WHERE conversation IN below",
+            key,
+        ).fetchall()
+        existed = self._execute("DELETE FROM places WHERE key = ?", key).rowcount > 0
+        return existed, [row["id"] for row in rows]
+
+
+def _marks(values: Collection[int]) -> str:
+    return ", ".join("?" * len(values))

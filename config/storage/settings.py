@@ -1,0 +1,104 @@
+"""A conversation's settings, and the server's saved presets, personas and rules."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..schema import Config
+from .database import Store, reads, writes
+from .location import Location
+
+UNDO_DEPTH = 50
+Kind = Literal["preset", "persona", "rule"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    pipeline: str
+    system: str
+    max_tokens: int
+    stop: Sequence[str]
+    seed: int | None = None
+    # One of the config's models. Empty is its default.
+    model: str = ""
+    listen: bool = False
+    playground: bool = False
+    # For each setting: thread, channel, server, config or default.
+    origins: Mapping[str, str] = field(default_factory=dict)
+
+
+_FROM_CONFIG = ("pipeline", "system", "max_tokens", "stop")
+_NAMES = (*_FROM_CONFIG, "seed", "model", "listen", "playground")
+
+
+class SettingsStore(Store):
+    @reads
+    def resolve(self, place: Location, config: Config) -> Settings:
+        values = {name: getattr(config, name) for name in _FROM_CONFIG}
+        origins = {
+            name: "config" if name in config.model_fields_set else "default" for name in _NAMES
+        }
+        for scope, key in reversed(place.scopes.items()):
+            for name, value in self._execute(
+                "SELECT name, value FROM settings WHERE place = ?", key
+            ):
+                values[name], origins[name] = json.loads(value), scope
+        return Settings(**values, origins=origins)
+
+    @writes
+    def set(self, place: Location, **values: Any) -> None:
+        self._register(place)
+        for name, value in values.items():
+            self._replace(place.conversation, name, json.dumps(value))
+
+    @writes
+    def clear(self, place: Location, *names: str) -> bool:
+        """Remove overrides, and return whether there were any."""
+        return any([self._replace(place.conversation, name, None) for name in names])
+
+    @writes
+    def undo_pipeline(self, place: Location) -> bool:
+        last = self._execute(
+            "SELECT id, value FROM earlier_pipelines WHERE place = ? ORDER BY id DESC LIMIT 1",
+            place.conversation,
+        ).fetchone()
+        if last:
+            self._execute("DELETE FROM earlier_pipelines WHERE id = ?", last["id"])
+            self._write(place.conversation, "pipeline", last["value"])
+        return last is not None
+
+    @reads
+    def saved(self, place: Location, kind: Kind) -> dict[str, Any]:
+        query = "SELECT name, value FROM saved WHERE server = ? AND kind = ? ORDER BY name"
+        return {name: json.loads(value) for name, value in self._execute(query, place.server, kind)}
+
+    @writes
+    def save(self, place: Location, kind: Kind, name: str, value: Any) -> None:
+        self._register(place.whole_server)
+        self._execute(
+            "REPLACE INTO saved VALUES (?, ?, ?, ?)", place.server, kind, name, json.dumps(value)
+        )
+
+    @writes
+    def delete_saved(self, place: Location, kind: Kind, name: str) -> bool:
+        query = "DELETE FROM saved WHERE server = ? AND kind = ? AND name = ?"
+        return self._execute(query, place.server, kind, name).rowcount > 0
+
+    def _replace(self, key: str, name: str, value: str | None) -> bool:
+        query = "SELECT value FROM settings WHERE place = ? AND name = ?"
+        (old,) = self._execute(query, key, name).fetchone() or (None,)
+        if name == "pipeline" and old != value:
+            self._execute("INSERT INTO earlier_pipelines (place, value) VALUES (?, ?)", key, old)
+            self._execute(
+                "DELETE FROM earlier_pipelines WHERE id IN (SELECT id FROM earlier_pipelines "
+                "WHERE place = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
+                *(key, UNDO_DEPTH),
+            )
+        self._write(key, name, value)
+        return old != value
+
+    def _write(self, key: str, name: str, value: str | None) -> None:
+        self._execute("DELETE FROM settings WHERE place = ? AND name = ?", key, name)
+        if value is not None:
+            self._execute("INSERT INTO settings VALUES (?, ?, ?)", key, name, value)

@@ -1,0 +1,241 @@
+"""Reads and writes conversations."""
+
+import dataclasses
+import json
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from .database import WITH_BELOW, Store, reads, writes
+from .location import Location
+from .turn import Attachment, Record, Turn
+
+_LAST_ID = 2**63 - 1
+_PLAIN = "id, role, author, speaker, created, status, refers_to, text, attachments"
+# No template spends fewer tokens on a turn, and no text has more characters to a token.
+_TOKENS_PER_TURN = 2
+_CHARACTERS_PER_TOKEN = 12
+
+_records = TypeAdapter(Record)
+
+
+@dataclass(frozen=True)
+class History:
+    """The latest turns that could fit a window, oldest first, without their records."""
+
+    turns: list[Turn]
+    # The turns that these quote, by id.
+    quoted: dict[int, Turn]
+    # Whether the conversation has still older turns.
+    has_more: bool = False
+    # The first turn that the latest reply read.
+    previous_start: int = 0
+
+
+class TurnStore(Store):
+    @writes
+    def add_exchange(self, place: Location, question: Turn, quote: Turn | None, bot: str) -> Turn:
+        """Store a question and its pending reply together, so that they stay side by side."""
+        self._register(place)
+        if quote:
+            known = self._by_message(place.conversation, quote.message_ids[0])
+            quoted = known or self._insert(place.conversation, quote)
+            question = dataclasses.replace(question, refers_to=quoted.id)
+        asked = self._insert(place.conversation, question)
+        reply = Turn(
+            role="assistant", author=asked.author, speaker=bot, status="pending", refers_to=asked.id
+        )
+        return self._insert(place.conversation, reply)
+
+    @writes
+    def finish(self, turn: Turn) -> None:
+        self._execute(
+            "UPDATE turns SET status = ?, text = ?, reasoning = ?, record = ? WHERE id = ?",
+            *(turn.status, turn.text, turn.reasoning, _dump_record(turn.record), turn.id),
+        )
+
+    @writes
+    def link_messages(self, turn: int, message_ids: Sequence[int]) -> None:
+        self._execute("DELETE FROM messages WHERE turn = ?", turn)
+        self._link(turn, message_ids)
+
+    @writes
+    def edit(self, message: int, text: str, attachments: Collection[int]) -> bool:
+        """Give a person's message its new text, and drop the attachments that it has lost."""
+        rows = self._execute(
+            "SELECT * FROM turns JOIN messages ON turn = id WHERE message = ? AND role != ?",
+            *(message, "assistant"),
+        ).fetchall()
+        for row in rows:
+            kept = [one for one in json.loads(row["attachments"]) if one["id"] in attachments]
+            update = "UPDATE turns SET text = ?, attachments = ? WHERE id = ?"
+            self._execute(update, text, json.dumps(kept, ensure_ascii=False), row["id"])
+        return bool(rows)
+
+    @writes
+    def interrupt_pending(self, root: str) -> list[tuple[str, Turn]]:
+        """Mark the replies that an earlier run left unfinished. Returns their conversations too."""
+        rows = self._execute(
+            f"{WITH_BELOW} SELECT * FROM turns WHERE status = 'pending' AND conversation IN below",
+            root,
+        ).fetchall()
+        for row in rows:
+            self._execute("UPDATE turns SET status = 'interrupted' WHERE id = ?", row["id"])
+        return [(row["conversation"], self._whole(row)) for row in rows]
+
+    @writes
+    def mark_rewrite(self, turn: int, in_progress: bool) -> None:
+        self._execute("DELETE FROM rewrites WHERE turn = ?", turn)
+        self._execute(
+            "INSERT INTO rewrites SELECT id FROM turns WHERE id = ? AND ?", turn, in_progress
+        )
+
+    @reads
+    def rewrites(self, root: str) -> list[tuple[str, Turn]]:
+        """The replies that an earlier run left half rewritten, with their conversations."""
+        rewritten = "id IN (SELECT turn FROM rewrites) AND +conversation IN below"
+        rows = self._execute(f"{WITH_BELOW} SELECT * FROM turns WHERE {rewritten}", root).fetchall()
+        return [(row["conversation"], self._whole(row)) for row in rows]
+
+    @reads
+    def knows_location(self, key: str) -> bool:
+        return self._execute("SELECT 1 FROM places WHERE key = ?", key).fetchone() is not None
+
+    @writes
+    def open_thread(self, place: Location, opening: Turn | None, inherit_tokens: int = 0) -> None:
+        """Begin a thread with a message, and with the channel's context up to that message."""
+        self._register(place)
+        if opening is None:
+            return
+        known = self._by_message(place.channel, opening.message_ids[0])
+        known = known if known and known.role != "quote" else None
+        if inherit_tokens:
+            last = known.id if known else self._last_before(place.channel, opening.created)
+            self._copy(self._history(place.channel, last + 1, inherit_tokens), place.conversation)
+        if not known and opening.text:
+            self._insert(place.conversation, opening)
+
+    @reads
+    def get(self, conversation: str, turn: int) -> Turn | None:
+        return self._first("WHERE conversation = ? AND id = ?", conversation, turn)
+
+    @reads
+    def by_message(self, conversation: str, message: int) -> Turn | None:
+        return self._by_message(conversation, message)
+
+    @reads
+    def last_reply(self, conversation: str) -> Turn | None:
+        latest = "WHERE conversation = ? AND role = 'assistant' ORDER BY id DESC"
+        return self._first(latest, conversation)
+
+    @reads
+    def history(self, conversation: str, context_tokens: int, before: int = _LAST_ID) -> History:
+        """Reads from the end and stops once a window is full, however much is stored."""
+        return self._history(conversation, before, context_tokens)
+
+    @reads
+    def these(self, conversation: str, ids: Sequence[int]) -> History:
+        """Those of the turns that still exist."""
+        turns = list(self._plain_turns(conversation, ids))
+        return History(turns, self._quoted(conversation, turns))
+
+    @reads
+    def by_author(self, author: str, after: int, count: int) -> list[tuple[str, Turn]]:
+        query = "SELECT * FROM turns WHERE author = ? AND id > ? ORDER BY id LIMIT ?"
+        rows = self._execute(query, author, after, count).fetchall()
+        return [(row["conversation"], self._whole(row)) for row in rows]
+
+    def _history(self, conversation: str, before: int, context_tokens: int) -> History:
+        rows = self._execute(
+            f"SELECT {_PLAIN}, json_extract(record, '$.turns_read[0]') AS start FROM turns "
+            "WHERE conversation = ? AND id < ? AND role != 'quote' AND status = 'done' "
+            "AND (role = 'user' OR text != '') ORDER BY id DESC",
+            *(conversation, before),
+        )
+        turns: list[Turn] = []
+        room, start, has_more = context_tokens * _CHARACTERS_PER_TOKEN, 0, False
+        for row in rows:
+            if has_more := room <= 0:
+                break
+            turns.append(_turn(row))
+            start = start or row["start"] or 0
+            room -= len(row["text"]) + len(row["attachments"])
+            room -= _TOKENS_PER_TURN * _CHARACTERS_PER_TOKEN
+        rows.close()
+        return History(turns[::-1], self._quoted(conversation, turns), has_more, start)
+
+    def _quoted(self, conversation: str, turns: Sequence[Turn]) -> dict[int, Turn]:
+        ids = [turn.refers_to for turn in turns if turn.role == "user" and turn.refers_to]
+        return {turn.id: turn for turn in self._plain_turns(conversation, ids)}
+
+    def _plain_turns(self, conversation: str, ids: Sequence[int]) -> Iterator[Turn]:
+        query = f"SELECT {_PLAIN} FROM turns WHERE id = ? AND conversation = ?"
+        return (_turn(row) for id_ in ids for row in self._execute(query, id_, conversation))
+
+    def _copy(self, history: History, conversation: str) -> None:
+        """The copies share their Discord messages, so that an edit or deletion reaches them."""
+        in_context = {turn.id: turn for turn in history.turns}
+        quotes = {i: dataclasses.replace(turn, role="quote") for i, turn in history.quoted.items()}
+        new_ids: dict[int | None, int] = {}
+        for id_, turn in sorted((quotes | in_context).items()):
+            copy = dataclasses.replace(
+                turn, refers_to=new_ids.get(turn.refers_to), message_ids=self._message_ids(id_)
+            )
+            new_ids[id_] = self._insert(conversation, copy).id
+
+    def _last_before(self, conversation: str, time: float) -> int:
+        turn = self._first(
+            "WHERE conversation = ? AND +created <= ? ORDER BY id DESC", conversation, time
+        )
+        return turn.id if turn else 0
+
+    def _by_message(self, conversation: str, message: int) -> Turn | None:
+        linked = "WHERE id IN (SELECT turn FROM messages WHERE message = ?) AND +conversation = ?"
+        return self._first(linked, message, conversation)
+
+    def _first(self, condition: str, *values: Any) -> Turn | None:
+        row = self._execute(f"SELECT * FROM turns {condition} LIMIT 1", *values).fetchone()
+        return self._whole(row) if row else None
+
+    def _whole(self, row: sqlite3.Row) -> Turn:
+        return dataclasses.replace(
+            _turn(row),
+            reasoning=row["reasoning"],
+            record=_records.validate_json(row["record"]) if row["record"] else None,
+            message_ids=self._message_ids(row["id"]),
+        )
+
+    def _message_ids(self, turn: int) -> tuple[int, ...]:
+        query = "SELECT message FROM messages WHERE turn = ? ORDER BY message"
+        return tuple(message for (message,) in self._execute(query, turn))
+
+    def _insert(self, conversation: str, turn: Turn) -> Turn:
+        attachments = [dataclasses.asdict(attachment) for attachment in turn.attachments]
+        cursor = self._execute(
+            "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(conversation, turn.role, turn.author, turn.speaker, turn.created, turn.status),
+            *(turn.refers_to, turn.text, json.dumps(attachments, ensure_ascii=False)),
+            *(turn.reasoning, _dump_record(turn.record)),
+        )
+        stored = dataclasses.replace(turn, id=cursor.lastrowid)
+        self._link(stored.id, turn.message_ids)
+        return stored
+
+    def _link(self, turn: int, message_ids: Sequence[int]) -> None:
+        # The turn may have been deleted while its message was being sent.
+        for message in message_ids:
+            query = "INSERT OR IGNORE INTO messages SELECT ?, id FROM turns WHERE id = ?"
+            self._execute(query, message, turn)
+
+
+def _turn(row: sqlite3.Row) -> Turn:
+    values = {column: row[column] for column in _PLAIN.split(", ")}
+    attachments = tuple(Attachment(**one) for one in json.loads(values.pop("attachments")))
+    return Turn(**values, attachments=attachments)
+
+
+def _dump_record(record: Record | None) -> str | None:
+    return _records.dump_json(record).decode() if record else None

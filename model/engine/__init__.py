@@ -1,0 +1,1 @@
+"""The inference engine. It runs in the worker process."""

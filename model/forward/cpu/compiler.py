@@ -1,0 +1,81 @@
+"""Compiles the kernel for this processor, once, and keeps the library in the user's cache."""
+
+import ctypes
+import functools
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+from ....strategies.errors import clip
+
+_SOURCES = ("kernel.c", "attention.h", "product.h", "simd.h")
+# No contraction: the compiler would round a loop's body and its remainder differently.
+_FLAGS = ("-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fPIC")
+_SECONDS = 120
+_MOST_LIBRARIES = 16
+
+
+class CompilerError(Exception):
+    pass
+
+
+def load_kernel(weight_format: str) -> ctypes.CDLL:
+    """CC names the compiler. SAMPLECORD_CFLAGS replaces the choice of processor."""
+    native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    target = shlex.split(os.environ.get("SAMPLECORD_CFLAGS") or native)
+    return _load((*compiler, *_FLAGS, *target, f"-DWEIGHTS={weight_format}"))
+
+
+@functools.lru_cache(_MOST_LIBRARIES)
+def _load(command: tuple[str, ...]) -> ctypes.CDLL:
+    # The predefined macros name the compiler's version and the processor's features, so that
+    # machines that share a home folder do not share a library.
+    digest = hashlib.sha256(repr(command).encode() + _run(*command, "-dM", "-E", "-xc", os.devnull))
+    for source in _SOURCES:
+        digest.update(Path(__file__).with_name(source).read_bytes())
+    name = f"{digest.hexdigest()[:24]}.so"
+    try:
+        return _load_from(platformdirs.user_cache_path("samplecord") / "kernels" / name, command)
+    except OSError:
+        # The cache is read-only, is not private, or holds a damaged file.
+        with tempfile.TemporaryDirectory() as folder:
+            return _load_from(Path(folder) / name, command)
+
+
+def _load_from(library: Path, command: tuple[str, ...]) -> ctypes.CDLL:
+    _make_private(library.parent)
+    if not library.exists():
+        # Built aside and then renamed, since another worker may be starting too.
+        with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+            built = Path(folder) / library.name
+            _run(*command, "-shared", str(Path(__file__).with_name(_SOURCES[0])), "-o", str(built))
+            built.replace(library)
+        libraries = sorted(library.parent.glob("*.so"), key=lambda path: path.stat().st_mtime)
+        for old in libraries[:-_MOST_LIBRARIES]:
+            old.unlink(missing_ok=True)
+    return ctypes.CDLL(str(library))
+
+
+def _make_private(folder: Path) -> None:
+    """Whoever can write here can run code as the bot. In some containers, home is /tmp."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
+        raise PermissionError(f"others can write to {folder}")
+
+
+def _run(*command: str) -> bytes:
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=_SECONDS, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CompilerError(f"the C compiler {command[0]} could not be run") from error
+    if done.returncode:
+        raise CompilerError(f"{command[0]} said: {clip(done.stderr.decode(errors='replace'), 200)}")
+    return done.stdout

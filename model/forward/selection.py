@@ -1,0 +1,98 @@
+"""Chooses the fastest forward pass that agrees with transformers on this model and machine."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from ...config.options import ModelOptions
+from ...strategies.errors import describe_fault
+from ..engine.loading import LoadedModel
+from .cpu.kernel_runner import KernelRunner, fits_kernel
+from .family import Shape, is_tunable
+from .machine import thread_count
+from .paged_cache import PAGE
+from .runner import Read, Runner
+from .torch_runner import FusedRunner
+from .transformers_runner import PlainRunner
+
+log = logging.getLogger(__name__)
+
+_SAMPLE = "A short text to check the model with: 1, 2, 3. Rain fell on the old roof all night. "
+# The logits' error, as a share of their spread. A wrong pass is off by about 1.
+_TOLERANCE, _COARSE_TOLERANCE = 0.01, 0.2
+_CHECKED = 4
+
+
+def choose_runner(loaded: LoadedModel, options: ModelOptions, window: int) -> Runner:
+    threads = options.threads or thread_count()
+    torch.set_num_threads(threads)
+    runner = _tuned(loaded, options, window, threads) or PlainRunner(_widened(loaded))
+    if isinstance(runner, KernelRunner):
+        # torch's idle threads would spin on the cores that the kernel needs.
+        torch.set_num_threads(1)
+    elif options.int8_weights:
+        log.warning("int8_weights has no effect on the %s forward pass.", runner.name)
+    return runner
+
+
+def _tuned(loaded: LoadedModel, options: ModelOptions, window: int, threads: int) -> Runner | None:
+    model = loaded.model
+    if options.forward_pass == "transformers" or not is_tunable(model.config):
+        return None
+    makers: dict[str, Callable[[], Runner]] = {}
+    precise = loaded.dtype == torch.float32
+    on_cpu = model.device.type == "cpu"
+    if options.forward_pass == "auto" and on_cpu and precise and fits_kernel(Shape.of(model)):
+        makers["kernel"] = lambda: KernelRunner(model, options, window, threads)
+    makers["torch"] = lambda: FusedRunner(_widened(loaded), options, window)
+    tolerance = _TOLERANCE if precise and not options.int8_weights else _COARSE_TOLERANCE
+    for name, make in makers.items():
+        try:
+            runner = make()
+            _check(runner, loaded, tolerance)
+            return runner
+        except Exception as error:
+            log.warning("Using a slower forward pass than %s. %s", name, describe_fault(error))
+    return None
+
+
+def _widened(loaded: LoadedModel) -> Any:
+    model = loaded.model
+    return model if model.dtype == loaded.dtype else model.to(loaded.dtype)
+
+
+def _check(runner: Runner, loaded: LoadedModel, tolerance: float) -> None:
+    """Read a text that crosses a page, in two chunks, and compare the last logits."""
+    encoded = loaded.vocabulary.encode(_SAMPLE * 4)
+    tokens = [token % loaded.model.config.vocab_size for token in encoded[: PAGE + _CHECKED]]
+    slot = runner.new_slot()
+    runner.forward([Read(slot, tokens[:-_CHECKED], 0)])
+    logits = runner.forward([Read(slot, tokens[-_CHECKED:], _CHECKED)]).float()
+    slot.release()
+    expected = _reference(loaded, tokens).float()
+    error = float((logits - expected).std() / expected.std())
+    if not error <= tolerance:
+        raise ValueError(f"its logits are off by {error:.1%} from those of transformers")
+
+
+@torch.no_grad()
+def _reference(loaded: LoadedModel, tokens: list[int]) -> Tensor:
+    ids = torch.tensor([tokens], device=loaded.model.device)
+    with _Widening(loaded.dtype):
+        return loaded.model(ids, use_cache=False, logits_to_keep=_CHECKED).logits[0]
+
+
+class _Widening(TorchFunctionMode):
+    """Converts each weight as it is used, so that the whole model is never held in float32."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._dtype = dtype
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        wide = [one.to(self._dtype) if isinstance(one, torch.nn.Parameter) else one for one in args]
+        return func(*wide, **kwargs or {})

@@ -1,0 +1,92 @@
+"""The general path: any causal model, as transformers runs it."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+
+from .runner import Read
+
+# What architectures call their cache, in `forward` and in its result.
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
+
+
+@dataclass(eq=False)
+class PlainSlot:
+    tokens: list[int] = field(default_factory=list)
+    cache: Any = None
+
+    @property
+    def nbytes(self) -> int:
+        # A rewound tensor is a view, which keeps all of its storage alive.
+        return sum(
+            part.untyped_storage().nbytes()
+            for layer in self.cache.layers
+            for part in (layer.keys, layer.values)
+        )
+
+    def fork(self, length: int) -> "PlainSlot":
+        cache = DynamicCache()
+        for index, layer in enumerate(self.cache.layers):
+            cache.update(layer.keys[..., :length, :], layer.values[..., :length, :], index)
+        return PlainSlot(self.tokens[:length], cache)
+
+    def rewind(self, length: int) -> None:
+        self.cache.crop(length - len(self.tokens))
+        del self.tokens[length:]
+
+    def release(self) -> None:
+        self.tokens, self.cache = [], None
+
+
+class PlainRunner:
+    name = "transformers"
+    batches = False
+    cheap_tokens = 1
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        accepted = inspect.signature(model.forward).parameters
+        self._cache_name = next((name for name in _CACHE_NAMES if name in accepted), None)
+        self._trims_logits = "logits_to_keep" in accepted
+        self.resumable = self._can_resume()
+
+    def new_slot(self) -> PlainSlot:
+        # The model's own cache would drop what leaves a sliding window, and so could not rewind.
+        return PlainSlot(cache=DynamicCache() if self.resumable else None)
+
+    def forward(self, reads: Sequence[Read]) -> Tensor:
+        return torch.cat([self._read(read) for read in reads])
+
+    @torch.no_grad()
+    def _read(self, read: Read) -> Tensor:
+        slot, tokens = read.slot, read.tokens
+        slot.tokens += tokens
+        options: dict[str, Any] = {"use_cache": True} if self._cache_name else {}
+        if self._trims_logits:
+            options["logits_to_keep"] = max(read.outputs, 1)
+        if self._cache_name and slot.cache is not None:
+            options[self._cache_name] = slot.cache
+        else:
+            tokens = slot.tokens
+        output = self._model(input_ids=torch.tensor([tokens], device=self._model.device), **options)
+        slot.cache = output.get(self._cache_name)
+        logits = output.logits[0]
+        return logits[len(logits) - read.outputs :]
+
+    def _can_resume(self) -> bool:
+        """Whether the cache is a key and a value for each token, which later tokens leave alone."""
+        # This scaling changes every position's rotation once the sequence grows long.
+        if "longrope" in str(getattr(self._model.config.get_text_config(), "rope_parameters", "")):
+            return False
+        slot = PlainSlot()
+        self._read(Read(slot, [0, 0, 0]))
+        layers: list[Any] = slot.cache.layers if type(slot.cache) is DynamicCache else []
+        return bool(layers) and all(
+            type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) and layer.get_seq_length() == 3
+            for layer in layers
+        )

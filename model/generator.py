@@ -1,0 +1,124 @@
+"""The generator: the one way to a model, which every front end in the process shares."""
+
+import contextlib
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
+
+from .backend import Backend
+from .errors import ModelError
+from .events import Event, Failed, Finished, ModelInfo, Queued, Reasoning, Started, Text
+from .metrics import Metrics
+from .pool import ModelPool, StoppedError
+from .queue import FairQueue, Ticket
+from .request import Request
+
+
+@dataclass(frozen=True)
+class Requester:
+    """Who is asking. Groups take turns in the queue, and so do the people within a group."""
+
+    group: str
+    person: str
+
+
+class Generator:
+    """Puts requests in a fair queue, runs each on its model and counts the outcome."""
+
+    def __init__(self, models: ModelPool, queue: FairQueue, metrics: Metrics) -> None:
+        self.models = models
+        self.queue = queue
+        self.metrics = metrics
+        metrics.watch(queue)
+
+    async def generate(
+        self, request: Request, requester: Requester, model: str = ""
+    ) -> AsyncGenerator[Event]:
+        """A request's events, from its position in line to its end.
+
+        Raises RequestError if the queue is full, and ModelError if the model cannot be started.
+        Closing the generator abandons the request.
+        """
+        job = self.enqueue(requester, request.conversation, model or self.models.default)
+        async with contextlib.aclosing(job):
+            async for queued in job.wait():
+                yield queued
+            await job.start_model()
+            async with contextlib.aclosing(job.generate(request)) as events:
+                async for event in events:
+                    yield event
+
+    def enqueue(self, requester: Requester, conversation: str, model: str) -> "Job":
+        """A place in line, for a caller that can build its request only when its turn comes."""
+        ticket = self.queue.join(conversation, requester.group, requester.person, model)
+        return Job(self, ticket)
+
+
+class Job:
+    """One request's use of the generator: `wait`, `start_model`, `generate` and `aclose`.
+
+    The conversation's next job waits until this one is closed.
+    """
+
+    _backend: Backend
+
+    def __init__(self, generator: Generator, ticket: Ticket) -> None:
+        self.model = ticket.model
+        # Also set by a caller whose own part of the work failed.
+        self.has_failed = False
+        self._generator = generator
+        self._ticket = ticket
+        self._asked_at = time.monotonic()
+        self._model_in_use = contextlib.AsyncExitStack()
+
+    async def wait(self) -> AsyncIterator[Queued]:
+        """The position in line as it changes, until the job may run or is stopped."""
+        async for position in self._generator.queue.wait(self._ticket):
+            yield Queued(position)
+
+    async def start_model(self) -> ModelInfo:
+        """Load the model if need be. Raises ModelError, or StoppedError after `stop`."""
+        if self._ticket.stop.is_set():
+            raise StoppedError
+        model = self._generator.models.use(self.model, self._ticket.stop)
+        try:
+            self._backend = await self._model_in_use.enter_async_context(model)
+        except ModelError:
+            self.has_failed = True
+            raise
+        # Until it had started, the model counted as able to run one request.
+        self._generator.queue.schedule()
+        return self._backend.info
+
+    async def generate(self, request: Request) -> AsyncGenerator[Event]:
+        """The backend's events, which end in `Finished` or `Failed`."""
+        metrics, started, first_text_at = self._generator.metrics, None, None
+        async with contextlib.aclosing(
+            self._backend.generate(request, self._ticket.stop)
+        ) as events:
+            async for event in events:
+                match event:
+                    case Started():
+                        started = event
+                    case Text() | Reasoning() if first_text_at is None:
+                        first_text_at = time.monotonic()
+                        metrics.count_first_text(request, first_text_at - self._asked_at)
+                    case Finished() if started and first_text_at:
+                        seconds = time.monotonic() - first_text_at
+                        metrics.count_tokens(request, started, event, seconds)
+                    case Failed():
+                        self.has_failed = True
+                yield event
+
+    def stop(self) -> None:
+        """End the wait, or end the reply as "cancelled"."""
+        self._ticket.cancel()
+
+    def withdraw(self) -> None:
+        """Leave the queue without having run. This takes the place of `aclose`."""
+        self._generator.queue.leave(self._ticket)
+
+    async def aclose(self) -> None:
+        await self._model_in_use.aclose()
+        self.withdraw()
+        self._generator.metrics.count_reply(self.has_failed)

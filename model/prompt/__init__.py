@@ -1,0 +1,1 @@
+"""Builds a prompt from messages: speaker labels, the chat template and trimming."""

@@ -1,0 +1,115 @@
+"""Builds a prompt from the model's chat template and trims it to the window."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...strategies.errors import describe_fault
+from ..errors import ModelError
+from ..request import Message, Request
+from .speakers import ASSISTANT, transcribe
+from .trimming import choose_start
+
+# A Unicode non-character. It marks where text is cut in two before tokenizing.
+_SEAM = "\ufdd0"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    ids: tuple[int, ...]
+    text: str
+    start: int
+    speakers: tuple[str, ...]
+
+
+class PromptBuilder:
+    def __init__(self, tokenizer: Any, window: int, template_arguments: Mapping[str, Any]) -> None:
+        self._tokenizer = tokenizer
+        self._window = window
+        self._template_arguments = template_arguments
+        self._has_template = bool(tokenizer.chat_template)
+        self._control_token = _control_token_pattern(tokenizer)
+        self._takes_system = self._probe_template()
+
+    def build(self, request: Request) -> Prompt:
+        """The prompt with as many of the latest messages as leave room for the reply."""
+        starting_at = functools.cache(functools.partial(self._prompt, request))
+        start = choose_start(
+            request,
+            self._window,
+            lambda start: len(starting_at(start).ids),
+            lambda: len(self._encode(self._render(request.system, [Message("user", ".")])[0])),
+        )
+        return starting_at(start)
+
+    def reply_limit(self, request: Request, prompt: Prompt) -> int:
+        return min(request.max_tokens, self._window - len(prompt.ids) - len(request.prefix))
+
+    def _prompt(self, request: Request, start: int) -> Prompt:
+        text, speakers = self._render(request.system, request.messages[start:])
+        return Prompt(self._encode(text), text.replace(_SEAM, ""), start, speakers)
+
+    def _render(self, system: str, messages: Sequence[Message]) -> tuple[str, tuple[str, ...]]:
+        transcript = transcribe(messages, always_label=not self._has_template)
+        turns = transcript.turns or [{"role": "user", "content": ""}]
+        if system and self._takes_system:
+            turns.insert(0, {"role": "system", "content": system})
+        elif system:
+            turns[0]["content"] = f"{system}\n\n{turns[0]['content']}"
+        for turn in turns:
+            turn["content"] = self._control_token.sub(rf"\g<0>{_SEAM}", turn["content"])
+        return self._fill_template(turns), transcript.speakers
+
+    def _fill_template(self, turns: list[dict[str, str]]) -> str:
+        if self._has_template:
+            return self._tokenizer.apply_chat_template(
+                turns, tokenize=False, add_generation_prompt=True, **self._template_arguments
+            )
+        lines = [
+            f"{ASSISTANT}: {turn['content'].strip()}"
+            if turn["role"] == "assistant"
+            else turn["content"]
+            for turn in turns
+        ]
+        return "\n".join([*lines, f"{ASSISTANT}:"])
+
+    def _encode(self, text: str) -> tuple[int, ...]:
+        """Tokenize between the seams, so that a control token that someone typed stays text."""
+        pieces = self._tokenizer(text.split(_SEAM), add_special_tokens=False, verbose=False)
+        return (*self._opening_ids, *(token for piece in pieces["input_ids"] for token in piece))
+
+    @functools.cached_property
+    def _opening_ids(self) -> list[int]:
+        """The start token, if the tokenizer adds one and no template does."""
+        first = self._tokenizer.encode("a")[:1]
+        return first if not self._has_template and first == [self._tokenizer.bos_token_id] else []
+
+    def _probe_template(self) -> bool:
+        """Check that the template works, and return whether it shows a system turn."""
+        user = {"role": "user", "content": "Hello"}
+        try:
+            self._fill_template([user])
+        except Exception as error:
+            raise ModelError(
+                f"The model's chat template fails ({describe_fault(error)}). Check "
+                "template_arguments in the config, or choose another model."
+            ) from error
+        try:
+            return "Be brief" in self._fill_template(
+                [{"role": "system", "content": "Be brief"}, user]
+            )
+        except Exception:
+            return False
+
+
+def _control_token_pattern(tokenizer: Any) -> re.Pattern[str]:
+    """Matches the first character of each control token."""
+    # Some added tokens are plain text, such as runs of spaces; some markers are not "special".
+    tokens = [
+        token.content
+        for token in tokenizer.added_tokens_decoder.values()
+        if len(token.content) > 1 and (token.special or token.content[0] in "<[")
+    ]
+    return re.compile(f"(?=(?:{'|'.join(map(re.escape, tokens)) or '(?!)'})).", re.DOTALL)

@@ -1,0 +1,28 @@
+"""The backend for replicas on Ray: the embedded one, with a gateway in its worker's place."""
+
+from collections.abc import Callable, Sequence
+
+from ...config.servers import RayOptions
+from ...strategies.plugins.loader import Source
+from ..worker.process import WorkerProcess
+from ..worker.supervisor import LocalBackend
+from .environment import require_ray
+
+
+class RayBackend(LocalBackend):
+    def __init__(
+        self,
+        options: RayOptions,
+        sources: Sequence[Source],
+        on_restart: Callable[[], None] = lambda: None,
+    ) -> None:
+        super().__init__(options.model_options(), sources, on_restart)
+        self._ray_options = options
+
+    async def _spawn(self) -> WorkerProcess:
+        require_ray()
+        options = self._ray_options.model_dump_json()
+        return await WorkerProcess.spawn("ray_serve.gateway", options)
+
+    def _explain_end(self, code: int) -> str:
+        return "The connection to the model's replicas was lost. Try again in a minute."

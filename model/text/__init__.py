@@ -1,0 +1,1 @@
+"""Turns a reply's tokens into text, and that into reasoning and answer."""

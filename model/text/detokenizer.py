@@ -1,0 +1,50 @@
+"""Decodes a reply token by token."""
+
+from ...strategies import Vocabulary
+from .parser import THINK_CLOSE, THINK_OPEN
+
+_BROKEN = "\ufffd"
+
+
+class Detokenizer:
+    """The pieces add up to the decoding of the whole reply, less incomplete or invalid bytes.
+
+    It never sees the prompt, which may end inside a character.
+    """
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        # A token's text can depend on the one before it, so the last piece is decoded again.
+        self._previous: list[int] = []
+        self._pending: list[int] = []
+
+    def add(self, token: int) -> str:
+        if self._is_hidden(token):
+            return ""
+        self._pending.append(token)
+        text = self._pending_text()
+        return "" if not text or text.endswith(_BROKEN) else self._release(text)
+
+    def flush(self) -> str:
+        """The whole characters among the tokens that are still held back."""
+        decode = self._vocabulary.decode
+        # SentencePiece spoils a whole run of bytes if the run's end is incomplete.
+        while self._pending and not decode(self._pending).strip(_BROKEN):
+            self._pending.pop()
+        return self._release(self._pending_text())
+
+    def _pending_text(self) -> str:
+        decode = self._vocabulary.decode
+        before, after = decode(self._previous), decode(self._previous + self._pending)
+        return after[len(before) :] if after.startswith(before) else decode(self._pending)
+
+    def _release(self, text: str) -> str:
+        self._previous, self._pending = self._pending, []
+        return text.replace(_BROKEN, "")
+
+    def _is_hidden(self, token: int) -> bool:
+        vocabulary = self._vocabulary
+        return token >= len(vocabulary) or (
+            token in vocabulary.special_ids
+            and vocabulary.decode([token]) not in (THINK_OPEN, THINK_CLOSE)
+        )

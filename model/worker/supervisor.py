@@ -1,0 +1,248 @@
+"""The embedded backend: a worker process that is started again whenever it ends."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import cast
+
+from ...config.options import ModelOptions
+from ...strategies.pipeline.pipeline import Pipeline
+from ...strategies.plugins.loader import Source
+from ...strategies.steps import BUILT_IN_STEPS
+from ..errors import ErrorCode, ModelError, RequestError
+from ..events import Event, Failed, Finished, ModelInfo, Preview
+from ..request import Request
+from . import protocol
+from .process import WorkerProcess
+
+log = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 60
+
+
+@dataclass
+class _Job:
+    order: protocol.Order
+    # Bounded by the reply's token limit.
+    answers: asyncio.Queue[protocol.Answer] = field(default_factory=asyncio.Queue)
+    # A job that a dying worker never answered gets one more try on the next.
+    may_resend: bool = True
+
+
+class LocalBackend:
+    def __init__(
+        self,
+        options: ModelOptions,
+        sources: Sequence[Source],
+        on_restart: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._on_restart = on_restart
+        self._options = options
+        self._sources = tuple(sources)
+        self._switched_off: set[str] = set()
+        self._info: ModelInfo | None = None
+        self._worker: WorkerProcess | None = None
+        self._supervisor: asyncio.Task[None] | None = None
+        self._jobs: dict[int, _Job] = {}
+        self._ids = itertools.count(1)
+        # Why nothing can be generated just now. While a restart may yet succeed, jobs wait.
+        self._outage: str | None = "The model is not running."
+
+    @property
+    def info(self) -> ModelInfo:
+        if self._info is None:
+            raise ModelError("The model is not loaded yet.")
+        return self._info
+
+    @property
+    def switched_off(self) -> Collection[str]:
+        return frozenset(self._switched_off)
+
+    @property
+    def worker_pid(self) -> int | None:
+        return self._worker.pid if self._worker else None
+
+    @property
+    def outage(self) -> str | None:
+        return self._outage
+
+    async def start(self) -> None:
+        self._supervisor = asyncio.create_task(self._supervise(await self._launch()))
+
+    async def close(self) -> None:
+        if self._supervisor:
+            self._supervisor.cancel()
+            await asyncio.gather(self._supervisor, return_exceptions=True)
+        if self._worker:
+            await self._worker.end()
+        self._worker, self._outage = None, "The model was shut down."
+        self._fail_jobs(Failed(self._outage, ErrorCode.UNAVAILABLE))
+
+    async def generate(self, request: Request, stop: asyncio.Event) -> AsyncGenerator[Event]:
+        with self._job(request) as (id_, job):
+            stopper = asyncio.create_task(self._stop_when(stop, id_))
+            try:
+                while True:
+                    event = cast(Event, await job.answers.get())
+                    yield event
+                    if isinstance(event, Finished | Failed):
+                        return
+            finally:
+                stopper.cancel()
+                self._send(id_, protocol.Stop())
+
+    async def preview(self, request: Request) -> Preview:
+        return cast(Preview, await self.ask(protocol.AskPreview(request)))
+
+    async def check(self, pipeline: str) -> None:
+        if self._worker:
+            await self.ask(protocol.Check(pipeline))
+
+    def limitations(self, pipeline: Pipeline) -> Sequence[str]:
+        return ()
+
+    async def use_plugins(
+        self, sources: Sequence[Source], switched_off: Sequence[str] = ()
+    ) -> None:
+        self._sources = tuple(sources)
+        self._switched_off = set(switched_off)
+        self._send(0, self._plugins())
+
+    async def ask(self, order: protocol.Order) -> protocol.Answer:
+        with self._job(order) as (_, job):
+            answer = await job.answers.get()
+        if isinstance(answer, Failed):
+            raise RequestError(answer.message, answer.code, answer.step)
+        return answer
+
+    @contextlib.contextmanager
+    def _job(self, order: protocol.Order) -> Iterator[tuple[int, _Job]]:
+        id_, job = next(self._ids), _Job(order)
+        if self._outage:
+            job.answers.put_nowait(Failed(self._outage, ErrorCode.UNAVAILABLE))
+        else:
+            self._send(id_, order)
+            self._jobs[id_] = job
+        try:
+            yield id_, job
+        finally:
+            self._jobs.pop(id_, None)
+
+    async def _stop_when(self, stop: asyncio.Event, id_: int) -> None:
+        await stop.wait()
+        if job := self._jobs.get(id_):
+            job.may_resend = False
+            if self._worker:
+                self._worker.send(id_, protocol.Stop())
+            else:
+                self._jobs.pop(id_).answers.put_nowait(Finished("cancelled", ()))
+
+    def _send(self, id_: int, order: protocol.Order) -> None:
+        if self._worker:
+            self._worker.send(id_, order)
+
+    def _plugins(self) -> protocol.Plugins:
+        return protocol.Plugins(self._sources, tuple(self._switched_off))
+
+    async def _spawn(self) -> WorkerProcess:
+        return await WorkerProcess.spawn()
+
+    def _explain_end(self, code: int) -> str:
+        return f"The model's worker {_how_it_ended(code)} and is restarting. Try again."
+
+    async def _launch(self) -> WorkerProcess:
+        worker, plugins = await self._spawn(), self._plugins()
+        try:
+            # A restart must come back with the same weights, whatever the hub has by now.
+            offline = self._info is not None
+            worker.send(0, protocol.Load(self._options, plugins, str(worker.beacon_path), offline))
+            _, answer = await anext(worker.answers(), (0, None))
+        except BaseException:
+            await worker.end()
+            raise
+        if not isinstance(answer, ModelInfo):
+            code = await worker.end()
+            died = f"The worker {_how_it_ended(code)} while loading {self._options.model}."
+            raise ModelError(answer.message if isinstance(answer, Failed) else died)
+        worker.unlink_beacon()
+        self._worker, self._info, self._outage = worker, answer, None
+        if plugins != self._plugins():
+            worker.send(0, self._plugins())
+        for id_, job in self._jobs.items():
+            worker.send(id_, job.order)
+        return worker
+
+    async def _supervise(self, worker: WorkerProcess) -> None:
+        while True:
+            failure = await self._serve(worker)
+            log.warning("%s", failure.message)
+            self._on_restart()
+            self._fail_jobs(failure, spare_unanswered=True)
+            worker = await self._relaunch()
+
+    async def _relaunch(self) -> WorkerProcess:
+        pause = 1
+        while True:
+            try:
+                return await self._launch()
+            except (ModelError, OSError) as error:
+                log.error("The worker did not restart: %s Next try in %d s.", error, pause)
+                self._outage = "The model could not be restarted. The bot's log says why."
+                self._fail_jobs(Failed(self._outage, ErrorCode.UNAVAILABLE))
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def _serve(self, worker: WorkerProcess) -> Failed:
+        """Pass answers on until the worker ends or hangs. Returns what to tell people."""
+        seconds = self._options.step_timeout
+        hang = asyncio.create_task(worker.wait_for_hang(seconds, lambda: bool(self._jobs)))
+        tasks = [hang, asyncio.create_task(self._route(worker))]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            self._worker = None
+            code = await worker.end()
+        if hang not in done:
+            return Failed(self._explain_end(code), ErrorCode.UNAVAILABLE)
+        # A built-in step cannot loop, so the machine was at fault.
+        if hang.result() in ("", *(kind.name for kind in BUILT_IN_STEPS)):
+            return Failed(
+                "The model's worker stopped responding and is restarting. Try again.",
+                ErrorCode.UNAVAILABLE,
+            )
+        self._switched_off.add(hang.result())
+        return Failed(
+            f"The step {hang.result()} hung for more than {seconds:g} s, so the model's worker "
+            "is restarting. The step is switched off.",
+            ErrorCode.STEP_SWITCHED_OFF,
+            hang.result(),
+        )
+
+    async def _route(self, worker: WorkerProcess) -> None:
+        async for id_, answer in worker.answers():
+            if isinstance(answer, protocol.Plugins):
+                if not self._switched_off.issuperset(answer.switched_off):
+                    await self.use_plugins(
+                        self._sources, [*self._switched_off, *answer.switched_off]
+                    )
+            elif job := self._jobs.get(id_):
+                job.may_resend = False
+                job.answers.put_nowait(answer)
+                if isinstance(answer, Finished | Failed | Preview | protocol.Done):
+                    del self._jobs[id_]
+
+    def _fail_jobs(self, failure: Failed, spare_unanswered: bool = False) -> None:
+        for id_, job in list(self._jobs.items()):
+            if not (spare_unanswered and job.may_resend):
+                self._jobs.pop(id_).answers.put_nowait(failure)
+            job.may_resend = False
+
+
+def _how_it_ended(code: int) -> str:
+    return "was killed, perhaps for lack of memory," if code == -9 else f"crashed (code {code})"

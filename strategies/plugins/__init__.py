@@ -1,0 +1,1 @@
+"""Finds and loads plugins, and keeps their steps by name."""

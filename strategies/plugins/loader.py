@@ -1,0 +1,179 @@
+"""Finds plugins and loads them one at a time, so that a broken one cannot harm the others."""
+
+import contextlib
+import hashlib
+import importlib
+import importlib.metadata
+import importlib.util
+import inspect
+import io
+import re
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Literal
+
+import pluggy
+
+from .. import hooks
+from .. import steps as built_in_steps
+from ..errors import PLUGIN_FAULTS, describe_fault, did_you_mean
+from ..pipeline.parameters import parameters_of
+from ..step import Picker, Step
+
+BUILT_IN = "built-in"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a plugin comes from."""
+
+    kind: Literal["built-in", "package", "file"]
+    name: str
+    # An entry point's target, or a file's path.
+    location: str = ""
+    # A file's text once it has been read. The worker runs this, and not whatever is on disk by
+    # the time it restarts, so that it always has the same code as the bot.
+    code: str | None = None
+
+
+@dataclass(frozen=True)
+class Plugin:
+    source: Source
+    steps: tuple[type[Step], ...]
+    # Changes when the code does. Empty for the built-in steps.
+    fingerprint: str = ""
+
+
+class PluginError(Exception):
+    pass
+
+
+def find_sources(files: Iterable[Path], folder: Path | None) -> list[Source]:
+    entry_points = importlib.metadata.entry_points(group=hooks.PROJECT)
+    in_folder = sorted(folder.glob("[!._]*.[pP][yY]")) if folder else []
+    paths = dict.fromkeys(path.resolve() for path in (*files, *in_folder))
+    return [
+        Source("built-in", BUILT_IN),
+        *(Source("package", point.name, point.value) for point in sorted(entry_points, key=str)),
+        *(Source("file", path.name, str(path)) for path in paths),
+    ]
+
+
+def load(source: Source, again: bool = False) -> Plugin:
+    """Import the plugin and ask for its steps. `again` imports a package afresh."""
+    try:
+        if source.kind == "built-in":
+            return Plugin(source, _ask_for_steps(built_in_steps))
+        if source.kind == "package":
+            steps = _load_package(source, again)
+            return Plugin(source, steps, _digest(_package_code(source)))
+        code = _read_code(Path(source.location)) if source.code is None else source.code
+        steps = _ask_for_steps(_run_file(source.location, code))
+        return Plugin(Source("file", source.name, source.location, code), steps, _digest(code))
+    except PluginError:
+        raise
+    except PLUGIN_FAULTS as fault:
+        raise PluginError(describe_fault(fault) + _line_of(fault, source)) from fault
+
+
+def _load_package(source: Source, again: bool) -> tuple[type[Step], ...]:
+    point = importlib.metadata.EntryPoint(source.name, source.location, hooks.PROJECT)
+    importlib.invalidate_caches()
+    previous = {name: sys.modules.pop(name) for name in _modules_of(point.module) if again}
+    for module in previous.values():
+        # Cached bytecode misses an edit that keeps the file's size, within the same second.
+        cached = getattr(module, "__cached__", None)
+        if cached and cached != module.__file__:
+            with contextlib.suppress(OSError):
+                Path(cached).unlink()
+    try:
+        return _ask_for_steps(point.load())
+    except BaseException:
+        sys.modules.update(previous)
+        raise
+
+
+def _modules_of(module: str) -> list[str]:
+    """The imported modules of the package that holds `module`."""
+    package = module.partition(".")[0]
+    root = module if package == hooks.PROJECT else package
+    return [name for name in sys.modules if name == root or name.startswith(root + ".")]
+
+
+def _package_code(source: Source) -> list[bytes]:
+    modules = sorted(_modules_of(source.location.partition(":")[0]))
+    files = (Path(getattr(sys.modules[name], "__file__", None) or "") for name in modules)
+    return [file.read_bytes() for file in files if file.is_file()]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def _read_code(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise PluginError(f"{path} cannot be read: {error.strerror}") from None
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return io.StringIO(data.decode("utf-16"), newline=None).read()
+    return importlib.util.decode_source(data)
+
+
+def _run_file(path: str, code: str) -> ModuleType:
+    # A name of its own, so that a file called random.py cannot shadow the standard library.
+    module = ModuleType("_samplecord_plugin_" + _digest(path))
+    module.__file__ = path
+    sys.modules[module.__name__] = module
+    exec(compile(code, path, "exec"), module.__dict__)
+    return module
+
+
+def _ask_for_steps(plugin: object) -> tuple[type[Step], ...]:
+    manager = pluggy.PluginManager(hooks.PROJECT)
+    manager.add_hookspecs(hooks)
+    manager.register(plugin)
+    for caller in manager.get_hookcallers(plugin) or []:
+        if not caller.has_spec():
+            hint = did_you_mean(caller.name, ["sampling_steps"]) or " The hook is sampling_steps."
+            raise PluginError(f"There is no hook called {caller.name}.{hint}")
+    if not manager.hook.sampling_steps.get_hookimpls():
+        raise PluginError("It has no function sampling_steps() marked with @hookimpl.")
+    steps = tuple(_checked(manager.hook.sampling_steps()))
+    if not steps:
+        raise PluginError("Its sampling_steps() returned no steps.")
+    return steps
+
+
+def _checked(answers: list[object]) -> Iterator[type[Step]]:
+    for answer in answers:
+        if not isinstance(answer, Iterable) or isinstance(answer, Step):
+            raise PluginError("Its sampling_steps() must return a list of Step classes.")
+        for kind in answer:
+            if not (inspect.isclass(kind) and issubclass(kind, Step)):
+                raise PluginError(f"Its sampling_steps() returned {kind!r:.60}, not a Step class.")
+            _check_class(kind)
+            yield kind
+
+
+def _check_class(kind: type[Step]) -> None:
+    name = getattr(kind, "name", None)
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,47}", name):
+        raise PluginError(
+            f'{kind.__name__} needs a name such as name = "my_step": up to 48 lower-case letters, '
+            "digits and underscores, with no type annotation."
+        )
+    if not issubclass(kind, Picker) and kind.apply is Step.apply:
+        raise PluginError(f"{kind.__name__} has no apply() method.")
+    # Fails now, and not in someone's command, if a parameter cannot be written as JSON.
+    parameters_of(kind)
+
+
+def _line_of(fault: BaseException, source: Source) -> str:
+    frames = traceback.extract_tb(fault.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == source.location]
+    return f" (line {lines[-1]})" if lines else ""

@@ -1,0 +1,147 @@
+"""The steps that are available, by name."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import PipelineError, clip, did_you_mean
+from ..pipeline.parameters import build_step, parameters_of
+from ..pipeline.parser import Call, read_calls
+from ..pipeline.pipeline import Pipeline
+from ..step import Step
+from .loader import Plugin, PluginError, Source, find_sources, load
+
+
+class UnknownStepError(PipelineError):
+    def __init__(self, message: str, step: str = "") -> None:
+        super().__init__(message)
+        self.step = step
+
+
+class Registry:
+    """The built-in steps and those of the plugins. Make one with `discover`."""
+
+    def __init__(self, sources: Iterable[Source], previous: "Registry | None" = None) -> None:
+        self.plugins: list[Plugin] = []
+        self._steps: dict[str, type[Step]] = {}
+        self.suppliers: dict[str, Plugin] = {}
+        self._failures: list[tuple[str, str]] = []
+        loaded = [plugin for source in sources if (plugin := self._load(source, previous))]
+        if previous:
+            # Those with new names come last, so that an edit cannot take another plugin's name.
+            loaded.sort(key=previous._has_new_names)
+        for plugin in loaded:
+            self._add(plugin, previous)
+
+    @classmethod
+    def discover(
+        cls,
+        files: Iterable[str | os.PathLike[str]] = (),
+        folder: str | os.PathLike[str] | None = None,
+    ) -> "Registry":
+        """Load the built-in steps, installed plugins, then `files` and the files in `folder`."""
+        return cls(find_sources(map(Path, files), Path(folder) if folder else None))
+
+    @property
+    def steps(self) -> Mapping[str, type[Step]]:
+        return dict(self._steps)
+
+    @property
+    def failures(self) -> list[tuple[str, str]]:
+        """The name of each plugin that did not load, and why."""
+        return list(self._failures)
+
+    @property
+    def sources(self) -> list[Source]:
+        """What another process needs in order to load the same code."""
+        return [plugin.source for plugin in self.plugins]
+
+    def parse(self, text: str) -> Pipeline:
+        """Read pipeline text, or raise a PipelineError that says where and what is wrong."""
+        return Pipeline(self.build_steps(text))
+
+    def reloaded(self, files: Iterable[Path], folder: Path | None) -> "Registry":
+        """Everything loaded afresh. A plugin whose new code fails keeps its old steps."""
+        return Registry(find_sources(files, folder), previous=self)
+
+    def fingerprints(self, pipeline: Pipeline) -> dict[str, str]:
+        """For each of the pipeline's steps that a plugin supplies, the version of its code."""
+        found = {step.name: self.suppliers[step.name].fingerprint for step in pipeline.steps}
+        return {name: fingerprint for name, fingerprint in found.items() if fingerprint}
+
+    def build_steps(self, text: str) -> list[Step]:
+        steps = []
+        for call in read_calls(text):
+            try:
+                steps.append(self._build(call))
+            except PipelineError as error:
+                error.args = (f"At character {call.position}: {error}",)
+                raise
+        return steps
+
+    def find(self, name: str) -> type[Step]:
+        if name not in self._steps:
+            hint = did_you_mean(name, self._steps)
+            raise UnknownStepError(f"There is no step called {clip(name)}.{hint}", name)
+        return self._steps[name]
+
+    def _build(self, call: Call) -> Step:
+        kind = self.find(call.name)
+        return build_step(kind, _bind(kind, call))
+
+    def _load(self, source: Source, previous: "Registry | None") -> Plugin | None:
+        try:
+            return load(source, again=previous is not None)
+        except PluginError as error:
+            return self._fall_back(source, str(error), previous)
+
+    def _add(self, plugin: Plugin, previous: "Registry | None") -> None:
+        clash = self._clash(plugin)
+        if usable := self._fall_back(plugin.source, clash, previous) if clash else plugin:
+            self.plugins.append(usable)
+            for kind in usable.steps:
+                self._steps[kind.name] = kind
+                self.suppliers[kind.name] = usable
+
+    def _fall_back(self, source: Source, why: str, previous: "Registry | None") -> Plugin | None:
+        """Record a failure, and return the plugin's earlier version if that can stay."""
+        old = previous._loaded_from(source) if previous else None
+        stays = old is not None and not self._clash(old)
+        self._failures.append((source.name, f"The earlier version stays. {why}" if stays else why))
+        return old if stays else None
+
+    def _loaded_from(self, source: Source) -> Plugin | None:
+        same = (plugin for plugin in self.plugins if plugin.source.location == source.location)
+        return next(same, None)
+
+    def _has_new_names(self, plugin: Plugin) -> bool:
+        old = self._loaded_from(plugin.source)
+        return old is None or any(self.suppliers.get(one.name) is not old for one in plugin.steps)
+
+    def _clash(self, plugin: Plugin) -> str | None:
+        names = [kind.name for kind in plugin.steps]
+        for name in names:
+            if name in self._steps:
+                owner = self.suppliers[name].source.name
+                return f"The step name {name} is already taken ({owner})."
+            if names.count(name) > 1:
+                return f"It has two steps called {name}."
+        return None
+
+
+def _bind(kind: type[Step], call: Call) -> dict[str, Any]:
+    names = [parameter.name for parameter in parameters_of(kind) if not parameter.keyword_only]
+    if len(call.arguments) > len(names):
+        takes = f"only {', '.join(names)}" if names else "no value"
+        decimal_comma = all(type(value) is int for value in call.arguments[:2])
+        hint = " Write decimals with a point." if names and decimal_comma else ""
+        raise PipelineError(f"{kind.name} takes {takes} without a name.{hint}")
+    values = dict(zip(names, call.arguments, strict=False))
+    spelling = {name.lower(): name for name in kind.model_fields}
+    for keyword, value in call.keywords.items():
+        name = spelling.get(keyword, keyword)
+        if name in values:
+            raise PipelineError(f"{kind.name}: {name} is given twice.")
+        values[name] = value
+    return values

@@ -1,0 +1,181 @@
+"""Quotes, attachments, edits, deletions and threads: what the model is given."""
+
+import codecs
+
+import pytest
+
+from support.discord_server import Permission, until
+from support.discord_server.entities import FORUM
+
+TEXT = "Café “menu”\nsecond line"
+
+
+async def test_a_reply_brings_the_quoted_message_in(world, reading_bot):
+    quoted = await world.say(world.cho, world.general, "The sky is green")
+    await world.ask(world.ben, world.general, "True?", reply_to=quoted)
+    assert reading_bot.prompt == ["> Cho wrote: The sky is green\n\nTrue?"]
+
+
+async def test_a_reply_to_an_older_answer_quotes_it(world, bot):
+    old = await world.ask(world.ben, world.general, "One")
+    await world.ask(world.ben, world.general, "Two")
+    await world.say(world.ben, world.general, "Why?", reply_to=old)
+    assert bot.prompt[-1] == "> Sampler wrote: You said: One\n\nWhy?"
+
+
+async def test_a_quote_that_discord_hides_is_reported_with_the_cause(world, bot):
+    quoted = await world.say(world.cho, world.general, "The sky is green")
+    reply = await world.ask(world.ben, world.general, "True?", reply_to=quoted)
+    assert bot.prompt == ["True?"]
+    assert "message that you replied to" in reply.content and "Content Intent" in reply.content
+
+
+async def test_a_forwarded_message_is_read(world, bot):
+    forwarded = {"type": 0, "content": "Old news", "embeds": [], "attachments": []}
+    forwarded |= {"timestamp": "2025-01-01T00:00:00+00:00", "edited_timestamp": None}
+    await world.say(world.ben, world.dm(world.ben), message_snapshots=[{"message": forwarded}])
+    assert bot.prompt == ["Old news"]
+
+
+async def test_text_files_are_read_in_the_encodings_that_people_save(world, bot):
+    windows = TEXT.replace("\n", "\r\n")
+    saved = [
+        *(TEXT.encode(), TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r").encode()),
+        *(windows.encode("cp1252"), windows.encode("utf-16"), windows.encode("utf-16-le")),
+        *(codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"), TEXT.encode("utf-32")),
+    ]
+    await world.ask(world.ben, world.general, "Read", files=[("a.txt", data) for data in saved])
+    assert bot.prompt == [f"[Attached file a.txt]\n{TEXT}\n\n" * len(saved) + "Read"]
+
+
+@pytest.mark.parametrize("name", ["notes", "NOTES.TXT", "app.ts", "APP.TS", "logo.svg", "a.json"])
+async def test_a_text_file_is_read_whatever_its_name(world, bot, name):
+    await world.ask(world.ben, world.general, files=[(name, b"words")])
+    assert bot.prompt == [f"[Attached file {name}]\nwords"]
+
+
+async def test_everything_that_is_skipped_is_named(world, stopped_bot):
+    await stopped_bot.start(attachment_bytes=100)
+    world.faults.add("download", 404)
+    files = [("gone.txt", b"x"), ("cat.png", b"\x89PNG"), ("tool.bin", bytes(range(32)))]
+    files += [
+        ("half.txt", b"a" * 60),
+        ("rest.txt", b"b" * 60),
+        ("ru.txt", "Привет".encode("cp1251")),
+    ]
+    sticker = {"id": "1", "name": "wave", "format_type": 1}
+    reply = await world.ask(world.ben, world.general, "Go", files=files, sticker_items=[sticker])
+    assert stopped_bot.prompt == [f"[Attached file half.txt]\n{'a' * 60}\n\nGo"]
+    assert [line for line in reply.content.splitlines() if line.startswith("-# ")] == [
+        "-# Skipped gone.txt: it could not be downloaded.",
+        "-# Skipped cat.png: I read only text files.",
+        "-# Skipped tool.bin: it is not a text file.",
+        "-# Skipped rest.txt: I read up to 100 bytes of files a message.",
+        "-# Skipped ru.txt: it is in an encoding that cannot be recognised. Save it as UTF-8.",
+        "-# Skipped a sticker: I read only text.",
+    ]
+    assert world.server.requests["download"] == 4
+
+
+async def test_an_edit_changes_the_context_and_the_file(world, bot):
+    bot.backend.script = lambda request: "Noted."
+    message = await world.mention(
+        world.ben, world.general, "PIN 4711", files=[("a.txt", b"swordfish")]
+    )
+    message.files.clear()
+    await world.edit(message, f"{world.bot.mention} No PIN")
+    await world.ask(world.ben, world.general, "Next")
+    assert bot.prompt == ["No PIN", "Noted.", "Next"]
+    assert b"PIN 4711" not in bot.stored_bytes and b"swordfish" not in bot.stored_bytes
+
+
+async def test_an_edit_that_discord_hides_takes_the_old_text_out(world, bot):
+    bot.backend.script = lambda request: "Noted."
+    await world.edit(await world.mention(world.ben, world.general, "Secret"), "No mention now")
+    await world.ask(world.ben, world.general, "Next")
+    assert "Secret" not in bot.prompt
+
+
+async def test_deleted_messages_leave_the_context_and_the_file(world, bot):
+    bot.backend.script = lambda request: f"CommandResult {len(bot.backend.requests)}"
+    asked = [await world.mention(world.ben, world.general, f"Question {n}") for n in (1, 2, 3)]
+    slashed = await world.slash(world.ben, world.general, "ask", prompt="Question 4")
+    await world.delete(asked[0], *world.replies_to(asked[0]))
+    await world.delete(*world.replies_to(asked[1]))
+    await world.delete(slashed.original)
+    await world.ask(world.ben, world.general, "Next")
+    assert bot.prompt == ["Question 2", "Question 3", "CommandResult 3", "Next"]
+    for gone in (b"Question 1", b"CommandResult 1", b"CommandResult 2", b"Question 4"):
+        assert gone not in bot.stored_bytes
+
+
+async def test_deleting_the_question_stops_its_reply(world, bot, gate):
+    question = await world.mention(world.ben, world.general, "Hello", wait=False)
+    (reply,) = await until(lambda: world.general.from_bot)
+    await world.delete(question)
+    assert "message was deleted" in reply.content and not reply.buttons
+
+
+async def test_deleting_a_reply_while_it_is_written_ends_it_quietly(world, bot, gate):
+    await world.mention(world.ben, world.general, "Hello", wait=False)
+    await world.delete(await bot.first_message(world.general))
+    assert not world.general.from_bot
+
+
+async def test_thread_opens_its_own_conversation_with_the_channels_settings(world, reading_bot):
+    await world.slash(world.ana, world.general, "settemp", value="0.25")
+    await world.ask(world.ben, world.general, "In the channel")
+    opened = await world.slash(world.ben, world.general, "thread", name="😀" * 120)
+    thread = next(one for one in world.state.channels.values() if one.mention in opened.text)
+    await world.say(world.ben, thread, "In the thread")
+    assert thread.parent is world.general and reading_bot.prompt == ["In the thread"]
+    assert "temperature(0.25)" in reading_bot.backend.requests[-1].pipeline
+    await world.slash(world.ana, thread, "settemp", value="1.5")
+    assert "(thread)" in (await world.slash(world.ben, thread, "settings")).text
+    assert "temperature(0.25)" in (await world.slash(world.ben, world.general, "settings")).text
+
+
+async def test_thread_says_why_it_cannot_open_one(world, bot):
+    world.overwrite(world.general, world.bot, deny=Permission.CREATE_THREADS)
+    world.faults.add("open_thread", 503, after=1)
+    post = world.add_thread(world.ben, world.add_channel("help", type=FORUM))
+    for place, reason in [
+        (world.general, "Create Public Threads"),
+        (world.random, "Discord did not open"),
+        (post, "only in a text channel"),
+        (world.dm(world.ben), "no threads"),
+    ]:
+        assert reason in (await world.slash(world.ben, place, "thread")).text
+
+
+async def test_a_thread_from_a_reply_begins_with_the_context_up_to_it(world, bot):
+    start = await world.ask(world.ben, world.general, "One")
+    await world.ask(world.ben, world.general, "Two")
+    await world.ask(world.ben, world.add_thread(world.ben, world.general, start=start), "Aside")
+    assert bot.prompt == ["One", "You said: One", "Aside"]
+    await world.ask(world.ben, world.general, "Three")
+    assert "Aside" not in bot.prompt
+
+
+async def test_a_thread_from_a_persons_message_includes_it(world, reading_bot):
+    earlier = await world.mention(world.ben, world.general, "One")
+    start = await world.say(world.cho, world.general, "An idea")
+    await world.ask(world.ben, world.general, "Two")
+    thread = world.add_thread(world.ben, world.general, start=start)
+    await world.ask(world.ben, thread, "Good?")
+    assert reading_bot.prompt == ["One", "You said: One", "An idea", "Good?"]
+    await world.delete(earlier, start)
+    await world.ask(world.ben, thread, "Now?")
+    assert not {"One", "An idea"} & set(reading_bot.prompt)
+
+
+async def test_a_forum_post_is_a_conversation_that_starts_with_its_first_message(
+    world, reading_bot
+):
+    forum = world.add_channel("help", type=FORUM)
+    first, second = world.add_thread(world.ben, forum), world.add_thread(world.cho, forum)
+    await world.say(world.ben, first, "My build fails")
+    await world.ask(world.ben, first, "Ideas?")
+    assert reading_bot.prompt == ["My build fails", "Ideas?"]
+    await world.ask(world.cho, second, "Hello")
+    assert reading_bot.prompt == ["Hello"]

@@ -1,0 +1,118 @@
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from rich.console import Console
+
+from samplecord.bot.lab import measures
+from samplecord.bot.lab.comparison import Comparison, Entry
+from samplecord.bot.lab.explanation import Explanation
+from samplecord.bot.lab.labels import label, percent, running_text
+from samplecord.bot.lab.views import canvas
+from samplecord.bot.lab.views.figures import comparison_figure, explanation_figure
+from samplecord.model.text.token_bytes import Speller
+from samplecord.strategies.trace import Contender, TokenTrace
+from support.models import byte_fallback_tokenizer
+
+AWKWARD = "a 你好 🦜\n$x^2$ **b** [red]c[/red] สวัสดี 한글"
+
+
+def traces_of(tokens, steps=1):
+    return [
+        TokenTrace(n, n, -1, (9,) * (steps + 1), (Contender(n, data.hex(), (0.4,) * (steps + 1)),))
+        for n, data in enumerate(tokens)
+    ]
+
+
+def printed(figure, width=80):
+    console = Console(file=io.StringIO(), width=width, color_system=None)
+    console.print(figure.table(True))
+    return console.file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("data", "pending", "shown"),
+    [
+        (b" the", b"", "␣the"),
+        (b"\n\t", b"", "↵⇥"),
+        (b" " * 12, b"", "␣×12"),
+        (b" \xe4\xbd", b"", "␣‹E4 BD›"),
+        (b"\xf0\x9f\xa6", b"", "‹F0 9F A6›"),
+        (b"\xa0", b"\xe4\xbd", "‹A0› 你"),
+        ("\u202e\x1b".encode(), b"", "‹U+202E›‹U+001B›"),
+        ("\u0301".encode(), b"", "◌\u0301"),
+        (b"", b"", "‹empty›"),
+    ],
+)
+def test_every_token_has_a_legible_label(data, pending, shown):
+    assert label(data, pending) == shown
+
+
+def test_a_character_that_spans_tokens_reads_as_itself():
+    assert running_text([b"\xe4", b"\xbd", b"\xa0!", b"\xff"]) == ["·", "·", "你!", "‹FF›"]
+
+
+def test_nearly_sure_is_not_shown_as_sure():
+    assert [*map(percent, (0, 1e-9, 0.456, 0.99999, 1))] == [
+        "0%",
+        "<0.1%",
+        "45.6%",
+        ">99.9%",
+        "100%",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["byte level", "byte fallback"])
+def test_the_spellings_add_up_to_the_text(kind, tokenizer):
+    tokenizer = tokenizer if kind == "byte level" else byte_fallback_tokenizer()
+    ids = tokenizer.encode(AWKWARD, add_special_tokens=False)
+    assert b"".join(map(Speller(tokenizer).spell, ids)).decode().strip() == AWKWARD
+
+
+def test_no_character_is_drawn_as_an_empty_box():
+    for character in AWKWARD.replace(" ", "").replace("\n", "") + "␣↵⇥‹›·◌⚠∎→日本語かなПривет":
+        font = canvas._font(canvas.face_of(character), 34)
+        assert bytes(font.getmask(character)) != bytes(font.getmask("\U0010fffd")), character
+    assert canvas._runs("\U00013000") == [("DejaVuSans", "‹U+13000›")]
+
+
+def test_markup_stays_text_in_the_terminal(registry):
+    tokens = [word.encode() for word in ("[red]c[/red]", ":smile:", "\x1b[2J", "$x$")]
+    figure = explanation_figure(Explanation(registry.parse("greedy"), 1, traces_of(tokens)), 0)
+    assert "[red]c[/red]:smile:‹U+001B›[2J$x$" in printed(figure)
+
+
+def test_a_long_pipeline_shows_every_step(registry):
+    pipeline = registry.parse(" -> ".join(["top_k(5)"] * 20))
+    figure = explanation_figure(Explanation(pipeline, 1, traces_of([b"a"], steps=21)), 0)
+    assert printed(figure).count("40.0%") == 22
+    assert Image.open(io.BytesIO(figure.picture())).height > 4 * 200
+
+
+@settings(max_examples=15)
+@given(st.lists(st.binary(max_size=90) | st.text(max_size=60).map(str.encode), min_size=1))
+def test_any_tokens_can_be_shown_and_stay_on_the_page(registry, tokens):
+    explanation = Explanation(registry.parse("greedy"), 1, traces_of(tokens))
+    spans = canvas.flow(explanation.pieces, 34, 500, gap=6)
+    assert {span.piece for span in spans} == set(range(len(tokens)))
+    assert all(span.left + span.width <= 500 for span in spans)
+    entries = [Entry("A", "", "greedy", explanation.traces), Entry("B", "", "x", [], "It failed.")]
+    for figure in (
+        explanation_figure(explanation, len(tokens) - 1),
+        comparison_figure(Comparison("Hi", 1, entries)),
+    ):
+        assert figure.picture().startswith(b"\x89PNG")
+        assert "\x1b" not in printed(figure) + figure.text
+
+
+def test_the_measures():
+    assert measures.repetition([1, 2, 3, 4, 5]) == 0
+    assert measures.repetition([1, 2, 3, 4] * 2) == pytest.approx(1 / 5)
+    assert measures.diversity([[1, 2, 3], [1, 2, 4]]) == 3 / 4
+    assert [measures.first_difference("abc", other) for other in ("abc", "ax", "ab")] == [
+        None,
+        1,
+        2,
+    ]
