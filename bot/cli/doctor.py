@@ -1,6 +1,5 @@
 """`samplecord doctor`: tries each part, and names a remedy for each one that fails."""
 
-import asyncio
 import contextlib
 import shutil
 import sqlite3
@@ -10,13 +9,13 @@ from collections.abc import Callable
 from ...config.loader import ConfigError
 from ...config.schema import Config
 from ...config.storage.database import FILE_NAME, StorageError, check_version, unusable_folder
-from ...model.backend import Backend
 from ...model.errors import ModelError
 from ...model.events import Failed
+from ...model.factory import open_generator
+from ...model.generator import Generator, Requester
 from ...model.request import Message, Request
 from ...strategies import Registry
-from ..app.assembly import make_pool
-from ..chat.metrics import Metrics
+from ..chat.errors import explain_failure
 from ..chat.plugins import check_pipeline
 from ..console import printable
 from ..discord.account import DiscordError, look_up_account
@@ -53,11 +52,10 @@ async def examine(load_config: Callable[[], Config]) -> int:
         report.line("ok", "database", _check_database(config))
     except StorageError as error:
         report.line("FAIL", "database", str(error))
-    async with contextlib.aclosing(make_pool(config, registry, Metrics())) as models:
-        for name in models.entries:
+    async with open_generator(config, registry.sources) as generator:
+        for name in generator.models.entries:
             try:
-                async with models.use(name) as backend:
-                    report.line("ok", "model", await _check_model(config, backend))
+                report.line("ok", "model", await _check_model(config, generator, name))
             except ModelError as error:
                 report.line("FAIL", "model", f"{name}: {error}" if config.models else str(error))
     return int(report.has_failure)
@@ -112,7 +110,7 @@ def _check_database(config: Config) -> str:
     return f"{path} passes its integrity check."
 
 
-async def _check_model(config: Config, backend: Backend) -> str:
+async def _check_model(config: Config, generator: Generator, name: str) -> str:
     request = Request(
         conversation="doctor",
         messages=(Message("user", "Hello"),),
@@ -121,7 +119,11 @@ async def _check_model(config: Config, backend: Backend) -> str:
         seed=0,
         max_tokens=2,
     )
-    async for event in backend.generate(request, asyncio.Event()):
-        if isinstance(event, Failed):
-            raise ModelError(f"{event.message} Fix that, or choose another model.")
-    return f"{backend.info.name} loads on {backend.info.device} and answers."
+    job = generator.enqueue(Requester("doctor", "doctor"), request.conversation, name)
+    # Nothing else is in line, so the job need not wait.
+    async with contextlib.aclosing(job):
+        info = await job.start_model()
+        async for event in job.generate(request):
+            if isinstance(event, Failed):
+                raise ModelError(f"{explain_failure(event)} Fix that, or choose another model.")
+    return f"{info.name} loads on {info.device} and answers."

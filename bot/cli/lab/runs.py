@@ -11,14 +11,13 @@ from ....config.text import storable
 from ....strategies import Registry
 from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.presets import BUILT_IN_PRESETS
-from ...app.assembly import open_model
 from ...console import printable, unused_stem, wants_colour
 from ...lab.explanation import Explanation
 from ...terminal.outputs import TextOutput
 from .errors import LabError
 from .files import read_text, require_folder
 from .sweep import plan_sweep, run_sweep
-from .trial import lone_request, present, trace_table, traced_reply
+from .trial import lone_request, open_model, present, trace_table, traced_reply
 from .typed_logits import read_logits
 
 
@@ -45,8 +44,8 @@ async def run_trial(
         traces = [trace_table(pipeline, table, prompt, seed)]
     elif prompt.strip():
         request = lone_request(config, pipeline, prompt, seed, max_tokens or config.max_tokens)
-        async with open_model(config, registry) as backend:
-            traces, _ = await traced_reply(backend, request, output.stream)
+        async with open_model(config, registry) as generator:
+            traces, _ = await traced_reply(generator, request, output.stream)
         output.stream("\n\n")
     else:
         raise LabError('Give --prompt "What to say", or --logits "cat=2, dog=1" to use no model.')
@@ -77,8 +76,8 @@ async def run_parameter_sweep(
     table, plot = unused_stem(out, ".csv", ".png")
     require_folder(table)
     request = functools.partial(lone_request, config, limit=max_tokens)
-    async with open_model(config, registry) as backend:
-        points = await run_sweep(sweep, backend, request, table)
+    async with open_model(config, registry) as generator:
+        points = await run_sweep(sweep, generator, request, table)
     # matplotlib takes a second to import, and may build a cache.
     from .plot import save_plot
 

@@ -15,7 +15,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from ....model.backend import Backend
+from ....model.generator import Generator
 from ....model.request import Request
 from ....strategies import Registry
 from ....strategies.errors import clip, did_you_mean
@@ -89,10 +89,10 @@ def plan_sweep(
 
 
 async def run_sweep(
-    sweep: Sweep, backend: Backend, request: Callable[[Pipeline, str, int], Request], path: Path
+    sweep: Sweep, generator: Generator, request: Callable[[Pipeline, str, int], Request], path: Path
 ) -> list[Point]:
     """Rows are written as they come, so that an interrupted sweep keeps what it has."""
-    slots = asyncio.Semaphore(backend.info.max_concurrent)
+    slots = asyncio.Semaphore(generator.models.max_concurrent(generator.models.default))
     total = len(sweep.pipelines) * len(sweep.prompts) * len(sweep.seeds)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     progress = Progress(*columns, console=Console(stderr=True))
@@ -103,7 +103,7 @@ async def run_sweep(
         # A cache entry for each seed, as they run side by side.
         asked = dataclasses.replace(request(pipeline, prompt, seed), conversation=f"sweep {seed}")
         async with slots:
-            traces, finish = await traced_reply(backend, asked, pieces.append)
+            traces, finish = await traced_reply(generator, asked, pieces.append)
         progress.advance(bar)
         tokens = [trace.token for trace in traces]
         return _Sample(tokens, measures.mean_log_probability(traces), finish, "".join(pieces))

@@ -1,21 +1,22 @@
 """`samplecord try`: one pipeline on one prompt or on typed logits, with no database."""
 
-import asyncio
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import torch
 
 from ....config.schema import Config
-from ....model.backend import Backend
 from ....model.events import Failed, Finished, Text
+from ....model.factory import open_generator
+from ....model.generator import Generator, Requester
 from ....model.request import Message, Request
-from ....strategies import StepError, Vocabulary
+from ....strategies import Registry, StepError, Vocabulary
 from ....strategies.errors import clip
 from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.trace import TokenTrace, trace_token
-from ...chat.errors import NEEDS_LOGITS
+from ...chat.errors import NEEDS_LOGITS, explain_failure
 from ...chat.planning import fill_placeholders
 from ...commands.result import CommandResult
 from ...lab.explanation import Explanation
@@ -39,14 +40,25 @@ def lone_request(config: Config, pipeline: Pipeline, prompt: str, seed: int, lim
     )
 
 
+@contextlib.asynccontextmanager
+async def open_model(config: Config, registry: Registry) -> AsyncIterator[Generator]:
+    """A generator whose default model has started and gives logits."""
+    async with (
+        open_generator(config, registry.sources) as generator,
+        generator.models.use(generator.models.default) as backend,
+    ):
+        if not backend.info.has_logits:
+            raise LabError(NEEDS_LOGITS)
+        yield generator
+
+
 async def traced_reply(
-    backend: Backend, request: Request, show: Callable[[str], None]
+    generator: Generator, request: Request, show: Callable[[str], None]
 ) -> tuple[list[TokenTrace], str]:
     """The traces and how it finished. `show` gets the text as it comes."""
-    if not backend.info.has_logits:
-        raise LabError(NEEDS_LOGITS)
     traces, finish = [], ""
-    async for event in backend.generate(request, asyncio.Event()):
+    # Each conversation counts as a person, so that the queue's limit per person is never reached.
+    async for event in generator.generate(request, Requester("lab", request.conversation)):
         match event:
             case Text():
                 show(event.text)
@@ -55,7 +67,7 @@ async def traced_reply(
             case Finished():
                 finish = event.finish
             case Failed():
-                raise LabError(event.message)
+                raise LabError(explain_failure(event))
     return traces, finish
 
 

@@ -16,22 +16,16 @@ from samplecord.bot.cli.lab.typed_logits import read_logits
 from samplecord.config.schema import Config
 from samplecord.strategies import PipelineError
 from support.command_line import run
+from support.models import SMOL
 from support.replies import say
 
 CLEAN = {"cat": 2.5, "dog": 1, " the": -0.5}
 
 
 @pytest.fixture
-def shared_model(monkeypatch, worker, tmp_path):
-    class Opened:
-        async def __aenter__(self):
-            return worker
-
-        async def __aexit__(self, *error):
-            pass
-
-    monkeypatch.setattr(runs, "open_model", lambda *_: Opened())
-    monkeypatch.chdir(tmp_path)
+def config():
+    """The real model, behind the tightest queue that there can be."""
+    return Config(model=SMOL, device="cpu", queued_per_person=1, queue_size=1)
 
 
 @pytest.mark.parametrize(
@@ -79,20 +73,20 @@ def test_typed_logits_give_figures_that_can_be_checked_by_hand(registry):
         assert contender.probabilities == pytest.approx(probabilities)
 
 
-async def test_try_prints_the_reply_and_saves_the_picture(shared_model, registry, tmp_path, capsys):
+async def test_try_prints_the_reply_and_saves_the_picture(config, registry, tmp_path, capsys):
     picture = tmp_path / "why.png"
-    await runs.run_trial(Config(), registry, "precise", "Hi", None, 1, 5, "2", picture)
+    await runs.run_trial(config, registry, "precise", "Hi", None, 1, 5, "2", picture)
     printed = capsys.readouterr().out
     assert printed.startswith("Hello") and "Token 2 of 5" in printed and "(drawn)" in printed
     assert Image.open(picture).width == 1080
 
 
-async def test_a_sweep_writes_a_table_and_a_plot(shared_model, registry, tmp_path, capsys):
+async def test_a_sweep_writes_a_table_and_a_plot(config, registry, tmp_path, capsys):
     (tmp_path / "prompts.txt").write_bytes("Name a café.\r\n\r\n=1+1\r\n".encode("utf-16"))
     (tmp_path / "out.png").write_text("kept")
     prompts = runs.read_prompts([], tmp_path / "prompts.txt")
     arguments = ("top_k(200)", "temperature=0.01,3", prompts, 3, 6, tmp_path / "out.csv")
-    await runs.run_parameter_sweep(Config(), registry, *arguments)
+    await runs.run_parameter_sweep(config, registry, *arguments)
     rows = list(csv.DictReader(io.StringIO((tmp_path / "out-2.csv").read_text("utf-8-sig"))))
     assert [(row["value"], row["prompt"], row["seed"]) for row in rows] == [
         (value, prompt, seed)
@@ -108,10 +102,10 @@ async def test_a_sweep_writes_a_table_and_a_plot(shared_model, registry, tmp_pat
     assert "12/12" in capsys.readouterr().err
 
 
-async def test_model_text_stays_text_in_a_spreadsheet(shared_model, registry, tmp_path):
+async def test_model_text_stays_text_in_a_spreadsheet(config, registry, tmp_path):
     text = '=HYPERLINK("x"), b\nc'
     arguments = (say(text), "temperature=1", ["Hi"], 1, 30, tmp_path / "out")
-    await runs.run_parameter_sweep(Config(), registry, *arguments)
+    await runs.run_parameter_sweep(config, registry, *arguments)
     (row,) = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig")))
     assert row["text"] == f"'{text}"
     assert [as_text(cell)[0] for cell in (" +1", "-1", "@a", "\tx", "plain")] == [*"''''p"]
