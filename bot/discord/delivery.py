@@ -66,7 +66,7 @@ async def respond_once(response: Callable[[], Awaitable[Any]]) -> None:
             raise
 
 
-class ChannelOutlet:
+class ChannelDelivery:
     def __init__(self, channel: discord.PartialMessageable, reply_to: int | None = None) -> None:
         self._channel = channel
         self._reply_to = reply_to
@@ -115,7 +115,7 @@ class ChannelOutlet:
         return sent.id
 
 
-class InteractionOutlet(ChannelOutlet):
+class InteractionDelivery(ChannelDelivery):
     """After an interaction's first response. It works even where the bot may not post."""
 
     def __init__(

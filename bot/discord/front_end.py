@@ -18,7 +18,7 @@ from ..commands.command import Arguments, Choice, Command
 from ..commands.result import CommandResult
 from ..tasks import Locks
 from .callers import Memberships, ancestor_ids_of, channel_key, id_in, location_of, person_of
-from .delivery import DELIVERY_ERRORS, ChannelOutlet, retrying
+from .delivery import DELIVERY_ERRORS, ChannelDelivery, retrying
 from .reading import read_message
 from .splitting import shorten
 from .streaming import ReplyStream
@@ -120,7 +120,7 @@ class DiscordFrontEnd:
             raise ChatError(f"Discord did not open the thread ({reason}). Try again.") from None
         return dataclasses.replace(caller.location, thread=channel_key(thread.id)), thread.mention
 
-    async def stream(self, reply: LiveReply, outlet: ChannelOutlet) -> None:
+    async def stream(self, reply: LiveReply, outlet: ChannelDelivery) -> None:
         turns = self.service.storage.turns
         # A regeneration waits for the last edit of the answer that it replaces.
         async with self._locks[reply.turn.id]:

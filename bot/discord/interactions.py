@@ -19,8 +19,8 @@ from .controls import read_control
 from .delivery import (
     DELIVERY_ERRORS,
     TOKEN_EXPIRED,
-    ChannelOutlet,
-    InteractionOutlet,
+    ChannelDelivery,
+    InteractionDelivery,
     respond_once,
     retrying,
 )
@@ -166,11 +166,11 @@ class _Handler:
                 await respond_once(lambda: self._interaction.response.defer(**options))
 
     async def _stream(self, reply: LiveReply) -> None:
-        outlet: ChannelOutlet = InteractionOutlet(self._channel, self._interaction)
+        delivery: ChannelDelivery = InteractionDelivery(self._channel, self._interaction)
         with contextlib.suppress(*DELIVERY_ERRORS):
             if self._is_on_private_view:
                 # The view is out of date now, and the reply may be far up the channel.
-                outlet = ChannelOutlet(self._channel)
+                delivery = ChannelDelivery(self._channel)
                 await self._defer()
                 await self._interaction.edit_original_response(
                     content=_ON_IT, attachments=[], view=None
@@ -178,12 +178,12 @@ class _Handler:
             elif self._is_button:
                 await self._defer()
             elif self._private:
-                outlet = ChannelOutlet(self._channel)
+                delivery = ChannelDelivery(self._channel)
                 await self._send([Part(_ON_IT)])
             elif not self._deferred:
                 # Not deferred, because then link previews could not be turned off.
                 await respond_once(lambda: self._post(True, Part(render_note("Writing…"))))
-        await self._front.stream(reply, outlet)
+        await self._front.stream(reply, delivery)
 
     async def _open_form(self, form: Form) -> None:
         modal = discord.ui.Modal(title=form.title, custom_id=form.command)
@@ -203,7 +203,7 @@ class _Handler:
                 if self._private or error.code not in TOKEN_EXPIRED or not part.content:
                     raise
                 # Discord has told the person that the command failed, but it took effect.
-                await ChannelOutlet(self._channel).send(part)
+                await ChannelDelivery(self._channel).send(part)
 
     async def _post(self, first: bool, part: Part) -> None:
         interaction, file = self._interaction, part.file

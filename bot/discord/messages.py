@@ -11,7 +11,7 @@ from ..chat.caller import Caller
 from ..chat.errors import ChatError, NotAllowedError, explain_error
 from ..chat.live_reply import LiveReply
 from ..tasks import Locks
-from .delivery import DELIVERY_ERRORS, ChannelOutlet, retrying
+from .delivery import DELIVERY_ERRORS, ChannelDelivery, retrying
 from .front_end import DiscordFrontEnd
 from .reading import read_message, text_of
 from .rendering import Part, render_error
@@ -35,7 +35,7 @@ class Messages:
         if message.guild is None and not isinstance(message.channel, discord.DMChannel):
             # From a server that the client has not been told of. It must not pass for a DM.
             return
-        outlet = ChannelOutlet(self._front.channel(message.channel.id), reply_to=message.id)
+        outlet = ChannelDelivery(self._front.channel(message.channel.id), reply_to=message.id)
         try:
             async with self._in_order[message.channel.id]:
                 reply = await self._ask(message)

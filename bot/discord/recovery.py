@@ -8,7 +8,7 @@ from ...config.storage.turn import Turn
 from ...model.queue import Ticket
 from ..chat.live_reply import LiveReply
 from .callers import id_in
-from .delivery import DELIVERY_ERRORS, ChannelOutlet, UneditableError, retrying
+from .delivery import DELIVERY_ERRORS, ChannelDelivery, UneditableError, retrying
 from .front_end import DiscordFrontEnd
 from .rendering import Part, regenerate_button, render_note
 from .splitting import LIMIT, length
@@ -22,7 +22,7 @@ async def mark_interrupted(front: DiscordFrontEnd, conversation: str, turn: Turn
     turns, channel = front.service.storage.turns, front.channel(id_in(conversation))
     notice = Part(_INTERRUPTED, (regenerate_button(turn.id),))
     question = await turns.get(conversation, turn.refers_to or 0)
-    outlet = ChannelOutlet(channel, min(question.message_ids, default=None) if question else None)
+    outlet = ChannelDelivery(channel, min(question.message_ids, default=None) if question else None)
     with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
         if turn.message_ids:
             last = await retrying(lambda: channel.fetch_message(turn.message_ids[-1]))
@@ -36,7 +36,7 @@ async def restore_rewritten(front: DiscordFrontEnd, conversation: str, turn: Tur
     reply = LiveReply(turn, Ticket(conversation, server="", person="", model=""))
     reply.text, reply.stop_reason = turn.text, _WHY
     reply.close()
-    await front.stream(reply, ChannelOutlet(front.channel(id_in(conversation))))
+    await front.stream(reply, ChannelDelivery(front.channel(id_in(conversation))))
 
 
 def _with_notice(content: str) -> str:

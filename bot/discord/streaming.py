@@ -11,7 +11,7 @@ import discord
 from ...config.storage.database import StorageError
 from ...config.storage.turns import TurnStore
 from ..chat.live_reply import LiveReply
-from .delivery import DELETED, DELIVERY_ERRORS, ChannelOutlet, UneditableError, is_transient
+from .delivery import DELETED, DELIVERY_ERRORS, ChannelDelivery, UneditableError, is_transient
 from .rendering import Part, regenerate_button, render_error, render_reply
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,11 @@ class ReplyStream:
     """One edit is in flight at a time, and always carries the latest text."""
 
     def __init__(
-        self, reply: LiveReply, outlet: ChannelOutlet, turns: TurnStore, message_ids: Sequence[int]
+        self,
+        reply: LiveReply,
+        outlet: ChannelDelivery,
+        turns: TurnStore,
+        message_ids: Sequence[int],
     ) -> None:
         self._reply = reply
         self._outlet = outlet
