@@ -10,7 +10,7 @@ from .errors import PipelineError, StepError
 from .hooks import hookimpl
 from .plugins.registry import Registry
 from .plugins.transformers_adapter import wrap_processor
-from .step import Picker, Step
+from .step import Picker, Step, StepFacts
 from .vocabulary import Vocabulary
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Registry",
     "Step",
     "StepError",
+    "StepFacts",
     "Vocabulary",
     "check_step",
     "hookimpl",

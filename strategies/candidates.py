@@ -1,12 +1,13 @@
 """The tokens that are still alive, and their logits."""
 
 import math
+from collections.abc import Sequence
 
 import numpy
 import torch
 from torch import Tensor
 
-FLOAT32_MAX = torch.finfo(torch.float32).max
+_FLOAT32_MAX = torch.finfo(torch.float32).max
 _TABLE_ROWS = 32
 
 
@@ -61,8 +62,8 @@ class Candidates:
         mask = torch.as_tensor(mask)
         if mask.dtype != torch.bool or mask.shape != self._logits.shape:
             raise ValueError(f"keep() needs {len(self)} booleans, one for each candidate")
-        places = mask.nonzero().flatten()
-        return self._take(places) if len(places) else self._top(1)
+        indices = mask.nonzero().flatten().numpy()
+        return self._take(indices) if len(indices) else self.top(1)
 
     def with_logits(self, logits: Tensor) -> "Candidates":
         """The same tokens with new logits. A token given `-inf` is gone before the next step."""
@@ -71,87 +72,106 @@ class Candidates:
             raise ValueError(f"with_logits() needs {len(self)} logits, one for each candidate")
         return self._of(self._ids, logits, self)
 
-    def _exact_probs(self) -> numpy.ndarray:
-        """`probs` in float64."""
+    def exact_probs(self) -> numpy.ndarray:
+        """`probs` in float64, as a NumPy array."""
         logits = self._logits.numpy()
         weights = numpy.exp(numpy.subtract(logits, logits.max(), dtype=float))
         return weights / weights.sum()
 
-    def _id_at(self, place: int) -> int:
-        return place if self._ids is None else int(self._ids.numpy()[place])
+    def id_at(self, index: int) -> int:
+        """`ids[index]`, without building `ids`."""
+        return index if self._ids is None else int(self._ids.numpy()[index])
 
-    def _take(self, places: Tensor | numpy.ndarray) -> "Candidates":
-        at = numpy.asarray(places)
-        ids = at if self._ids is None else self._ids.numpy()[at]
-        return self._of(torch.from_numpy(ids), torch.from_numpy(self._logits.numpy()[at]), self)
+    def _take(self, indices: numpy.ndarray) -> "Candidates":
+        ids = indices if self._ids is None else self._ids.numpy()[indices]
+        logits = self._logits.numpy()[indices]
+        return self._of(torch.from_numpy(ids), torch.from_numpy(logits), self)
 
-    def _top(self, count: int) -> "Candidates":
-        """Exactly the `count` most likely; among equals, the lower ids."""
+    def top(self, count: int) -> "Candidates":
+        """The `count` most likely, and at least one. A tie goes to the lower id."""
         if count >= len(self):
             return self
         logits = self._logits.numpy()
         if count <= 1:
             return self._take(numpy.array([logits.argmax()]))
-        places = _largest(logits, count + 1)
-        last_kept, first_dropped = logits[places[-2:]].tolist()
+        indices = _largest(logits, count + 1)
+        last_kept, first_dropped = logits[indices[-2:]].tolist()
         if first_dropped < last_kept:
-            return self._take(numpy.sort(places[:-1]))
-        above, tied = self._logits > last_kept, self._logits == last_kept
+            return self._take(numpy.sort(indices[:-1]))
+        above = self._logits > last_kept
+        tied = self._logits == last_kept
         return self.keep(above | (tied & (tied.cumsum(0) <= count - above.sum())))
 
-    def _locate(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """The places of those `tokens` that are alive, and a mask of which they are."""
-        places = wanted = tokens.numpy()
+    def locate(self, tokens: Tensor | Sequence[int]) -> tuple[Tensor, Tensor]:
+        """The indices of those `tokens` that are alive, and a mask of which they are."""
+        indices = wanted = numpy.asarray(tokens, dtype=numpy.int64)
         if self._ids is None:
             alive = (wanted >= 0) & (wanted < len(self))
         else:
             ids = self._ids.numpy()
-            places = numpy.minimum(ids.searchsorted(wanted), len(ids) - 1)
-            alive = ids[places] == wanted
-        return torch.from_numpy(places[alive]), torch.from_numpy(alive)
+            indices = numpy.minimum(ids.searchsorted(wanted), len(ids) - 1)
+            alive = ids[indices] == wanted
+        return torch.from_numpy(indices[alive]), torch.from_numpy(alive)
 
-    def _has(self, token: int) -> bool:
+    def __contains__(self, token: int) -> bool:
         return 0 <= token < len(self) if self._ids is None else token in self._ids.numpy()
 
-    def _without(self, tokens: Tensor) -> "Candidates":
-        places, _ = self._locate(tokens)
-        if not len(places):
+    def without(self, tokens: Tensor | Sequence[int]) -> "Candidates":
+        """The candidates other than `tokens`. If that would be none, the most likely one."""
+        indices, _ = self.locate(tokens)
+        if not len(indices):
             return self
-        return self.keep(torch.ones(len(self), dtype=torch.bool).index_fill_(0, places, False))
+        return self.keep(torch.ones(len(self), dtype=torch.bool).index_fill_(0, indices, False))
 
-    def _shifted(self, tokens: Tensor, amounts: Tensor) -> "Candidates":
+    def add_to_logits(self, tokens: Tensor | Sequence[int], amounts: Tensor) -> "Candidates":
         """Add each amount to its token's logit. Amounts for a repeated token add up."""
-        places, alive = self._locate(tokens)
-        logits = self._logits.index_add(0, places, amounts[alive].float())
-        logits[places] = within_float32(logits[places])
+        indices, alive = self.locate(tokens)
+        logits = self._logits.index_add(0, indices, amounts[alive].float())
+        logits[indices] = _within_float32(logits[indices])
         return self.with_logits(logits)
 
-    def _is_subset_of(self, other: "Candidates") -> bool:
-        ancestor = self
-        while ancestor is not None and ancestor is not other:
-            ancestor = ancestor._parent
-        if ancestor is other:
-            return True
-        ids = self.ids
-        return bool(other._locate(ids)[1].all() and (ids.diff() > 0).all())
 
-    def _finite(self, fallback: "Candidates | None") -> "Candidates":
-        """Without the `-inf` entries. If nothing else is left, the best token of `fallback`."""
-        if len(self) and numpy.isfinite(self._logits.numpy()).all():
-            return self
-        high = float(self._logits.max()) if len(self) else -math.inf
-        if math.isnan(high) or high == math.inf:
-            raise ValueError("logits that are NaN or +inf")
-        if high > -math.inf:
-            return self.keep(self._logits > -math.inf)
-        if fallback is None:
-            raise ValueError("logits that are all -inf")
-        best = fallback._top(1)
-        return best.with_logits(within_float32(best.logits))
+# The functions below are for the sampler, and are no part of the plugin API.
+
+
+def whole_vocabulary(logits: Tensor) -> Candidates:
+    """One candidate for each logit, with its index as its id."""
+    return Candidates._of(None, logits, None)
+
+
+def snapshot(candidates: Candidates) -> Candidates:
+    """A copy that stays as it is when a step writes into the original's logits."""
+    return Candidates._of(candidates._ids, candidates.logits.clone(), None)
+
+
+def is_subset(part: Candidates, whole: Candidates) -> bool:
+    """Whether every id of `part` is in `whole`, and none is there twice."""
+    ancestor = part
+    while ancestor is not None and ancestor is not whole:
+        ancestor = ancestor._parent
+    if ancestor is whole:
+        return True
+    ids = part.ids
+    return bool(whole.locate(ids)[1].all() and (ids.diff() > 0).all())
+
+
+def finite(candidates: Candidates, fallback: Candidates | None) -> Candidates:
+    """The candidates whose logit is not `-inf`. If there is none, the best of `fallback`."""
+    if numpy.isfinite(candidates.logits.numpy()).all():
+        return candidates
+    highest = float(candidates.logits.max())
+    if math.isnan(highest) or highest == math.inf:
+        raise ValueError("logits that are NaN or +inf")
+    if highest > -math.inf:
+        return candidates.keep(candidates.logits > -math.inf)
+    if fallback is None:
+        raise ValueError("logits that are all -inf")
+    best = fallback.top(1)
+    return best.with_logits(_within_float32(best.logits))
 
 
 def _largest(logits: numpy.ndarray, count: int) -> numpy.ndarray:
-    """The places of the `count` largest, the smallest two of them last and in order.
+    """The indices of the `count` largest, the smallest two of them last and in order.
 
     Laid out as a table, the largest values all lie in the columns with the largest maxima.
     """
@@ -161,10 +181,10 @@ def _largest(logits: numpy.ndarray, count: int) -> numpy.ndarray:
     end = width * _TABLE_ROWS
     columns = logits[:end].reshape(_TABLE_ROWS, width).max(0).argpartition(-count)[-count:]
     in_columns = numpy.arange(0, end, width)[:, None] + columns
-    places = numpy.concatenate([in_columns.ravel(), numpy.arange(end, len(logits))])
-    return places[(-logits[places]).argpartition((count - 2, count - 1))[:count]]
+    indices = numpy.concatenate([in_columns.ravel(), numpy.arange(end, len(logits))])
+    return indices[(-logits[indices]).argpartition((count - 2, count - 1))[:count]]
 
 
-def within_float32(logits: Tensor) -> Tensor:
+def _within_float32(logits: Tensor) -> Tensor:
     """Clamp what overflowed, so that extreme but finite input stays finite."""
-    return logits.clamp(-FLOAT32_MAX, FLOAT32_MAX).float()
+    return logits.clamp(-_FLOAT32_MAX, _FLOAT32_MAX).float()

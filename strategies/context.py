@@ -30,9 +30,9 @@ class Progress:
 class Context:
     """One step's view of the reply, at one token."""
 
-    def __init__(self, progress: Progress, place: int) -> None:
+    def __init__(self, progress: Progress, index: int) -> None:
         self._progress = progress
-        self._place = place
+        self._index = index
 
     @property
     def prompt(self) -> Sequence[int]:
@@ -44,17 +44,23 @@ class Context:
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """Empty if the sampler was started without one."""
+        """The model's tokens. It is empty if the sampler was started without one."""
         return self._progress.vocabulary
 
     @functools.cached_property
     def rng(self) -> random.Random:
-        """Randomness that depends only on the seed, the token's position and the step's place.
+        """Randomness that depends only on the seed, the token's position and the step's index.
 
         With one shared stream, a rounding difference in one step would shift every later draw.
         """
-        return random.Random(f"{self._progress.seed}:{len(self.reply)}:{self._place}")
+        return random.Random(f"{self._progress.seed}:{len(self.reply)}:{self._index}")
 
     @property
-    def _tokens(self) -> Tensor:
+    def tokens(self) -> Tensor:
+        """The prompt and the reply in one tensor. All steps share it, so do not write into it."""
         return self._progress.tokens
+
+    @property
+    def logit_count(self) -> int:
+        """How many logits the model gave, which may be more than it has tokens. 0 in `prepare`."""
+        return self._progress.logit_count

@@ -35,4 +35,5 @@ def clip(text: str, length: int = 40) -> str:
 
 
 def describe_fault(fault: BaseException) -> str:
+    """An exception's type and message, on one line."""
     return clip(f"{type(fault).__name__}: {fault}", 300).removesuffix(":")

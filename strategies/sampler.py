@@ -8,11 +8,10 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from .candidates import Candidates
+from .candidates import Candidates, finite, is_subset, snapshot, whole_vocabulary
 from .context import Context, Progress
 from .errors import PLUGIN_FAULTS, StepError, describe_fault
-from .pipeline.parameters import fresh_copy
-from .step import Picker, Step
+from .step import Picker, Step, from_values, values_of
 from .vocabulary import Vocabulary
 
 # Told a step's name as it starts and None as it ends, so that a hang can be blamed on it.
@@ -36,11 +35,11 @@ class Sampler:
     ) -> None:
         self._progress = Progress(prompt, seed, vocabulary)
         self._watcher = watcher
-        self._steps = [self._prepared(step, place) for place, step in enumerate(steps)]
+        self._steps = [self._prepared(step, index) for index, step in enumerate(steps)]
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """What the picker would draw from, as a tensor of the same length as `logits`."""
-        candidates, _ = self._narrow(logits)
+        candidates, _, _ = self._narrow(logits)
         dense = torch.zeros(len(logits)).index_put_((candidates.ids,), candidates.probs)
         return dense.to(logits.device)
 
@@ -54,9 +53,9 @@ class Sampler:
         """Record a token as part of the reply."""
         token = operator.index(token)
         self._progress.append(token)
-        for place, step in enumerate(self._steps):
+        for index, step in enumerate(self._steps):
             with self._running(step):
-                step.accept(token, Context(self._progress, place))
+                step.accept(token, Context(self._progress, index))
 
     @property
     def learns(self) -> bool:
@@ -67,36 +66,37 @@ class Sampler:
 
     def draw(self, logits: Tensor, keep_stages: bool = False) -> tuple[int, list[Candidates]]:
         """The picker's token, not yet accepted, and the candidates before and after each step."""
-        stages: list[Candidates] = []
-        candidates, context = self._narrow(logits, stages if keep_stages else None)
+        candidates, context, stages = self._narrow(logits, keep_stages)
         picker = cast(Picker, self._steps[-1])
         with self._running(picker):
             picked = picker.pick(candidates, context)
         return _checked_pick(picker, picked, candidates), stages
 
-    def _prepared(self, template: Step, place: int) -> Step:
+    def _prepared(self, template: Step, index: int) -> Step:
         with self._running(template):
-            step = fresh_copy(template)
+            # model_copy() would share the private attributes, which hold a reply's state.
+            step = from_values(type(template), values_of(template))
             try:
-                step.prepare(Context(self._progress, place))
+                step.prepare(Context(self._progress, index))
             except ValueError as refusal:
                 raise StepError(step.name, f"cannot start: {refusal}") from None
         return step
 
     def _narrow(
-        self, logits: Tensor, stages: list[Candidates] | None = None
-    ) -> tuple[Candidates, Context]:
-        """The candidates that reach the pick, and the picker's context."""
+        self, logits: Tensor, keep_stages: bool = False
+    ) -> tuple[Candidates, Context, list[Candidates]]:
+        """The candidates that reach the pick, the picker's context, and the stages if asked for."""
         candidates = _initial(logits)
         self._progress.logit_count = len(logits)
-        contexts = [Context(self._progress, place) for place in range(len(self._steps))]
+        contexts = [Context(self._progress, index) for index in range(len(self._steps))]
+        stages = [snapshot(candidates)] if keep_stages else []
         for step, context in zip(self._steps, contexts, strict=True):
-            _note(stages, candidates)
             with self._running(step):
                 result = step.apply(candidates, context)
             candidates = _checked_result(step, result, candidates)
-        _note(stages, candidates)
-        return candidates, contexts[-1]
+            if keep_stages:
+                stages.append(snapshot(candidates))
+        return candidates, contexts[-1], stages
 
     @contextmanager
     def _running(self, step: Step) -> Iterator[None]:
@@ -111,19 +111,13 @@ class Sampler:
             self._watcher(None)
 
 
-def _note(stages: list[Candidates] | None, candidates: Candidates) -> None:
-    if stages is not None:
-        # A copy, because the next step may write into its logits.
-        stages.append(Candidates._of(candidates._ids, candidates.logits.clone(), None))
-
-
 def _initial(logits: Tensor) -> Candidates:
     if logits.ndim != 1 or not len(logits):
         raise LogitsError(f"Expected one logit per token, not the shape {list(logits.shape)}.")
     # A copy, because a step may write into its logits.
     own = logits.detach().to("cpu", torch.float32, copy=True)
     try:
-        return Candidates._of(None, own, None)._finite(None)
+        return finite(whole_vocabulary(own), fallback=None)
     except ValueError as problem:
         raise LogitsError(f"The model gave {problem}.") from None
 
@@ -134,10 +128,10 @@ def _checked_result(step: Step, result: object, given: Candidates) -> Candidates
         raise StepError(step.name, f"returned {kind} instead of Candidates.")
     if not len(result):
         raise StepError(step.name, "returned no candidates.")
-    if not result._is_subset_of(given):
+    if not is_subset(result, given):
         raise StepError(step.name, "returned ids that were not candidates, or one id twice.")
     try:
-        return result._finite(given)
+        return finite(result, fallback=given)
     except ValueError as problem:
         raise StepError(step.name, f"returned {problem}.") from None
 
@@ -145,7 +139,7 @@ def _checked_result(step: Step, result: object, given: Candidates) -> Candidates
 def _checked_pick(picker: Picker, picked: int, candidates: Candidates) -> int:
     try:
         token = operator.index(picked)
-        alive = candidates._has(token)
+        alive = token in candidates
     except (TypeError, ValueError, RuntimeError):
         raise StepError(picker.name, f"picked {picked!r:.40} instead of a token id.") from None
     if not alive:

@@ -1,5 +1,6 @@
 """What each step did to the leading candidates, at one token."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ _NEVER = -1e9
 
 @dataclass(frozen=True)
 class Contender:
+    """One token that was in the running, and its probability at each stage."""
+
     token: int
     # Its bytes, in hexadecimal: a token may be part of a character.
     spelling: str
@@ -31,6 +34,8 @@ class Contender:
 
 @dataclass(frozen=True)
 class TokenTrace:
+    """How one token of a reply was chosen."""
+
     token: int
     # What the picker drew. It differs from `token` only where that was forced.
     drawn: int
@@ -43,10 +48,10 @@ class TokenTrace:
 
     @property
     def taken(self) -> Contender:
-        return next(one for one in self.contenders if one.token == self.token)
+        return next(entry for entry in self.contenders if entry.token == self.token)
 
     def final(self, contender: Contender) -> float:
-        """Its chance in the draw."""
+        """The contender's chance in the draw."""
         survived = len(contender.probabilities) == len(self.survivors)
         return contender.probabilities[-1] if survived else 0.0
 
@@ -54,27 +59,26 @@ class TokenTrace:
 def trace_token(
     stages: Sequence[Candidates], token: int, drawn: int, spell: Callable[[int], bytes]
 ) -> TokenTrace:
-    """`stages` holds the model's candidates, then those that each step returned."""
-    model = stages[0]
+    """The trace of one token. `stages` holds the model's candidates, then each step's."""
     # The two rankings take turns, so that both the model's best and the draw's best are there.
-    rankings = [_ranked(stage) for stage in (stages[-1], model)]
-    in_turns = (one for rank in range(_LEADING) for ids in rankings for one in ids[rank : rank + 1])
+    pairs = itertools.zip_longest(_ranked(stages[-1]), _ranked(stages[0]))
+    in_turns = [id_ for pair in pairs for id_ in pair if id_ is not None]
     followed = list(dict.fromkeys([token, drawn, *in_turns]))[:_MOST_CANDIDATES]
     columns = [_log_probabilities(stage, torch.tensor(followed)) for stage in stages]
-    contenders = [
-        Contender(one, spell(one).hex(), tuple(math.exp(col[one]) for col in columns if one in col))
-        for one in sorted(followed, key=lambda one: (-columns[0].get(one, -torch.inf), one))
-    ]
+    contenders = []
+    for id_ in sorted(followed, key=lambda id_: (-columns[0].get(id_, -math.inf), id_)):
+        probabilities = tuple(math.exp(column[id_]) for column in columns if id_ in column)
+        contenders.append(Contender(id_, spell(id_).hex(), probabilities))
     counts = tuple(map(len, stages))
     return TokenTrace(token, drawn, columns[0].get(token, _NEVER), counts, tuple(contenders))
 
 
 def _ranked(candidates: Candidates) -> list[int]:
-    best = candidates._top(_LEADING)
+    best = candidates.top(_LEADING)
     return best.ids[best.logits.argsort(descending=True, stable=True)].tolist()
 
 
 def _log_probabilities(candidates: Candidates, tokens: Tensor) -> dict[int, float]:
-    places, alive = candidates._locate(tokens)
-    values = candidates.logits.log_softmax(0)[places].clamp(min=_NEVER)
+    indices, alive = candidates.locate(tokens)
+    values = candidates.logits.log_softmax(0)[indices].clamp(min=_NEVER)
     return dict(zip(tokens[alive].tolist(), values.tolist(), strict=True))

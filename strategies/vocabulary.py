@@ -25,8 +25,8 @@ class Vocabulary:
         self._texts = tuple(texts)
         self.end_ids = frozenset(end_ids)
         self.special_ids = frozenset(special_ids) | self.end_ids
-        self._special = id_tensor(self.special_ids).numpy()
-        self._matching = functools.lru_cache(maxsize=4096)(self._search)
+        self._special = numpy.array(sorted(self.special_ids), dtype=numpy.int64)
+        self._cached_search = functools.lru_cache(maxsize=4096)(self._search)
 
     @staticmethod
     def from_tokenizer(tokenizer: Any, *, end_ids: Iterable[int] = ()) -> "Vocabulary":
@@ -58,19 +58,26 @@ class Vocabulary:
 
     def containing(self, text: str) -> Tensor:
         """The ids of the tokens whose text contains `text`. Recent answers are cached."""
-        return self._matching(re.escape(text)).clone()
+        return self.matching(re.escape(text))
 
-    def _are_special(self, tokens: numpy.ndarray) -> numpy.ndarray:
+    def matching(self, pattern: str) -> Tensor:
+        """The ids of the tokens in which a regular expression matches. Recent answers are cached.
+
+        The search runs over all the texts at once, with a NUL before and after each.
+        """
+        return self._cached_search(pattern).clone()
+
+    def special_mask(self, tokens: numpy.ndarray) -> numpy.ndarray:
+        """For each id in a NumPy array, whether it is among `special_ids`."""
         # Quicker than isin(), and this runs for every token.
         return self._special.searchsorted(tokens) != self._special.searchsorted(tokens, "right")
 
     def _search(self, pattern: str) -> Tensor:
-        """The tokens in which a regular expression matches. NUL marks a token's two ends."""
         joined, starts = self._joined
         found = {
             bisect.bisect_right(starts, match.start()) - 1 for match in re.finditer(pattern, joined)
         }
-        return id_tensor(found - {len(self)})
+        return torch.tensor(sorted(found - {len(self)}), dtype=torch.long)
 
     @functools.cached_property
     def _joined(self) -> tuple[str, list[int]]:
@@ -108,7 +115,3 @@ class _TokenizerVocabulary(Vocabulary):
 
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
-
-
-def id_tensor(ids: Iterable[int]) -> Tensor:
-    return torch.tensor(sorted(ids), dtype=torch.long)

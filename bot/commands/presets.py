@@ -30,6 +30,7 @@ topic = Topic("Presets")
 
 MODEL = "model"
 _RESERVED = (*BUILT_IN_PRESETS, MODEL)
+_REMEDIES = {"seed": "/setseed", "stop": "/setstop", "max_tokens": "/setmaxtokens"}
 
 
 async def all_presets(call: Call) -> dict[str, str]:
@@ -46,7 +47,7 @@ async def _from_model(call: Call) -> Imported:
         raise ChatError("This channel's model has not started yet. Send it a message first.")
     if not backend.info.has_logits:
         raise ChatError("A remote server does not give out its model's generation_config.json.")
-    return from_generation_config(backend.info.generation_config, call.service.registry)
+    return from_generation_config(backend.info.generation_config, call.service.registry, _REMEDIES)
 
 
 async def _find(call: Call, name: str) -> str:
@@ -157,7 +158,9 @@ async def export(call: Call, name: str = "") -> CommandResult:
 )
 async def import_file(call: Call, file: Upload, name: str = "") -> CommandResult:
     name = _own_name(name) if name else ""
-    imported = await asyncio.to_thread(import_preset, await _read(file), call.service.registry)
+    imported = await asyncio.to_thread(
+        import_preset, await _read(file), call.service.registry, _REMEDIES
+    )
     await replace_pipeline(call, imported.pipeline)
     lead = f"Imported {clip(file.name, 60)} ({imported.program})."
     # In a playground anyone may try a file, but the server's shelf is for its managers.

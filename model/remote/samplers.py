@@ -1,6 +1,5 @@
 """Which of our steps each kind of server has, and what it calls them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -12,7 +11,7 @@ from ...strategies.steps.penalties import FrequencyPenalty, PresencePenalty, Rep
 from ...strategies.steps.pickers import AdaptiveP, Mirostat
 from ...strategies.steps.repeats import Dry
 from ...strategies.steps.temperature import DynamicTemperature, Temperature
-from ...strategies.steps.words import Ban, LogitBias, _forms
+from ...strategies.steps.words import Ban, LogitBias, token_id, word_forms
 from .translation import Fields, Translator, first_value
 
 _PENALTIES = {
@@ -22,12 +21,9 @@ _PENALTIES = {
 }
 
 
-def token_id(key: str) -> int | None:
-    """The id in a logit_bias key such as "#7"."""
-    return int(key[1:]) if re.fullmatch(r"#[0-9]{1,9}", key) else None
-
-
 class OpenAiSampler(Translator):
+    """The steps of OpenAI's API."""
+
     neutral: ClassVar[Mapping[str, Any]] = {
         "temperature": 1,
         "top_p": 1,
@@ -60,6 +56,8 @@ class OpenAiSampler(Translator):
 
 
 class VllmSampler(OpenAiSampler):
+    """The steps of vLLM, which extends OpenAI's API."""
+
     neutral: ClassVar[Mapping[str, Any]] = {
         **OpenAiSampler.neutral,
         # Newer versions also take 0 for "all", but older ones refuse it.
@@ -76,7 +74,8 @@ class VllmSampler(OpenAiSampler):
                 return {step.name: step.penalty}
             case Ban():
                 self._note("ban stops only the tokenizer's usual spelling of each word.")
-                return {"bad_words": sorted({form for one in step.words for form in _forms(one)})}
+                forms = {form for word in step.words for form in word_forms(word)}
+                return {"bad_words": sorted(forms)}
         if step.name in ("top_k", "min_p"):
             return {step.name: first_value(step)}
         return super()._fields_of(step)
@@ -113,6 +112,8 @@ class _LlamaCppSampler(Translator):
 
 
 class OllamaSampler(_LlamaCppSampler):
+    """The steps of Ollama, which runs them in a fixed order."""
+
     order = (*_PENALTIES, "top_k", "typical", "top_p", "min_p", "temperature")
 
     def _arrange(self, sent: Sequence[Step]) -> Sequence[str]:
@@ -126,6 +127,8 @@ class OllamaSampler(_LlamaCppSampler):
 
 
 class LlamaServerSampler(_LlamaCppSampler):
+    """The steps of llama-server, which runs them in the order that it is given."""
+
     neutral: ClassVar[Mapping[str, Any]] = {
         **_LlamaCppSampler.neutral,
         "dynatemp_range": 0,

@@ -12,21 +12,11 @@ from ...strategies.plugins.loader import BUILT_IN, Source
 from ...strategies.step import Picker, Step
 from ...strategies.steps import BUILT_IN_STEPS
 from ...strategies.steps.lookback import LookBack, Scope
-from ...strategies.steps.pickers import Greedy, Multinomial
-from ...strategies.steps.temperature import COLDEST, Temperature
+from ...strategies.steps.pickers import Greedy
+from ...strategies.steps.temperature import DynamicTemperature, Temperature
 
 Fields = dict[str, Any]
 
-# The first parameter's value at which a step does nothing.
-_OFF: dict[str, object] = {"ban": [], "logit_bias": {}}
-_OFF |= dict.fromkeys(("temperature", "repetition_penalty", "top_p", "typical", "tail_free"), 1)
-_OFF |= dict.fromkeys(("top_k", "min_p", "top_a", "top_n_sigma", "epsilon", "eta", "xtc"), 0)
-_OFF |= dict.fromkeys(
-    ("frequency_penalty", "presence_penalty", "dry", "no_repeat_ngram", "smoothing"), 0
-)
-# These never change which token is the most likely.
-_KEEP_THE_TOP = {"temperature", "dynamic_temperature", "top_k", "top_p", "min_p", "top_a"}
-_KEEP_THE_TOP |= {"top_n_sigma", "top_h", "p_less", "tail_free", "epsilon", "eta"}
 # Within each group, the order makes no difference.
 _COMMUTING = (
     {"temperature", "repetition_penalty", "ban"},
@@ -39,6 +29,8 @@ _COMMUTING = (
 
 @dataclass
 class Translation:
+    """A request's sampling fields, and a sentence for each thing that they cannot express."""
+
     fields: Fields = field(default_factory=dict)
     limitations: list[str] = field(default_factory=list)
 
@@ -72,7 +64,7 @@ class Translator:
         )
 
     def _fields_of(self, step: Step) -> Fields | None:
-        """None if the server has no such step."""
+        """The request fields for a step, or None if the server has no such step."""
         raise NotImplementedError
 
     def _arrange(self, sent: Sequence[Step]) -> Sequence[str]:
@@ -119,15 +111,15 @@ class Translator:
         return False
 
     def _steps_that_matter(self, pipeline: Pipeline) -> list[Step]:
-        steps = [step for step in pipeline.steps if not _does_nothing(step)]
-        before = list(itertools.takewhile(lambda step: not _leaves_one_token(step), steps))
+        steps = [step for step in pipeline.steps if not step.step_facts().is_noop]
+        before = list(itertools.takewhile(lambda step: not _is_greedy(step), steps))
         if before == steps:
             return steps
-        while before and before[-1].name in _KEEP_THE_TOP:
+        while before and before[-1].step_facts().keeps_top_token:
             before.pop()
         # Servers spell greedy as a temperature of 0, which leaves no room for another.
-        for place, step in enumerate(before):
-            is_harmless = all(_commute(step, later) for later in before[place + 1 :])
+        for index, step in enumerate(before):
+            is_harmless = all(_commute(step, later) for later in before[index + 1 :])
             if _is_temperature(step) and not (is_harmless and isinstance(step, Temperature)):
                 self._note(f"{step.name} is left out: greedy is the server's temperature of 0.")
         return [*itertools.filterfalse(_is_temperature, before), Greedy()]
@@ -140,38 +132,33 @@ class Translator:
             order.index(first.name) > order.index(second.name) and not _commute(first, second)
             for first, second in itertools.combinations(wanted, 2)
         ):
-            self._note(f"the steps run in the order {' -> '.join(one.name for one in actual)}.")
+            self._note(f"the steps run in the order {' -> '.join(step.name for step in actual)}.")
 
 
 class BuiltInSteps(Registry):
-    """Reads any other name as a plugin's step, which is only ever named and never run."""
+    """A registry that reads any name that is not built in as a plugin's step, which never runs."""
 
     def __init__(self) -> None:
         super().__init__([Source("built-in", BUILT_IN)])
 
-    def _build(self, call: Call) -> Step:
-        if call.name in self._steps:
-            return super()._build(call)
+    def build_call(self, call: Call) -> Step:
+        if call.name in self.steps:
+            return super().build_call(call)
         return type("PluginStep", (Step,), {"name": call.name, "__module__": __name__})()
 
 
 def first_value(step: Step) -> Any:
+    """The value of the step's main parameter."""
     return next(value for name, value in step if name not in LookBack.model_fields)
 
 
-def _does_nothing(step: Step) -> bool:
-    is_off = step.name in _OFF and first_value(step) == _OFF[step.name]
-    return is_off or type(step) is Multinomial
-
-
-def _leaves_one_token(step: Step) -> bool:
-    if step.name == "temperature":
-        return first_value(step) < COLDEST
-    return step.name == "greedy" or (step.name == "top_p" and first_value(step) == 0)
+def _is_greedy(step: Step) -> bool:
+    facts = step.step_facts()
+    return facts.leaves_one_token and facts.keeps_top_token
 
 
 def _is_temperature(step: Step) -> bool:
-    return step.name in ("temperature", "dynamic_temperature")
+    return isinstance(step, Temperature | DynamicTemperature)
 
 
 def _commute(first: Step, second: Step) -> bool:

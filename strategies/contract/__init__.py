@@ -16,6 +16,8 @@ _SECONDS = 20
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check."""
+
     check: str
     passed: bool
     # What went wrong, or what was measured.
@@ -28,12 +30,13 @@ def check_step(kind: type[Step], /, **parameters: Any) -> None:
     A parameter that is not given takes its default, or else its first example.
     """
     step = example_step(kind, parameters)
-    if failed := [one for one in examine(step) if not one.passed]:
-        lines = (f"{one.check}: {one.detail}" for one in failed)
+    if failed := [finding for finding in examine(step) if not finding.passed]:
+        lines = (f"{finding.check}: {finding.detail}" for finding in failed)
         raise AssertionError("\n".join([f"{show_step(step)} breaks the contract.", *lines]))
 
 
 def examine(step: Step) -> Iterator[Finding]:
+    """Run the checks one by one."""
     # Before any other run, which could fill up what the replies share.
     repeats = checks.Repeats(step)
     listed: dict[str, Callable[[], str | None]] = {

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import PipelineError, StepError
-from ..pipeline.parameters import build_step, parameters_of, show_value, values_of
+from ..pipeline.parameters import parameters_of, show_value, with_values
 from ..step import Step
 from . import rig
 from .rig import BrokenContractError
@@ -30,7 +30,8 @@ class Repeats:
         self.has_run = False
 
     def run(self) -> None:
-        rows, before = rig.ordinary(_TOKENS), _shared_values(type(self._step))
+        rows = rig.ordinary(_TOKENS)
+        before = _shared_values(type(self._step))
         self._first, self._second = (_reply(self._step, rows) for _ in range(2))
         after = _shared_values(type(self._step))
         self._changed = [name for name in after if before.get(name) != after[name]]
@@ -58,7 +59,8 @@ class Repeats:
 def asked_twice(step: Step) -> None:
     plain, asking = rig.start(step), rig.start(step)
     for row in rig.ordinary(_TOKENS):
-        expected, first, second = (one.probabilities(row) for one in (plain, asking, asking))
+        expected = plain.probabilities(row)
+        first, second = asking.probabilities(row), asking.probabilities(row)
         # Where even the first answers differ, the fault is one that another check names.
         if torch.equal(expected, first) and not torch.equal(first, second):
             raise BrokenContractError(
@@ -73,7 +75,7 @@ def one_survivor(step: Step) -> None:
         row = torch.full((rig.SMALL,), -math.inf)
         row[token] = 1.5
         _reply(step, row.expand(4, -1))
-    # After a cut, a candidate's place is no longer its id.
+    # After a cut, a candidate's index is no longer its id.
     with _case("After a cut to a few tokens"):
         rows = rig.ordinary(8)
         _reply(step, rows.masked_fill(rows < rows.topk(3).values[:, -1:], -math.inf))
@@ -104,11 +106,11 @@ def extreme_logits(step: Step) -> None:
 
 
 def parameter_bounds(step: Step) -> str:
-    kind, tried = type(step), 0
-    for parameter in parameters_of(kind):
-        for value in limits(kind, parameter.name):
+    tried = 0
+    for parameter in parameters_of(type(step)):
+        for value in limits(type(step), parameter.name):
             try:
-                at_limit = build_step(kind, values_of(step) | {parameter.name: value})
+                at_limit = with_values(step, {parameter.name: value})
             except PipelineError:
                 continue
             tried += 1
@@ -119,7 +121,8 @@ def parameter_bounds(step: Step) -> str:
 
 
 def time_per_token(step: Step) -> str:
-    sampler, times = rig.start(step, size=rig.LARGE), []
+    sampler = rig.start(step, size=rig.LARGE)
+    times = []
     for row in rig.ordinary(5, size=rig.LARGE):
         began = time.perf_counter()
         sampler.sample(row)

@@ -25,7 +25,7 @@ Draws = list[tuple[list[float], int]]
 
 
 class BrokenContractError(Exception):
-    pass
+    """A step failed a check. The message tells its author what to change."""
 
 
 @functools.cache
@@ -33,7 +33,7 @@ def vocabulary(size: int) -> Vocabulary:
     """An end token, single characters, common words, and then made-up ones."""
     words = [start + word for word in _WORDS.split() for start in (" ", "")]
     known = dict.fromkeys(["<end>", *string.printable, *words, "\n\n", "é", "中", "🙂", "\ufffd"])
-    made_up = (" " + "".join(one) for one in itertools.product(string.ascii_lowercase, repeat=4))
+    made_up = (" " + "".join(word) for word in itertools.product(string.ascii_lowercase, repeat=4))
     return Vocabulary([*known, *itertools.islice(made_up, size - len(known))], end_ids=[0])
 
 
@@ -57,7 +57,7 @@ def draws(sampler: Sampler, rows: Iterable[Tensor]) -> Iterator[tuple[list[float
 
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
-    """On a busy machine torch's threads wait for each other, and the step would seem slow."""
+    """Run torch on one thread. On a busy machine several would make the step seem slow."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

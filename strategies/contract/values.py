@@ -13,13 +13,15 @@ _FAR = 10**9
 
 
 def example_step(kind: type[Step], given: Mapping[str, Any]) -> Step:
+    """The step with the given values, and a usual one for each other required parameter."""
     values = dict(given)
     guessed = []
     for parameter in parameters_of(kind):
         if parameter.required and parameter.name not in values:
             options = parameter.examples or [_usual(schema_of(kind, parameter.name))]
             values[parameter.name] = options[0]
-            guessed += [] if parameter.examples else [parameter.name]
+            if not parameter.examples:
+                guessed.append(parameter.name)
     try:
         return build_step(kind, values)
     except PipelineError as error:
@@ -28,8 +30,9 @@ def example_step(kind: type[Step], given: Mapping[str, Any]) -> Step:
 
 
 def limits(kind: type[Step], name: str) -> list[Any]:
+    """The values at the edges of what a parameter allows."""
     schema = schema_of(kind, name)
-    return [value for one in schema.get("anyOf", [schema]) for value in _limits(one)]
+    return [value for option in schema.get("anyOf", [schema]) for value in _limits(option)]
 
 
 def _limits(schema: Mapping[str, Any]) -> list[Any]:
@@ -39,7 +42,7 @@ def _limits(schema: Mapping[str, Any]) -> list[Any]:
         plain = {"boolean": [False, True], "string": [""], "array": [[]], "object": [{}]}
         return plain.get(schema.get("type", ""), [None])
     low, high = _range(schema)
-    return list(dict.fromkeys([low, high, *([0] if low < 0 < high else [])]))
+    return [low, high, 0] if low < 0 < high else list(dict.fromkeys([low, high]))
 
 
 def _range(schema: Mapping[str, Any]) -> tuple[float, float]:

@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import PipelineError, clip, did_you_mean
-from ..step import Picker, Step
+from ..step import STAGES, Picker, Step
 from ..steps import BUILT_IN_STEPS
-from ..steps.cuts import Cut
 from ..steps.pickers import Greedy, Multinomial
 from ..steps.temperature import DynamicTemperature, Temperature
-from ..steps.words import Ban
-from .parameters import build_step, parameters_of, values_of
+from .parameters import build_step, parameters_of, with_values
 from .pipeline import Pipeline
 
 
@@ -28,13 +26,13 @@ def find(pipeline: Pipeline, which: str) -> int:
 
 
 def add(pipeline: Pipeline, step: Step, position: str | None = None) -> Pipeline:
-    """Insert a step, at its default place if no position is given. A picker replaces the old."""
+    """Insert a step, at its default position if none is given. A picker replaces the old one."""
     *steps, picker = pipeline.steps
     if isinstance(step, Picker):
         if position and _index(position, len(steps) + 2) < len(steps):
             raise PipelineError(f"{step.name} chooses the token, so it must be last.")
         return Pipeline([*steps, step])
-    index = _index(position, len(steps) + 1) if position else _default_index(steps, type(step))
+    index = _index(position, len(steps) + 1) if position else _default_index(steps, step)
     return Pipeline([*steps[:index], step, *steps[index:], picker])
 
 
@@ -56,7 +54,7 @@ def move(pipeline: Pipeline, which: str, position: str) -> Pipeline:
 
 def change(pipeline: Pipeline, index: int, values: Mapping[str, Any]) -> Pipeline:
     steps = list(pipeline.steps)
-    steps[index] = build_step(type(steps[index]), {**values_of(steps[index]), **values})
+    steps[index] = with_values(steps[index], values)
     return Pipeline(steps)
 
 
@@ -70,7 +68,7 @@ def set_value(pipeline: Pipeline, kind: type[Step], value: Any) -> Pipeline:
 
 
 def set_temperature(pipeline: Pipeline, value: Any) -> Pipeline:
-    """0 means the greedy picker: temperature(0) would leave the penalty nothing to act on."""
+    """Set the temperature. 0 sets the greedy picker, so that the penalties can still act."""
     if build_step(Temperature, {"value": value}).value == 0:
         return set_greedy(pipeline, True)
     if any(isinstance(step, DynamicTemperature) for step in pipeline.steps):
@@ -99,9 +97,20 @@ def _index(position: str, count: int) -> int:
     return int(word) - 1
 
 
-def _default_index(steps: Sequence[Step], kind: type[Step]) -> int:
-    """Before the first step that belongs later. A plugin's step goes before the first cut."""
-    if kind is Ban:
+def _default_index(steps: Sequence[Step], new: Step) -> int:
+    """The index of the first step that belongs after `new`. A step with no stage never does."""
+    if new.step_facts().stage == "first":
         return 0
-    later = BUILT_IN_STEPS[BUILT_IN_STEPS.index(kind) + 1 :] if kind in BUILT_IN_STEPS else (Cut,)
-    return next((index for index, step in enumerate(steps) if isinstance(step, later)), len(steps))
+    for index, step in enumerate(steps):
+        if step.step_facts().stage and _rank(step) > _rank(new):
+            return index
+    return len(steps)
+
+
+def _rank(step: Step) -> tuple[int, int]:
+    """A key for the default order: by stage, and within one the built-in steps before plugins'."""
+    # A step with no stage goes after the penalties, which is just before the first cut.
+    stage = STAGES.index(step.step_facts().stage or "penalty")
+    if type(step) in BUILT_IN_STEPS:
+        return stage, BUILT_IN_STEPS.index(type(step))
+    return stage, len(BUILT_IN_STEPS)

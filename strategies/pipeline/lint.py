@@ -4,23 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from ..errors import clip
 from ..step import Step
-from ..steps.cuts import Cut, MinP, TopK, TopP, Typical, Xtc
+from ..steps.cuts import TopK
 from ..steps.pickers import AdaptiveP, Greedy, Mirostat, Multinomial
-from ..steps.repeats import NoRepeatNgram
-from ..steps.temperature import COLDEST, DynamicTemperature, Temperature
-from ..steps.words import Ban, LogitBias
-from .parameters import values_of
+from ..steps.words import LogitBias
 from .pipeline import Pipeline, show_step
-
-# The values at which a cut keeps every token. For the cuts not listed, that value is 0.
-_OFF = {"top_p": 1, "typical": 1, "tail_free": 1, "top_h": None}
 
 
 def advise(pipeline: Pipeline) -> list[str]:
+    """A sentence for each problem with the order of the steps."""
     steps = pipeline.steps
     for index, step in enumerate(steps):
         idle = [later for later in steps[index + 1 :] if type(later) not in (Multinomial, Greedy)]
-        if _leaves_one(step) and idle:
+        if step.step_facts().leaves_one_token and idle:
             return [f"{_show(step)} leaves one token, so {_names(idle)} after it can do nothing."]
     return [*_after_a_cut(steps), *_repeated_top_k(steps), *_picker(steps)]
 
@@ -28,7 +23,7 @@ def advise(pipeline: Pipeline) -> list[str]:
 def _after_a_cut(steps: Sequence[Step]) -> Iterator[str]:
     cut = None
     for step in steps:
-        if cut and isinstance(step, Ban | NoRepeatNgram):
+        if cut and step.step_facts().forbids_tokens:
             yield (
                 f"{step.name} comes after {_show(cut)}. When that leaves only forbidden tokens, "
                 "one of them is used anyway. Move it first."
@@ -59,30 +54,15 @@ def _picker(steps: Sequence[Step]) -> Iterator[str]:
     if isinstance(picker, AdaptiveP) and not any(map(_cuts, before)):
         yield "adaptive_p without a cut such as min_p before it draws from the whole tail."
     idle: list[Step] = []
-    while isinstance(picker, Greedy) and before and _keeps_the_top_token(before[-1]):
+    while isinstance(picker, Greedy) and before and before[-1].step_facts().keeps_top_token:
         idle.insert(0, before.pop())
     if idle:
         yield f"greedy takes the top token, which {_names(idle)} before it cannot change."
 
 
-def _leaves_one(step: Step) -> bool:
-    match step:
-        case TopK(k=1) | TopP(p=0) | Typical(p=0) | MinP(p=1):
-            return True
-        case Temperature(value=hottest) | DynamicTemperature(high=hottest):
-            return hottest < COLDEST
-    return False
-
-
 def _cuts(step: Step) -> bool:
-    return isinstance(step, Cut) and (
-        next(iter(values_of(step).values()), True) != _OFF.get(step.name, 0)
-    )
-
-
-def _keeps_the_top_token(step: Step) -> bool:
-    kept = isinstance(step, Cut | Temperature | DynamicTemperature)
-    return kept and not isinstance(step, Typical | Xtc)
+    facts = step.step_facts()
+    return facts.cuts and not facts.is_noop
 
 
 def _show(step: Step) -> str:

@@ -5,15 +5,13 @@ import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import PLUGIN_FAULTS, PipelineError, clip, describe_fault, did_you_mean
-from ..step import Step
-
-AnyStep = TypeVar("AnyStep", bound=Step)
+from ..step import AnyStep, Step, StepFacts, from_values, values_of
 
 _KINDS = {
     "number": "a number",
@@ -34,6 +32,8 @@ _BOUNDS = {
 
 @dataclass(frozen=True)
 class Parameter:
+    """One parameter of a step, as help, completion and errors show it."""
+
     name: str
     description: str
     allowed: str
@@ -56,34 +56,24 @@ def parameters_of(kind: type[Step]) -> tuple[Parameter, ...]:
         if field.default_factory and not field.default_factory_takes_validated_data:
             default = field.get_default(call_default_factory=True)
         choices = [True, False] if entry.get("type") == "boolean" else entry.get("enum", [])
-        found.append(
-            Parameter(
-                name=name,
-                description=field.description or "",
-                allowed=allowed_values(entry, schema),
-                required=field.is_required(),
-                keyword_only=bool(field.kw_only),
-                default=default,
-                examples=tuple(
-                    field.examples or choices or ([] if field.is_required() else [default])
-                ),
-            )
+        usual = [] if field.is_required() else [default]
+        parameter = Parameter(
+            name=name,
+            description=field.description or "",
+            allowed=allowed_values(entry, schema),
+            required=field.is_required(),
+            keyword_only=bool(field.kw_only),
+            default=default,
+            examples=tuple(field.examples or choices or usual),
         )
+        found.append(parameter)
     return tuple(sorted(found, key=lambda parameter: parameter.keyword_only))
 
 
 def schema_of(kind: type[Step], parameter: str) -> dict[str, Any]:
+    """The JSON schema of one parameter."""
     schema = kind.model_json_schema(by_alias=False)
     return _resolved(schema["properties"][parameter], schema)
-
-
-def values_of(step: Step) -> dict[str, Any]:
-    return step.model_dump(mode="json", include=set(type(step).model_fields))
-
-
-def fresh_copy(step: AnyStep) -> AnyStep:
-    """The same parameters with new state. (`model_copy` would share the private attributes.)"""
-    return _validate(type(step), values_of(step))
 
 
 def build_step(kind: type[AnyStep], values: Mapping[str, Any]) -> AnyStep:
@@ -94,11 +84,20 @@ def build_step(kind: type[AnyStep], values: Mapping[str, Any]) -> AnyStep:
             hint = did_you_mean(name, known) or f" It takes {', '.join(known) or 'none'}."
             raise PipelineError(f"{kind.name} has no parameter called {clip(name)}.{hint}")
     try:
-        return _validate(kind, values)
+        step = from_values(kind, values)
+        # Asked here, so that a plugin's mistake refuses the step before anything is saved.
+        if not isinstance(step.step_facts(), StepFacts):
+            raise TypeError("step_facts() must return StepFacts")
+        return step
     except ValidationError as error:
         raise PipelineError(_explain(kind, known, error.errors()[0])) from None
     except PLUGIN_FAULTS as fault:
         raise PipelineError(f"{kind.name} could not be set up: {describe_fault(fault)}") from fault
+
+
+def with_values(step: AnyStep, values: Mapping[str, Any]) -> AnyStep:
+    """A new step like this one, with some parameters changed."""
+    return build_step(type(step), {**values_of(step), **values})
 
 
 def show_value(value: Any) -> str:
@@ -108,17 +107,12 @@ def show_value(value: Any) -> str:
 def example_call(kind: type[Step]) -> str:
     """The shortest text that uses the step, with a usual value for each required parameter."""
     shown = [
-        ("" if not parameter.keyword_only else f"{parameter.name}=")
+        (f"{parameter.name}=" if parameter.keyword_only else "")
         + (show_value(parameter.examples[0]) if parameter.examples else parameter.name.upper())
         for parameter in parameters_of(kind)
         if parameter.required
     ]
     return f"{kind.name}({', '.join(shown)})" if shown else kind.name
-
-
-def _validate(kind: type[AnyStep], values: Mapping[str, Any]) -> AnyStep:
-    # Strict JSON takes 1 for a float and a list for a tuple, but not true or "1" for a number.
-    return kind.model_validate_json(json.dumps(values), strict=True, by_name=True)
 
 
 def _explain(kind: type[Step], known: Mapping[str, Parameter], error: ErrorDetails) -> str:
@@ -137,7 +131,7 @@ def _explain(kind: type[Step], known: Mapping[str, Parameter], error: ErrorDetai
 
 
 def _declaration_order(kind: type[Step]) -> list[str]:
-    """Inherited fields come first, except that a field declared again moves to its new place."""
+    """The fields' names, inherited ones first. One that is declared again counts as new."""
     order: dict[str, None] = {}
     for base in reversed(kind.__mro__):
         for name in inspect.get_annotations(base):
@@ -152,8 +146,10 @@ def _resolved(entry: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def allowed_values(entry: dict[str, Any], schema: dict[str, Any]) -> str:
+    """The values that an entry of a JSON schema allows, in words."""
     if "anyOf" in entry:
-        return " or ".join(allowed_values(_resolved(one, schema), schema) for one in entry["anyOf"])
+        options = (_resolved(option, schema) for option in entry["anyOf"])
+        return " or ".join(allowed_values(option, schema) for option in options)
     if "enum" in entry:
         return " or ".join(map(show_value, entry["enum"]))
     kind = _KINDS.get(entry.get("type", ""), "any value")

@@ -27,6 +27,8 @@ _CONSTANTS = {"true": True, "false": False, "null": None}
 
 @dataclass
 class Call:
+    """One step as it is written. `position` is its first character's, counted from 1."""
+
     name: str
     position: int
     arguments: list[Any] = field(default_factory=list)
@@ -65,6 +67,8 @@ def read_value(text: str) -> Any:
 
 
 class _Reader:
+    """A recursive-descent parser over one text."""
+
     def __init__(self, text: str) -> None:
         if len(text) > MAX_CHARACTERS:
             raise PipelineError(
@@ -154,7 +158,8 @@ class _Reader:
     def take(self, character: str) -> bool:
         self.skip_space()
         found = self.text.startswith(character, self.index)
-        self.index += found
+        if found:
+            self.index += 1
         return found
 
     def at_end(self) -> bool:
@@ -169,7 +174,7 @@ class _Reader:
 
 
 def _number(text: str) -> int | float | str:
-    """A number too large to hold stays text, so that validation refuses it with the range."""
+    """The number's value. One that is too large stays text, for validation to refuse."""
     if text.lstrip("+-").isdigit():
         return int(text) if len(text) <= 19 else text
     return float(text) if math.isfinite(float(text)) else text

@@ -5,17 +5,20 @@ from collections.abc import Iterable
 
 from ..errors import PipelineError
 from ..sampler import Sampler
-from ..step import Picker, Step
+from ..step import Picker, Step, values_of
 from ..steps.pickers import Multinomial
 from ..vocabulary import Vocabulary
-from .parameters import parameters_of, show_value, values_of
+from .parameters import parameters_of, show_value
 from .parser import read_calls
 
 MAX_STEPS = 64
 
 
 class Pipeline:
-    """What `Registry.parse` returns. It never changes: each reply samples with its own copy."""
+    """Steps in order, ending in a picker. Make one with `Registry.parse`.
+
+    It never changes: each reply samples with its own copy of the steps.
+    """
 
     def __init__(self, steps: Iterable[Step]) -> None:
         listed = list(steps)
@@ -68,7 +71,8 @@ def show_step(step: Step) -> str:
     positional = True
     for index, parameter in enumerate(parameters_of(type(step))):
         value = values[parameter.name]
-        positional &= not parameter.keyword_only and (index == 0 or parameter.required)
+        if parameter.keyword_only or (index > 0 and not parameter.required):
+            positional = False
         if positional:
             shown.append(show_value(value))
         elif parameter.required or value != parameter.default:

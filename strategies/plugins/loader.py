@@ -42,6 +42,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Plugin:
+    """A loaded plugin and its steps."""
+
     source: Source
     steps: tuple[type[Step], ...]
     # Changes when the code does. Empty for the built-in steps.
@@ -49,10 +51,11 @@ class Plugin:
 
 
 class PluginError(Exception):
-    pass
+    """A plugin could not be loaded. The message says why."""
 
 
 def find_sources(files: Iterable[Path], folder: Path | None) -> list[Source]:
+    """The built-in steps, the installed packages and then the files, in loading order."""
     entry_points = importlib.metadata.entry_points(group=hooks.PROJECT)
     in_folder = sorted(folder.glob("[!._]*.[pP][yY]")) if folder else []
     paths = dict.fromkeys(path.resolve() for path in (*files, *in_folder))

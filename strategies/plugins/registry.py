@@ -14,6 +14,8 @@ from .loader import Plugin, PluginError, Source, find_sources, load
 
 
 class UnknownStepError(PipelineError):
+    """Pipeline text names a step that no plugin supplies."""
+
     def __init__(self, message: str, step: str = "") -> None:
         super().__init__(message)
         self.step = step
@@ -25,6 +27,7 @@ class Registry:
     def __init__(self, sources: Iterable[Source], previous: "Registry | None" = None) -> None:
         self.plugins: list[Plugin] = []
         self._steps: dict[str, type[Step]] = {}
+        # The plugin that supplies each step, by the step's name.
         self.suppliers: dict[str, Plugin] = {}
         self._failures: list[tuple[str, str]] = []
         loaded = [plugin for source in sources if (plugin := self._load(source, previous))]
@@ -71,10 +74,11 @@ class Registry:
         return {name: fingerprint for name, fingerprint in found.items() if fingerprint}
 
     def build_steps(self, text: str) -> list[Step]:
+        """The steps in pipeline text, with no picker added."""
         steps = []
         for call in read_calls(text):
             try:
-                steps.append(self._build(call))
+                steps.append(self.build_call(call))
             except PipelineError as error:
                 error.args = (f"At character {call.position}: {error}",)
                 raise
@@ -86,7 +90,8 @@ class Registry:
             raise UnknownStepError(f"There is no step called {clip(name)}.{hint}", name)
         return self._steps[name]
 
-    def _build(self, call: Call) -> Step:
+    def build_call(self, call: Call) -> Step:
+        """The step for one call in pipeline text."""
         kind = self.find(call.name)
         return build_step(kind, _bind(kind, call))
 
@@ -98,7 +103,8 @@ class Registry:
 
     def _add(self, plugin: Plugin, previous: "Registry | None") -> None:
         clash = self._clash(plugin)
-        if usable := self._fall_back(plugin.source, clash, previous) if clash else plugin:
+        usable = self._fall_back(plugin.source, clash, previous) if clash else plugin
+        if usable:
             self.plugins.append(usable)
             for kind in usable.steps:
                 self._steps[kind.name] = kind
@@ -117,7 +123,7 @@ class Registry:
 
     def _has_new_names(self, plugin: Plugin) -> bool:
         old = self._loaded_from(plugin.source)
-        return old is None or any(self.suppliers.get(one.name) is not old for one in plugin.steps)
+        return old is None or any(self.suppliers.get(kind.name) is not old for kind in plugin.steps)
 
     def _clash(self, plugin: Plugin) -> str | None:
         names = [kind.name for kind in plugin.steps]

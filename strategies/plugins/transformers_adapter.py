@@ -18,6 +18,8 @@ Processor = Callable[[Tensor, Tensor], Tensor]
 
 
 class _Wrapped(Step):
+    """A step that runs a processor on the whole vocabulary, with `-inf` for removed tokens."""
+
     make_processor: ClassVar[Callable[..., Processor]]
     _processor: Processor
     # This token's scores, before and after. A processor with state expects one call for a token.
@@ -29,10 +31,10 @@ class _Wrapped(Step):
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         ids = candidates.ids
-        scores = torch.full((context._progress.logit_count,), -math.inf)
+        scores = torch.full((context.logit_count,), -math.inf)
         scores[ids] = candidates.logits
         if self._answered is None or not torch.equal(self._answered[0], scores):
-            processed = self._processor(context._tokens[None].clone(), scores[None].clone())
+            processed = self._processor(context.tokens[None].clone(), scores[None].clone())
             self._answered = scores, processed[0]
         return candidates.with_logits(self._answered[1][ids])
 

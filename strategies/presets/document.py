@@ -1,10 +1,11 @@
 """Reads a preset's JSON or YAML into flat settings, as people really type them."""
 
+import itertools
 import json
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import yaml
 
@@ -14,18 +15,23 @@ from ..pipeline.parser import read_value
 MAX_PRESET_BYTES = 256 * 1024
 _MAX_DEPTH = 20
 _MAX_ALIASES = 20
+_MAX_VALUES = MAX_PRESET_BYTES // 2
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_FLAGS = {"true": True, "yes": True, "on": True, "1": True}
-_FLAGS |= {"false": False, "no": False, "off": False, "0": False}
+_SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TRUE = ("true", "yes", "on", "1")
+_FALSE = ("false", "no", "off", "0")
 
 
 class PresetError(PipelineError):
-    pass
+    """A preset file was refused. The message is written for the person who sent it."""
 
 
 class Settings:
-    """Keys in any letter case. A null or blank value counts as absent. Remembers what was read."""
+    """A preset's settings, with a record of which ones have been read.
+
+    Keys may be in any letter case, and a null or blank value counts as absent. A getter takes the
+    spellings of one setting, and uses the first that is present.
+    """
 
     def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
         self._values: dict[str, Any] = {}
@@ -43,33 +49,32 @@ class Settings:
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 
-    def raw(self, keys: str) -> Any:
-        """The value of the first of several space-separated spellings that is present."""
-        self._read.update(keys.split())
+    def raw(self, *keys: str) -> Any:
+        self._read.update(keys)
         return self._values.get(self._spelling(keys))
 
-    def number(self, keys: str, default: float) -> float:
-        value = self.raw(keys)
+    def number(self, *keys: str, default: float = 0) -> float:
+        value = self.raw(*keys)
         return default if value is None else as_number(self._spelling(keys), value)
 
-    def whole(self, keys: str, default: int) -> int:
-        value = self.number(keys, default)
+    def whole(self, *keys: str, default: int = 0) -> int:
+        value = self.number(*keys, default=default)
         if value != int(value):
             raise PresetError(f"{self._spelling(keys)} must be a whole number, not {value}.")
         return int(value)
 
-    def flag(self, keys: str, default: bool) -> bool:
-        value = self.raw(keys)
+    def flag(self, *keys: str, default: bool = False) -> bool:
+        value = self.raw(*keys)
         word = str(default if value is None else value).strip().lower()
-        if word not in _FLAGS:
+        if word not in _TRUE + _FALSE:
             raise PresetError(f"{self._spelling(keys)} must be true or false, not {clip(word)}.")
-        return _FLAGS[word]
+        return word in _TRUE
 
     def unread(self) -> dict[str, Any]:
         return {key: value for key, value in self._values.items() if key not in self._read}
 
-    def _spelling(self, keys: str) -> str:
-        return next((key for key in keys.split() if key in self._values), "")
+    def _spelling(self, keys: Iterable[str]) -> str:
+        return next((key for key in keys if key in self._values), "")
 
 
 def as_number(key: str, value: Any) -> float:
@@ -91,6 +96,7 @@ def read_document(text: str) -> tuple[Settings, bool]:
     text = _as_written(text)
     is_json = re.match(r"\s*(?:#[^\n]*\n\s*)*[\[{]", text) is not None
     document = _read_json(text) if is_json else _read_yaml(text)
+    _check_size(document)
     if not isinstance(document, _Pairs):
         raise PresetError("A preset file must be JSON or YAML with one value for each setting.")
     for key, nested in document.pairs:
@@ -100,7 +106,7 @@ def read_document(text: str) -> tuple[Settings, bool]:
 
 
 def _as_written(text: str) -> str:
-    """Without what copying from a chat or a web page adds. Line numbers stay the same."""
+    """The text without what copying from a chat adds. Line numbers stay the same."""
     return re.sub(r"(?m)^[ \t]*(?:```\w*[ \t]*|//.*)$", "", text).replace(":\xa0", ": ")
 
 
@@ -114,7 +120,7 @@ class _Pairs(dict[Any, Any]):
 
 def _read_json(text: str) -> Any:
     try:
-        document = json.loads(text, object_pairs_hook=_Pairs, strict=False)
+        return json.loads(text, object_pairs_hook=_Pairs, strict=False)
     except json.JSONDecodeError as error:
         # Hand-edited JSON often has a trailing comma or single quotes, which YAML takes. It
         # would also read a comment as part of the next key, so those are refused.
@@ -122,7 +128,7 @@ def _read_json(text: str) -> Any:
             if not re.search(r"(?:^|[\s,{])/[/*]", text):
                 return _read_yaml(text)
         except PresetError:
-            pass
+            """A preset file was refused. The message is written for the person who sent it."""
         raise PresetError(
             f"The file is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
         ) from None
@@ -130,24 +136,42 @@ def _read_json(text: str) -> Any:
         raise _too_deep() from None
     except ValueError:
         raise PresetError("The file holds a number with too many digits.") from None
-    _check_depth(document, 0)
-    return document
 
 
-def _check_depth(value: Any, depth: int) -> None:
-    if isinstance(value, list | dict):
-        if depth >= _MAX_DEPTH:
-            raise _too_deep()
-        for item in value.values() if isinstance(value, dict) else value:
-            _check_depth(item, depth + 1)
+def _check_size(value: Any, depth: int = 0) -> int:
+    """Count the values with every alias expanded, and refuse too many or too deep a nesting."""
+    if not isinstance(value, list | _Pairs):
+        return 1
+    if depth >= _MAX_DEPTH:
+        raise _too_deep()
+    count = 1
+    for item in value if isinstance(value, list) else itertools.chain(*value.pairs):
+        count += _check_size(item, depth + 1)
+        if count > _MAX_VALUES:
+            raise PresetError("The file's YAML aliases expand to too many values.")
+    return count
+
+
+class _Loader(_SafeLoader):
+    """A loader that builds only maps, lists, text and null, so that "010" is not octal."""
+
+    # PyYAML builds a node whose tag has no constructor as plain text, a list or a map.
+    yaml_constructors: ClassVar = {"tag:yaml.org,2002:null": lambda loader, node: None}
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> _Pairs:
+        pairs = self.construct_pairs(node)
+        # A key can be a map, as in SillyTavern's {{char}}, and str() would expand its aliases.
+        _check_size([key for key, _ in pairs])
+        return _Pairs(_merged([(str(key), value) for key, value in pairs]))
 
 
 def _read_yaml(text: str) -> Any:
     try:
-        _check_yaml_size(text)
-        loader = _LOADER(text)
-        root = loader.get_single_node()
-        return None if root is None else _construct(root)
+        _check_events(text)
+        return yaml.load(text, _Loader)
+    except yaml.constructor.ConstructorError:
+        # With this loader, the only cause is an alias inside its own anchor.
+        raise _too_deep() from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
@@ -155,42 +179,30 @@ def _read_yaml(text: str) -> Any:
         raise PresetError(f"The file is not valid YAML: {problem}{where}.") from None
 
 
-def _check_yaml_size(text: str) -> None:
-    """Refuse from the parser's events, before an alias can be expanded."""
+def _check_events(text: str) -> None:
+    """Refuse deep nesting, many aliases and foreign tags before anything is built."""
     depth = aliases = 0
-    for event in yaml.parse(text, _LOADER):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        aliases += isinstance(event, yaml.AliasEvent)
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        elif isinstance(event, yaml.AliasEvent):
+            aliases += 1
         if depth > _MAX_DEPTH:
             raise _too_deep()
         if aliases > _MAX_ALIASES:
             raise PresetError(f"A preset file may use {_MAX_ALIASES} YAML aliases at most.")
-
-
-def _construct(root: yaml.Node) -> Any:
-    """Only maps, lists and text are built: no tag can run code, and "010" is not octal."""
-    budget = iter(range(MAX_PRESET_BYTES // 2))
-
-    def build(node: yaml.Node, depth: int) -> Any:
-        if next(budget, None) is None:
-            raise PresetError("The file's YAML aliases expand to too many values.")
-        if depth > _MAX_DEPTH:
-            raise _too_deep()
-        if not re.fullmatch(r"tag:yaml\.org,2002:[a-z]+", node.tag):
-            raise PresetError(f"The YAML tag {clip(node.tag, 60)} is not allowed in a preset.")
-        if isinstance(node, yaml.ScalarNode):
-            return None if node.tag.endswith(":null") else node.value
-        if isinstance(node, yaml.SequenceNode):
-            return [build(item, depth + 1) for item in node.value]
-        pairs = [(str(build(key, depth + 1)), build(item, depth + 1)) for key, item in node.value]
-        return _Pairs(_merged(pairs))
-
-    return build(root, 0)
+        tag = getattr(event, "tag", None)
+        if tag and not re.fullmatch(r"!|tag:yaml\.org,2002:[a-z]+", tag):
+            raise PresetError(f"The YAML tag {clip(tag, 60)} is not allowed in a preset.")
 
 
 def _merged(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Apply YAML's merge key: the map's own values win, then the first map that is merged in."""
+    """Apply YAML's merge key: the map's own values win, then the first map that is merged in.
+
+    PyYAML's own merge would make an overridden key look like one that is set twice.
+    """
     own = [(key, value) for key, value in pairs if key != "<<"]
     merged = dict(pairs).get("<<", [])
     inherited: dict[str, Any] = {}

@@ -18,7 +18,10 @@ SUPPRESSED: float = -1000
 
 
 def recognises(settings: Settings, is_json: bool) -> bool:
-    """text-generation-webui uses many of the same keys, but saves YAML and has no token ids."""
+    """Whether the settings are a generation config.
+
+    text-generation-webui uses many of the same keys, but saves YAML and has no token ids.
+    """
     keys = set(settings)
     return not keys.isdisjoint(_MARKERS) or (is_json and bool(keys) and keys <= _KEYS)
 
@@ -27,16 +30,20 @@ def translate(settings: Settings) -> Translation:
     result = Translation(settings, "generation_config.json")
     result.add_biases(_biases(result))
     result.add_simple("repetition_penalty", "penalty", "repetition_penalty", off=1)
-    size = settings.whole("no_repeat_ngram_size", 0)
+    size = settings.whole("no_repeat_ngram_size")
     result.add("no_repeat_ngram", size > 0, size=size, scope="context")
 
     has_values = any(key in settings for key in _SAMPLING)
     if has_values and "do_sample" not in settings:
         result.notes.append("do_sample is not set. The file has sampling values, so they are used.")
-    if settings.flag("do_sample", has_values) and settings.number("temperature", 1) != 0:
+    if (
+        settings.flag("do_sample", default=has_values)
+        and settings.number("temperature", default=1) != 0
+    ):
         _add_sampling(result, settings)
     else:
-        settings.raw(" ".join(_SAMPLING))
+        # Mark them as read: under greedy they do nothing, so they need no note.
+        settings.raw(*_SAMPLING)
         result.add("greedy", True)
     return result
 
@@ -44,7 +51,7 @@ def translate(settings: Settings) -> Translation:
 def _add_sampling(result: Translation, settings: Settings) -> None:
     result.add_simple("temperature", "value", "temperature", off=1)
     result.add_simple("top_h", "h", "top_h")
-    k = settings.whole("top_k", 50)
+    k = settings.whole("top_k", default=50)
     result.add("top_k", k > 0, k=k)
     if "top_k" not in settings:
         result.notes.append("top_k is not set, so transformers' default of 50 applies.")

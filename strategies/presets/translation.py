@@ -1,7 +1,7 @@
 """Collects another program's settings as steps, and names those that have no step here."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,15 +14,16 @@ from .document import Settings
 _MOST_NAMED = 30
 
 # Settings that say nothing about how a token is chosen.
-_IRRELEVANT = """
-    name extensions transformers_version _from_model_config _commit_hash use_cache chat_format
-    cache_implementation bos_token_id eos_token_id pad_token_id decoder_start_token_id max_length
-    output_attentions output_hidden_states output_scores output_logits return_dict_in_generate
-    add_bos_token skip_special_tokens spaces_between_special_tokens streaming stream max_context
-    truncation_length rep_pen_size include_reasoning samplers_priorities json_schema_allow_empty
-    max_tokens_second speculative_ngram length_penalty early_stopping renormalize_logits
-    remove_invalid_values trust_remote_code
-""".split()  # noqa: SIM905
+_IRRELEVANT = {
+    "name", "extensions", "transformers_version", "_from_model_config", "_commit_hash", "use_cache",
+    "chat_format", "cache_implementation", "bos_token_id", "eos_token_id", "pad_token_id",
+    "decoder_start_token_id", "max_length", "output_attentions", "output_hidden_states",
+    "output_scores", "output_logits", "return_dict_in_generate", "add_bos_token",
+    "skip_special_tokens", "spaces_between_special_tokens", "streaming", "stream", "max_context",
+    "truncation_length", "rep_pen_size", "include_reasoning", "samplers_priorities",
+    "json_schema_allow_empty", "max_tokens_second", "speculative_ngram", "length_penalty",
+    "early_stopping", "renormalize_logits", "remove_invalid_values", "trust_remote_code",
+}  # fmt: skip
 
 # Values at which a setting does nothing. For every setting, so do 0, false and an empty value.
 _NEUTRAL = {
@@ -37,12 +38,18 @@ _NEUTRAL = {
     "min_keep": 1,
     "seed": -1,
 }
-_COMMANDS = {"seed": "/setseed", "stop_strings": "/setstop", "stopping_strings": "/setstop"}
-_COMMANDS |= {key: "/setmaxtokens" for key in ("genamt", "max_new_tokens", "openai_max_tokens")}
+# Settings that are not steps, and the key in `remedies` for each.
+_REMEDY_KEYS = {
+    "seed": "seed",
+    **dict.fromkeys(["stop_strings", "stopping_strings"], "stop"),
+    **dict.fromkeys(["genamt", "max_new_tokens", "openai_max_tokens"], "max_tokens"),
+}
 
 
 @dataclass(frozen=True)
 class Imported:
+    """A preset that has been read, with notes on what did not carry over."""
+
     pipeline: Pipeline
     program: str
     # The name stored in the file, if it has one.
@@ -51,6 +58,8 @@ class Imported:
 
 
 class Translation:
+    """The steps that a file's settings have become so far, each with its values."""
+
     def __init__(self, settings: Settings, program: str) -> None:
         self.settings = settings
         self.program = program
@@ -62,9 +71,9 @@ class Translation:
         if active:
             self.steps[step] = values
 
-    def add_simple(self, step: str, parameter: str, keys: str, off: float = 0) -> None:
+    def add_simple(self, step: str, parameter: str, *keys: str, off: float = 0) -> None:
         """Add a step whose one parameter is the setting's value."""
-        value = self.settings.number(keys, off)
+        value = self.settings.number(*keys, default=off)
         self.add(step, value != off, **{parameter: value})
 
     def add_biases(self, biases: dict[str, float]) -> None:
@@ -74,21 +83,23 @@ class Translation:
 
     def arrange(self, order: Sequence[str]) -> None:
         """Sort the steps. Those that are missing from the order run first."""
-        places = {name: place for place, name in reversed(list(enumerate(order)))}
-        self.steps = dict(sorted(self.steps.items(), key=lambda item: places.get(item[0], -1)))
+        names = sorted(self.steps, key=lambda name: order.index(name) if name in order else -1)
+        self.steps = {name: self.steps[name] for name in names}
 
-    def build(self, registry: Registry) -> Imported:
+    def build(self, registry: Registry, remedies: Mapping[str, str]) -> Imported:
         steps = [build_step(registry.find(name), values) for name, values in self.steps.items()]
-        unused = self.left_out + [
-            clip(key) + (f" (use {_COMMANDS[key]})" if key in _COMMANDS else "")
-            for key, value in self.settings.unread().items()
-            if key not in _IRRELEVANT and _is_active(key, value)
-        ]
+        unused = list(self.left_out)
+        for key, value in self.settings.unread().items():
+            if key not in _IRRELEVANT and _is_active(key, value):
+                remedy = remedies.get(_REMEDY_KEYS.get(key, ""))
+                unused.append(f"{key} (use {remedy})" if remedy else clip(key))
         if len(unused) > _MOST_NAMED:
             unused[_MOST_NAMED:] = [f"and {len(unused) - _MOST_NAMED} more"]
-        named = [f"Not imported, since there is no such step here: {', '.join(unused)}."]
+        if unused:
+            names = ", ".join(unused)
+            self.notes.append(f"Not imported, since there is no such step here: {names}.")
         name = str(self.settings.raw("name") or "")
-        return Imported(Pipeline(steps), self.program, name, self.notes + named * bool(unused))
+        return Imported(Pipeline(steps), self.program, name, self.notes)
 
 
 def _is_active(key: str, value: Any) -> bool:

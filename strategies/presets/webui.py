@@ -18,7 +18,12 @@ _CHAT_COMPLETION = ("chat_completion_source", "prompt_order", "openai_max_tokens
 # What is left for bans in a pipeline's text, beside the other steps.
 _BAN_CHARACTERS = MAX_CHARACTERS - 1500
 _TEMPERATURES = ["temperature", "dynamic_temperature", "smoothing"]
-_PENALTIES = ["repetition_penalty", "presence_penalty", "frequency_penalty"]
+# For each penalty: SillyTavern's key, and the value at which it is off.
+_PENALTIES = {
+    "repetition_penalty": ("rep_pen", 1),
+    "presence_penalty": ("presence_pen", 0),
+    "frequency_penalty": ("freq_pen", 0),
+}
 _CUTS = ["top_k", "top_p", "typical", "epsilon", "eta", "tail_free", "top_a", "min_p", "xtc"]
 _DEFAULT_ORDER = ["ban", "logit_bias", *_PENALTIES, "dry", "top_n_sigma", *_TEMPERATURES, *_CUTS]
 _DEFAULT_ORDER += ["no_repeat_ngram"]
@@ -31,7 +36,7 @@ _OUR_NAMES = {
     "eta_cutoff": ["eta"],
     "tfs": ["tail_free"],
     "tfs_z": ["tail_free"],
-    "penalties": _PENALTIES,
+    "penalties": list(_PENALTIES),
     "0": ["top_k"],
     "1": ["top_a"],
     "2": ["top_p", "min_p"],
@@ -47,6 +52,7 @@ def is_sillytavern(settings: Settings) -> bool:
 
 
 def recognises(settings: Settings) -> bool:
+    """Whether the settings hold any key of text-generation-webui's."""
     unread = len(settings.unread())
     translate(settings, "")
     return len(settings.unread()) < unread or not set(settings).isdisjoint(
@@ -58,81 +64,90 @@ def translate(settings: Settings, program: str) -> Translation:
     result = Translation(settings, program)
     _add_words(result, settings)
     _add_penalties(result, settings)
-    frozen = _add_temperature(result, settings)
+    is_cold = _add_temperature(result, settings)
     _add_cuts(result, settings)
     # Twice, so that the steps that the file's order leaves out keep their default order.
     result.arrange(_DEFAULT_ORDER)
     result.arrange(_order(settings))
-    _add_picker(result, settings, greedy=not settings.flag("do_sample", True) or frozen)
+    _add_picker(result, settings, greedy=not settings.flag("do_sample", default=True) or is_cold)
     if any(key in settings for key in _CHAT_COMPLETION):
         # Its other keys, some sixty, hold prompts and the names of providers' models.
-        settings.raw(" ".join(set(settings) - {"seed", "n", "openai_max_tokens"}))
+        settings.raw(*(set(settings) - {"seed", "n", "openai_max_tokens"}))
         result.notes.append("Only the sampling values of this chat completion preset are imported.")
     return result
 
 
 def _add_penalties(result: Translation, settings: Settings) -> None:
-    window = max(0, settings.whole("rep_pen_range repetition_penalty_range", 0))
-    for step, key, off in zip(
-        _PENALTIES, ("rep_pen", "presence_pen", "freq_pen"), (1, 0, 0), strict=True
-    ):
-        penalty = settings.number(f"{key} {step}", off)
+    window = max(0, settings.whole("rep_pen_range", "repetition_penalty_range"))
+    for step, (short_key, off) in _PENALTIES.items():
+        penalty = settings.number(short_key, step, default=off)
         result.add(step, penalty != off, penalty=penalty, window=window)
-    size = settings.whole("no_repeat_ngram_size", 0)
+    size = settings.whole("no_repeat_ngram_size")
     result.add("no_repeat_ngram", size > 0, size=size)
 
-    multiplier = settings.number("dry_multiplier", 0)
+    multiplier = settings.number("dry_multiplier")
     breakers = settings.raw("dry_sequence_breakers")
     result.add(
         "dry",
         multiplier > 0,
         multiplier=multiplier,
-        base=settings.number("dry_base", 1.75),
-        allowed_length=settings.whole("dry_allowed_length", 2),
-        window=max(0, settings.whole("dry_penalty_last_n", 0)),
+        base=settings.number("dry_base", default=1.75),
+        allowed_length=settings.whole("dry_allowed_length", default=2),
+        window=max(0, settings.whole("dry_penalty_last_n")),
         **({"breakers": _breakers(breakers)} if multiplier > 0 and breakers is not None else {}),
     )
 
 
 def _add_temperature(result: Translation, settings: Settings) -> bool:
-    """Returns whether the temperature is 0, which means greedy."""
-    dynamic = settings.flag("dynatemp dynamic_temperature", False)
-    value = settings.number("temp temperature", 1)
+    """Add the temperature steps, and return whether the temperature is 0, which means greedy."""
+    dynamic = settings.flag("dynatemp", "dynamic_temperature")
+    value = settings.number("temp", "temperature", default=1)
     result.add("temperature", not dynamic and value != 1, value=value)
     result.add(
         "dynamic_temperature",
         dynamic,
-        low=settings.number("min_temp dynatemp_low", 1),
-        high=settings.number("max_temp dynatemp_high", 1),
-        exponent=settings.number("dynatemp_exponent", 1),
+        low=settings.number("min_temp", "dynatemp_low", default=1),
+        high=settings.number("max_temp", "dynatemp_high", default=1),
+        exponent=settings.number("dynatemp_exponent", default=1),
     )
-    factor = settings.number("smoothing_factor", 0)
-    result.add("smoothing", factor > 0, factor=factor, curve=settings.number("smoothing_curve", 1))
+    factor = settings.number("smoothing_factor")
+    result.add(
+        "smoothing", factor > 0, factor=factor, curve=settings.number("smoothing_curve", default=1)
+    )
     return value == 0 and not dynamic
 
 
 def _add_cuts(result: Translation, settings: Settings) -> None:
-    k = settings.whole("top_k", 0)
+    k = settings.whole("top_k")
     result.add("top_k", k > 0, k=k)
     result.add_simple("top_p", "p", "top_p", off=1)
-    result.add_simple("typical", "p", "typical_p typical", off=1)
+    result.add_simple("typical", "p", "typical_p", "typical", off=1)
     result.add_simple("tail_free", "z", "tfs", off=1)
     result.add_simple("top_a", "a", "top_a")
     result.add_simple("min_p", "p", "min_p")
     for step in ("epsilon", "eta"):
         # Both programs count these in units of 0.0001.
-        cutoff = round(settings.number(f"{step}_cutoff", 0) / 10_000, 12)
+        cutoff = round(settings.number(f"{step}_cutoff") / 10_000, 12)
         result.add(step, cutoff > 0, cutoff=cutoff)
-    chance, threshold = settings.number("xtc_probability", 0), settings.number("xtc_threshold", 0.1)
+    chance, threshold = (
+        settings.number("xtc_probability"),
+        settings.number("xtc_threshold", default=0.1),
+    )
     result.add("xtc", chance > 0, probability=chance, threshold=threshold)
-    n = settings.number("nsigma top_n_sigma", 0)
+    n = settings.number("nsigma", "top_n_sigma")
     result.add("top_n_sigma", n > 0, n=n)
 
 
 def _add_picker(result: Translation, settings: Settings, greedy: bool) -> None:
-    mode = settings.whole("mirostat_mode mirostat", 0)
-    tau, eta = settings.number("mirostat_tau", 5), settings.number("mirostat_eta", 0.1)
-    target, decay = settings.number("adaptive_target", 0), settings.number("adaptive_decay", 0.9)
+    mode = settings.whole("mirostat_mode", "mirostat")
+    tau, eta = (
+        settings.number("mirostat_tau", default=5),
+        settings.number("mirostat_eta", default=0.1),
+    )
+    target, decay = (
+        settings.number("adaptive_target"),
+        settings.number("adaptive_decay", default=0.9),
+    )
     if greedy:
         for step in (*_TEMPERATURES, *_CUTS, "top_n_sigma"):
             result.steps.pop(step, None)
@@ -155,17 +170,17 @@ def _order(settings: Settings) -> list[str]:
     for name in names:
         name = str(name).strip().lower().removesuffix(".0")
         order += _OUR_NAMES.get(name, [name])
-    # Orders other than sampler_priority have one place for both kinds of temperature.
+    # Orders other than sampler_priority have one entry for both kinds of temperature.
     if "temperature" in order and "dynamic_temperature" not in order:
         order.insert(order.index("temperature"), "dynamic_temperature")
-    if settings.flag("temperature_last", False):
+    if settings.flag("temperature_last"):
         last = dict.fromkeys(name for name in (*order, *_TEMPERATURES) if name in _TEMPERATURES)
         order = [name for name in order if name not in last] + list(last)
     return order
 
 
 def _breakers(value: Any) -> list[str]:
-    """A list, or JSON inside a string, with or without its brackets."""
+    """DRY's breakers, from a list or from JSON in a string, with or without its brackets."""
     if isinstance(value, str):
         text = value.strip()
         try:
@@ -178,12 +193,12 @@ def _breakers(value: Any) -> list[str]:
 
 
 def _add_words(result: Translation, settings: Settings) -> None:
-    """SillyTavern's bans and biases: a word, a "phrase", {exact text} or [token ids]."""
+    """Add SillyTavern's bans and biases: a word, a "phrase", {exact text} or [token ids]."""
     words: list[str] = []
     biases: dict[str, float] = {}
     banned = settings.raw("banned_tokens") or []
     lines = banned if isinstance(banned, list) else str(banned).splitlines()
-    for line in lines if settings.flag("send_banned_tokens", True) else []:
+    for line in lines if settings.flag("send_banned_tokens", default=True) else []:
         text = str(line).strip()
         if ids := _token_ids(text):
             biases |= dict.fromkeys(ids, SUPPRESSED)
@@ -203,7 +218,7 @@ def _add_words(result: Translation, settings: Settings) -> None:
 
 
 def _fitting(words: list[str], room: int) -> list[str]:
-    """Shared lists of phrases to avoid can be very long. The rest of the preset is still of use."""
+    """The words that fit in `room` characters. Shared lists of phrases can be very long."""
     short = [word for word in words if len(word) <= LONGEST_WORD][:MAX_ITEMS]
     lengths = itertools.accumulate(len(show_value(word) + ", ") for word in short)
     return [word for word, length in zip(short, lengths, strict=True) if length <= room]

@@ -4,7 +4,7 @@ from ..hooks import hookimpl
 from ..step import Step
 from . import cuts, penalties, pickers, repeats, temperature, words
 
-# Also the default order: where a step goes when it is added without a position.
+# Within a stage, this is also the order of their default positions.
 BUILT_IN_STEPS: tuple[type[Step], ...] = (
     words.Ban,
     words.LogitBias,

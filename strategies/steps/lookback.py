@@ -22,6 +22,8 @@ def scope_field(default: Scope, kw_only: bool = True) -> Any:
 
 
 class LookBack(Step):
+    """A step that reads a stretch of the prompt and the reply."""
+
     window: int = window_field()
     scope: Scope = scope_field("context")
     # End-of-turn and template tokens occur in every turn; penalising them makes replies run on.
@@ -32,16 +34,16 @@ class LookBack(Step):
     def _start(self, context: Context) -> int:
         """Where the stretch of prompt and reply that this step reads begins."""
         start = len(context.prompt) if self.scope == "reply" else 0
-        return max(start, len(context._tokens) - self.window) if self.window else start
+        return max(start, len(context.tokens) - self.window) if self.window else start
 
     def _unspared(self, tokens: Tensor, context: Context) -> Tensor:
         """A mask of the tokens that this step may act on."""
         if self.spare_special:
-            return torch.from_numpy(~context.vocabulary._are_special(tokens.numpy()))
+            return torch.from_numpy(~context.vocabulary.special_mask(tokens.numpy()))
         return torch.ones_like(tokens, dtype=torch.bool)
 
     def _seen(self, context: Context) -> Tensor:
-        tokens = context._tokens.numpy()[self._start(context) :]
+        tokens = context.tokens.numpy()[self._start(context) :]
         if self.spare_special:
-            tokens = tokens[~context.vocabulary._are_special(tokens)]
+            tokens = tokens[~context.vocabulary.special_mask(tokens)]
         return torch.from_numpy(tokens)

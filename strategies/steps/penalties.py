@@ -4,9 +4,12 @@ import numpy
 import torch
 from pydantic import Field
 
-from ..candidates import FLOAT32_MAX, Candidates
+from ..candidates import Candidates
 from ..context import Context
+from ..step import StepFacts
 from .lookback import LookBack, Scope, scope_field, window_field
+
+_FLOAT32_MAX = torch.finfo(torch.float32).max
 
 
 class RepetitionPenalty(LookBack):
@@ -24,15 +27,18 @@ class RepetitionPenalty(LookBack):
     window: int = window_field(kw_only=False)
     scope: Scope = scope_field("context", kw_only=False)
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="penalty", is_noop=self.penalty == 1)
+
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         if self.penalty == 1:
             return candidates
-        places = candidates._locate(self._seen(context))[0].numpy()
+        indices = candidates.locate(self._seen(context))[0].numpy()
         logits = candidates.logits.numpy().copy()
-        seen = logits[places]
+        seen = logits[indices]
         with numpy.errstate(over="ignore"):
             lowered = numpy.where(seen > 0, seen / self.penalty, seen * self.penalty)
-        logits[places] = lowered.clip(-FLOAT32_MAX, FLOAT32_MAX)
+        logits[indices] = lowered.clip(-_FLOAT32_MAX, _FLOAT32_MAX)
         return candidates.with_logits(torch.from_numpy(logits))
 
 
@@ -46,9 +52,12 @@ class FrequencyPenalty(LookBack):
     )
     scope: Scope = scope_field("reply")
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="penalty", is_noop=self.penalty == 0)
+
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         tokens, counts = self._seen(context).unique(return_counts=True)
-        return candidates._shifted(tokens, -self.penalty * counts)
+        return candidates.add_to_logits(tokens, -self.penalty * counts)
 
 
 class PresencePenalty(LookBack):
@@ -61,6 +70,9 @@ class PresencePenalty(LookBack):
     )
     scope: Scope = scope_field("reply")
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="penalty", is_noop=self.penalty == 0)
+
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         tokens = self._seen(context).unique()
-        return candidates._shifted(tokens, torch.full(tokens.shape, -self.penalty))
+        return candidates.add_to_logits(tokens, torch.full(tokens.shape, -self.penalty))

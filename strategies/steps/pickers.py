@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ..candidates import Candidates
 from ..context import Context
-from ..step import Picker
+from ..step import Picker, StepFacts
 
 
 class Multinomial(Picker):
@@ -16,6 +16,9 @@ class Multinomial(Picker):
     name = "multinomial"
     credit = "Shannon, A Mathematical Theory of Communication (1948)"
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(is_noop=True)
+
 
 class Greedy(Picker):
     """Always take the most likely token. A tie goes to the lower id."""
@@ -23,8 +26,11 @@ class Greedy(Picker):
     name = "greedy"
     credit = "Standard practice; the default of transformers' generate()"
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(leaves_one_token=True, keeps_top_token=True)
+
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
-        return candidates._top(1)
+        return candidates.top(1)
 
 
 class _Feedback(Picker):
@@ -35,9 +41,9 @@ class _Feedback(Picker):
     def accept(self, token: int, context: Context) -> None:
         offered, self._offered = self._offered, None
         if offered is not None:
-            places, _ = offered._locate(torch.tensor([token]))
-            if len(places):
-                self._learn(float(offered.probs[places[0]]))
+            indices, _ = offered.locate([token])
+            if len(indices):
+                self._learn(float(offered.probs[indices[0]]))
 
     def _learn(self, probability: float) -> None:
         raise NotImplementedError

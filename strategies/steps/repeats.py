@@ -9,13 +9,15 @@ from torch import Tensor
 
 from ..candidates import Candidates
 from ..context import Context
-from ..vocabulary import id_tensor
+from ..step import StepFacts
 from .lookback import LookBack, Scope, scope_field
 
 _LARGEST_PENALTY = 1e30
 
 
 class _RepeatTracker(LookBack):
+    """A step that knows, for each earlier token, how long a repeat it would continue."""
+
     # _matches[j]: how many tokens just before position j equal the tokens that end the history.
     # Choosing the token at position j next would continue a repeat of that length.
     _matches: Tensor
@@ -24,13 +26,13 @@ class _RepeatTracker(LookBack):
         self._matches = torch.tensor(_match_lengths(list(context.prompt)), dtype=torch.long)
 
     def accept(self, token: int, context: Context) -> None:
-        extended = (self._matches + 1) * (context._tokens[:-1] == token)
+        extended = (self._matches + 1).masked_fill_(context.tokens[:-1] != token, 0)
         self._matches = torch.cat([torch.zeros(1, dtype=torch.long), extended])
 
     def _continuations(self, context: Context, shortest: int) -> tuple[Tensor, Tensor]:
         """The tokens that would continue a repeat of at least `shortest`, and its length."""
         start = self._start(context)
-        tokens = context._tokens[start:]
+        tokens = context.tokens[start:]
         lengths = self._matches[start:].minimum(torch.arange(len(tokens)))
         chosen = (lengths >= shortest) & self._unspared(tokens, context)
         return tokens[chosen], lengths[chosen]
@@ -46,10 +48,13 @@ class NoRepeatNgram(_RepeatTracker):
     size: int = Field(ge=0, le=1000, description="Tokens in the sequence; 0 is off", examples=[3])
     scope: Scope = scope_field("reply")
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="bias", is_noop=self.size == 0, forbids_tokens=True)
+
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         if self.size == 0:
             return candidates
-        return candidates._without(self._continuations(context, self.size - 1)[0])
+        return candidates.without(self._continuations(context, self.size - 1)[0])
 
 
 class Dry(_RepeatTracker):
@@ -73,10 +78,13 @@ class Dry(_RepeatTracker):
     )
     _breaker_ids: Tensor
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="penalty", is_noop=self.multiplier == 0)
+
     def prepare(self, context: Context) -> None:
         super().prepare(context)
         found = [context.vocabulary.containing(text) for text in self.breakers]
-        self._breaker_ids = torch.cat([id_tensor(()), *found]).unique()
+        self._breaker_ids = torch.cat([torch.empty(0, dtype=torch.long), *found]).unique()
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         tokens, lengths = self._continuations(context, self.allowed_length)
@@ -88,16 +96,17 @@ class Dry(_RepeatTracker):
         longest = torch.zeros_like(distinct).scatter_reduce(0, group, lengths[chosen], "amax")
         exponent = (longest - self.allowed_length).double() * math.log(self.base)
         growth = exponent.clamp(max=math.log(_LARGEST_PENALTY)).exp()
-        return candidates._shifted(distinct, -self.multiplier * growth)
+        return candidates.add_to_logits(distinct, -self.multiplier * growth)
 
     def _tokens_since_breaker(self, context: Context, at_most: int) -> int:
-        breakers = torch.isin(context._tokens[-at_most:], self._breaker_ids).nonzero()
+        breakers = torch.isin(context.tokens[-at_most:], self._breaker_ids).nonzero()
         return at_most - 1 - int(breakers[-1]) if len(breakers) else at_most
 
 
 def _match_lengths(tokens: list[int]) -> list[int]:
     """The starting value of `_matches`, in linear time: the Z-function of the reversed tokens."""
-    backwards, count = tokens[::-1], len(tokens)
+    backwards = tokens[::-1]
+    count = len(tokens)
     z = [0] * (count + 1)
     left = right = 0
     for shift in range(1, count):

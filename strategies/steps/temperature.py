@@ -1,5 +1,6 @@
 """Steps that sharpen or flatten the distribution."""
 
+import functools
 import math
 from typing import Self
 
@@ -7,12 +8,15 @@ import numpy
 import torch
 from pydantic import Field, model_validator
 
-from ..candidates import FLOAT32_MAX, Candidates, within_float32
+from ..candidates import Candidates
 from ..context import Context
-from ..step import Step
-from .entropy import entropy
+from ..step import Step, StepFacts
+from .cuts import entropy
 
-COLDEST = 1e-5
+_COLDEST = 1e-5
+_FLOAT32_MAX = torch.finfo(torch.float32).max
+
+_temperature_facts = functools.partial(StepFacts, stage="temperature", keeps_top_token=True)
 
 
 class Temperature(Step):
@@ -26,6 +30,9 @@ class Temperature(Step):
     value: float = Field(
         ge=0, le=100, description="1 changes nothing", examples=[0.7, 0.3, 1.0, 1.5]
     )
+
+    def step_facts(self) -> StepFacts:
+        return _temperature_facts(is_noop=self.value == 1, leaves_one_token=self.value < _COLDEST)
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         return _divided(candidates, self.value)
@@ -42,6 +49,9 @@ class DynamicTemperature(Step):
     low: float = Field(ge=0, le=100, description="Temperature at no entropy", examples=[0.5])
     high: float = Field(ge=0, le=100, description="Temperature at full entropy", examples=[1.5])
     exponent: float = Field(1, ge=0, le=10, description="Above 1 stays near low for longer")
+
+    def step_facts(self) -> StepFacts:
+        return _temperature_facts(leaves_one_token=self.high < _COLDEST)
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -68,21 +78,25 @@ class Smoothing(Step):
     factor: float = Field(ge=0, le=10, description="Higher is sharper; 0 is off", examples=[0.3])
     curve: float = Field(1, ge=1, le=10, description="Above 1 cuts the tail more steeply")
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="temperature", is_noop=self.factor == 0)
+
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         if self.factor == 0:
             return candidates
         logits = candidates.logits.double()
         gap = logits - logits.max()
         bend = (self.curve - 1) / 2 * gap - (3 - self.curve) / 2
-        return candidates.with_logits(within_float32(logits.max() + self.factor * bend * gap**2))
+        smoothed = logits.max() + self.factor * bend * gap**2
+        return candidates.with_logits(smoothed.clamp(-_FLOAT32_MAX, _FLOAT32_MAX))
 
 
 def _divided(candidates: Candidates, temperature: float) -> Candidates:
     # Where the top logit would overflow, the others' share rounds to nothing anyway.
-    ceiling = temperature * FLOAT32_MAX / 2
+    ceiling = temperature * _FLOAT32_MAX / 2
     logits = candidates.logits.numpy()
-    if temperature < COLDEST or abs(float(logits.max())) > ceiling:
-        return candidates._top(1)
+    if temperature < _COLDEST or abs(float(logits.max())) > ceiling:
+        return candidates.top(1)
     # Never shifted: the repetition penalty reads each logit's sign.
     with numpy.errstate(over="ignore"):
         return candidates.with_logits(torch.from_numpy(logits / temperature))

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ..candidates import Candidates
 from ..context import Context
-from ..step import Step
-from ..vocabulary import Vocabulary, id_tensor
+from ..step import Step, StepFacts
+from ..vocabulary import Vocabulary
 
 LONGEST_WORD = 100
 # Letters and digits of the scripts that put spaces between words.
@@ -34,13 +34,16 @@ class LogitBias(Step):
     _tokens: Tensor
     _amounts: Tensor
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="bias", is_noop=not self.biases)
+
     def prepare(self, context: Context) -> None:
         ids = [_one_token(key, context.vocabulary) for key in self.biases]
         self._tokens = torch.tensor(ids, dtype=torch.long)
         self._amounts = torch.tensor(list(self.biases.values()))
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
-        return candidates._shifted(self._tokens, self._amounts)
+        return candidates.add_to_logits(self._tokens, self._amounts)
 
 
 class Ban(Step):
@@ -62,41 +65,50 @@ class Ban(Step):
     _remainders: dict[str, list[str]]
     _whole: Tensor
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="first", is_noop=not self.words, forbids_tokens=True)
+
     def prepare(self, context: Context) -> None:
         vocabulary = context.vocabulary
         if self.words and not vocabulary:
             raise ValueError("banning words needs a vocabulary")
         self._endings, self._remainders = defaultdict(list), defaultdict(list)
-        whole = [id_tensor(())]
-        for form in {form for word in self.words for form in _forms(word)}:
+        whole = [torch.empty(0, dtype=torch.long)]
+        for form in {form for word in self.words for form in word_forms(word)}:
             for ids in _spellings(form, vocabulary):
                 self._endings[tuple(ids[:-1])].append(ids[-1])
             for split in range(1, len(form)):
                 self._remainders[form[:split]].append(form[split:])
-            whole.append(vocabulary._matching(_whole_word_pattern(form)))
+            whole.append(vocabulary.matching(_whole_word_pattern(form)))
         self._whole = torch.cat(whole)
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         reply, vocabulary = context.reply, context.vocabulary
         banned = [self._whole]
         for length in {len(start) for start in self._endings if len(start) <= len(reply)}:
-            banned.append(id_tensor(self._endings.get(tuple(reply[len(reply) - length :]), ())))
+            if endings := self._endings.get(tuple(reply[len(reply) - length :])):
+                banned.append(torch.tensor(endings))
         tail = vocabulary.decode(reply[-LONGEST_WORD - 1 :])[-LONGEST_WORD - 1 :]
         for split in range(len(tail)):
             if not _is_inside_word(tail, split):
                 for rest in self._remainders.get(tail[split:], ()):
-                    banned.append(vocabulary._matching("\0" + re.escape(rest) + _word_end(rest)))
-        return candidates._without(torch.cat(banned))
+                    banned.append(vocabulary.matching("\0" + re.escape(rest) + _word_end(rest)))
+        return candidates.without(torch.cat(banned))
+
+
+def token_id(key: str) -> int | None:
+    """The id in a logit_bias key such as "#7", or None if the key is a token's text."""
+    return int(key[1:]) if re.fullmatch(r"#[0-9]{1,9}", key) else None
 
 
 def _one_token(key: str, vocabulary: Vocabulary) -> int:
-    if re.fullmatch(r"#[0-9]{1,9}", key):
-        if vocabulary and int(key[1:]) >= len(vocabulary):
+    if (token := token_id(key)) is not None:
+        if vocabulary and token >= len(vocabulary):
             raise ValueError(f"{key} is past this model's last token, #{len(vocabulary) - 1}")
-        return int(key[1:])
+        return token
     if not vocabulary:
         raise ValueError(f'"{key}" needs a vocabulary; without one, write an id such as "#7"')
-    exact = vocabulary._matching("\0" + re.escape(key) + "(?=\0)").tolist()
+    exact = vocabulary.matching("\0" + re.escape(key) + "(?=\0)").tolist()
     ids = vocabulary.encode(key)
     if exact:
         return ids[0] if len(ids) == 1 and ids[0] in exact else exact[-1]
@@ -104,7 +116,8 @@ def _one_token(key: str, vocabulary: Vocabulary) -> int:
     raise ValueError(f'"{key}" is not one token but {len(ids)} ({pieces}). Use one, or try ban.')
 
 
-def _forms(word: str) -> set[str]:
+def word_forms(word: str) -> set[str]:
+    """The word as written, with a capital and without one."""
     return {word, word[0].upper() + word[1:], word[0].lower() + word[1:]}
 
 

@@ -14,6 +14,7 @@ from samplecord.strategies.pipeline.lint import advise
 from samplecord.strategies.presets import BUILT_IN_PRESETS, export_preset, import_preset
 from support.models import tiny_model
 
+REMEDIES = {"seed": "/setseed", "stop": "/setstop", "max_tokens": "/setmaxtokens"}
 SAMPLES = {
     "sillytavern.json": (
         "SillyTavern",
@@ -164,14 +165,36 @@ def test_a_generation_config_gives_the_distribution_that_transformers_draws_from
     ],
 )
 def test_an_active_setting_without_a_step_is_named(registry, text, named):
-    notes = " ".join(import_preset(text, registry).notes)
+    notes = " ".join(import_preset(text, registry, REMEDIES).notes)
     assert [name for name in named if name in notes] == named
+
+
+def test_a_setting_that_is_not_a_step_gets_only_the_remedy_that_the_caller_gives(registry):
+    text = json.dumps({"temp": 1, "seed": 4, "stopping_strings": ["x"]})
+    assert import_preset(text, registry).notes[0].endswith(": seed, stopping_strings.")
+    (note,) = import_preset(text, registry, REMEDIES).notes
+    assert note.endswith(": seed (use /setseed), stopping_strings (use /setstop).")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("top_k: 010", "top_k(10)"),
+        ("top_k: !!int 010\ntop_p: ~", "top_k(10)"),
+        ("top_k: 4\ntop_k: 4\nname: {{char}}", "top_k(4)"),
+        ("temp: 1\nbanned_tokens: [no, 1.50]", 'ban(["no", "1.50"])'),
+        ("a: &a {top_k: 3, top_p: 0.5}\n<<: *a\ntop_k: 4", "top_k(4) -> top_p(0.5)"),
+        ("a: &a {top_k: 3}\nb: &b {top_k: 5}\n<<: [*a, *b]", "top_k(3)"),
+    ],
+)
+def test_yaml_values_stay_text_and_merge_keys_apply(registry, text, expected):
+    assert import_preset(text, registry).pipeline == registry.parse(expected)
 
 
 def test_a_chat_completion_preset_gives_its_sampling_values_and_no_list_of_providers(registry):
     settings = {"chat_completion_source": "custom", "custom_model": "x", "prompts": [{"a": 1}]}
     settings |= {"temperature": 0.9, "presence_penalty": 0.2, "openai_max_tokens": 300}
-    imported = import_preset(json.dumps(settings), registry)
+    imported = import_preset(json.dumps(settings), registry, REMEDIES)
     assert imported.program == "SillyTavern"
     assert imported.pipeline == registry.parse("presence_penalty(0.2) -> temperature(0.9)")
     assert "/setmaxtokens" in imported.notes[1] and "custom_model" not in str(imported.notes)
@@ -188,6 +211,10 @@ def test_a_ban_list_too_long_for_a_pipeline_is_cut_and_counted(registry):
 
 BILLION_LAUGHS = "a0: &a0 [x]\n" + "".join(
     f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 1}]\n" for n in range(1, 20)
+)
+# Few enough aliases, but each one doubles a long list.
+DOUBLING = f"a0: &a0 {[1] * 500}\n" + "".join(
+    f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 10)
 )
 
 
@@ -210,6 +237,10 @@ BILLION_LAUGHS = "a0: &a0 [x]\n" + "".join(
         ('{"pipeline": "greedy", "version": 2}', "newer samplecord"),
         ("top_k: !!python/name:math.pi ''", "tag .* is not allowed"),
         ("a: &a [*a]", "20 levels"),
+        ("top_k: 4\ntop_k: 5", "top_k twice"),
+        ("top_k: !mine 4", "tag !mine is not allowed"),
+        pytest.param(DOUBLING, "too many values", id="few aliases"),
+        pytest.param(DOUBLING + "? *a9\n: 1", "too many values", id="aliases in a key"),
         pytest.param(BILLION_LAUGHS, "aliases", id="aliases"),
         pytest.param("[" * 100_000, "20 levels", id="deep JSON"),
         pytest.param("a: " + "[" * 100_000, "nest", id="deep YAML"),
