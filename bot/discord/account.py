@@ -1,4 +1,4 @@
-"""Checks the token, and learns what the developer portal allows."""
+"""The bot's Discord account: making a client, logging in, and what the developer portal allows."""
 
 from dataclasses import dataclass
 
@@ -18,11 +18,13 @@ BAD_TOKEN = (
 
 
 class DiscordError(Exception):
-    """The message names the cause and the remedy, on one line."""
+    """A failure that ends the bot. Its message names the cause and the remedy, on one line."""
 
 
 @dataclass(frozen=True)
 class Account:
+    """What Discord says about the application that a token belongs to."""
+
     name: str
     application_id: int
     owners: frozenset[int]
@@ -37,7 +39,8 @@ class Account:
 
 def make_client(content_intent: bool, sharded: bool = False) -> discord.Client:
     discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
-    return (discord.AutoShardedClient if sharded else discord.Client)(
+    client_class = discord.AutoShardedClient if sharded else discord.Client
+    return client_class(
         intents=discord.Intents(guilds=True, messages=True, message_content=content_intent),
         allowed_mentions=discord.AllowedMentions.none(),
         # People's messages are kept in the database, where they can be deleted, and nowhere else.
@@ -60,13 +63,13 @@ async def log_in(client: discord.Client, token: str) -> None:
 
 
 async def look_up_account(token: str) -> Account:
-    """Two requests and no gateway connection, so it is done before the model is loaded."""
+    """Check a token and describe its account. It is quick, so it runs before a model is loaded."""
     async with make_client(content_intent=False) as client:
         await log_in(client, token)
         application = client.application or await client.application_info()
         team, flags = application.team, application.flags
         members = team.members if team else []
-        owners = [one.id for one in members if one.role != discord.TeamMemberRole.read_only]
+        owners = [user.id for user in members if user.role != discord.TeamMemberRole.read_only]
         return Account(
             name=str(client.user),
             application_id=application.id,

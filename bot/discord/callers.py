@@ -1,11 +1,10 @@
-"""From Discord's users and channels to the chat service's people and places."""
+"""Turns Discord's users and channels into the chat's people and locations."""
 
-import time
-from collections import OrderedDict
-from dataclasses import dataclass
+import contextlib
 from typing import Any
 
 import discord
+from cachetools import LRUCache, TTLCache
 
 from ...config.storage.location import Location
 from ...config.text import storable
@@ -43,6 +42,7 @@ def location_of(root: str, channel: Any, guild_id: int | None, person: Person) -
 
 
 def ancestor_ids_of(channel: Any, guild_id: int | None) -> frozenset[str]:
+    """The ids by which an access list can name a channel: its own and those above it."""
     parent = channel.parent if isinstance(channel, discord.Thread) else channel
     ids = (channel.id, getattr(channel, "parent_id", None), getattr(parent, "category_id", None))
     return frozenset(str(id_) for id_ in (*ids, guild_id) if id_)
@@ -51,7 +51,7 @@ def ancestor_ids_of(channel: Any, guild_id: int | None) -> frozenset[str]:
 def person_of(
     user: discord.User | discord.Member, permissions: discord.Permissions | None, is_owner: bool
 ) -> Person:
-    """`permissions` are the member's in this channel. Plain messages need none."""
+    """The user as the chat sees them. `permissions` are theirs in this channel, if it matters."""
     member = user if isinstance(user, discord.Member) else None
     return Person(
         id=user_key(user.id),
@@ -63,6 +63,7 @@ def person_of(
 
 
 def roles_of(member: discord.Member) -> frozenset[str]:
+    """The ids and the lower-case names of a member's roles."""
     # A role named with digits must not pass for another role's id.
     names = (role.name.lower() for role in member.roles if role and not role.name.isdecimal())
     return frozenset([*(str(role.id) for role in member.roles if role), *names])
@@ -76,46 +77,35 @@ def _rank(member: discord.Member, here: discord.Permissions) -> Rank:
     return Rank.ADMIN if member.guild_permissions.manage_channels else Rank.MANAGER
 
 
-@dataclass(frozen=True)
-class _Sighting:
-    time: float
-    guild_id: int | None
-    roles: frozenset[str]
-
-
 class Memberships:
     """Finds out whether someone who sends a DM shares a server with the bot."""
 
     def __init__(self) -> None:
-        self._seen: OrderedDict[int, _Sighting] = OrderedDict()
+        # None stands for someone who was found in no server.
+        self._roles = TTLCache[int, frozenset[str] | None](_REMEMBERED_PEOPLE, _MEMBERSHIP_SECONDS)
+        self._last_guild = LRUCache[int, int](_REMEMBERED_PEOPLE)
 
     def note(self, member: discord.Member) -> None:
-        self._remember(member.id, _Sighting(time.monotonic(), member.guild.id, roles_of(member)))
+        self._roles[member.id] = roles_of(member)
+        self._last_guild[member.id] = member.guild.id
 
     async def roles(self, client: discord.Client, user_id: int) -> frozenset[str]:
         """The person's roles in a shared server, so that a blocked role cannot move to DMs."""
-        seen = self._seen.get(user_id)
-        stale = seen is None or time.monotonic() - seen.time > _MEMBERSHIP_SECONDS
-        if stale or (seen and seen.guild_id and not client.get_guild(seen.guild_id)):
-            await self._search(client, user_id, seen.guild_id if seen else None)
-        if self._seen[user_id].guild_id is None:
+        roles, guild_id = self._roles.get(user_id), self._last_guild.get(user_id)
+        if user_id not in self._roles or (guild_id and not client.get_guild(guild_id)):
+            await self._search(client, user_id, likely=guild_id)
+            roles = self._roles[user_id]
+        if roles is None:
             raise ChatError(
                 "I only talk to people who share a server with me. If you do, mention me there "
                 "once, and then write again."
             )
-        return self._seen[user_id].roles
+        return roles
 
     async def _search(self, client: discord.Client, user_id: int, likely: int | None) -> None:
         guilds = sorted(client.guilds, key=lambda guild: guild.id != likely)
         for guild in guilds[:_MOST_SERVERS_ASKED]:
-            try:
+            with contextlib.suppress(discord.NotFound, discord.Forbidden):
                 return self.note(await retrying(lambda guild=guild: guild.fetch_member(user_id)))
-            except (discord.NotFound, discord.Forbidden):
-                continue
-        self._remember(user_id, _Sighting(time.monotonic(), None, frozenset()))
-
-    def _remember(self, user_id: int, sighting: _Sighting) -> None:
-        self._seen.pop(user_id, None)
-        self._seen[user_id] = sighting
-        if len(self._seen) > _REMEMBERED_PEOPLE:
-            self._seen.popitem(last=False)
+        self._roles[user_id] = None
+        self._last_guild.pop(user_id, None)

@@ -3,28 +3,30 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
 
 import discord
 
 from ..chat.service import ChatService
-from ..commands.table import COMMANDS
 from ..tasks import Tasks
+from . import internals
 from .account import BAD_TOKEN, Account, DiscordError, log_in, make_client
 from .delivery import DELIVERY_ERRORS, retrying
 from .events import Events
 from .front_end import DiscordFrontEnd
 from .recovery import mark_interrupted, restore_rewritten
-from .slash import registration
 
 log = logging.getLogger(__name__)
 
-_BAD_TOKEN, _MUST_SHARD = 4004, 4011
+# Close codes of the gateway.
+_BAD_TOKEN = 4004
+_MUST_SHARD = 4011
 _LONGEST_PAUSE = 60
 _LAST_EDITS_SECONDS = 4
 
 
 class DiscordBot:
+    """The bot's connection to Discord, from logging in to the last edits at shutdown."""
+
     def __init__(self, service: ChatService, token: str, account: Account) -> None:
         self._service = service
         self._token = token
@@ -38,9 +40,9 @@ class DiscordBot:
 
     async def run(self, shutdown: asyncio.Event) -> None:
         connection = asyncio.create_task(self._stay_connected())
-        told = asyncio.create_task(shutdown.wait())
+        stopping = asyncio.create_task(shutdown.wait())
         try:
-            await asyncio.wait([connection, told], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([connection, stopping], return_when=asyncio.FIRST_COMPLETED)
             if connection.done():
                 connection.result()
             # Still connected, so that the replies can be finished and newcomers are told.
@@ -49,18 +51,18 @@ class DiscordBot:
         finally:
             await self._tasks.cancel()
             connection.cancel()
-            told.cancel()
-            await asyncio.gather(connection, told, return_exceptions=True)
+            stopping.cancel()
+            await asyncio.gather(connection, stopping, return_exceptions=True)
             await self._http_sessions.aclose()
 
     async def _stay_connected(self) -> None:
-        """discord.py reconnects by itself. It returns here only when it needs a new client."""
+        """Run one client after another. discord.py reconnects by itself if the client can stay."""
         while True:
             self.client = make_client(self._content_intent, self._sharded)
             try:
-                async with self._open(self.client) as client:
-                    await self._set_up(client)
-                    await _connect(client)
+                async with internals.open_client(self.client, self._http_sessions):
+                    await self._set_up(self.client)
+                    await _connect(self.client)
                     raise DiscordError("Discord closed the connection. Start the bot again.")
             except discord.PrivilegedIntentsRequired:
                 if not self._content_intent:
@@ -74,22 +76,10 @@ class DiscordBot:
                 log.info("Discord asks for sharding. Connecting again with shards.")
                 self._sharded = True
 
-    @contextlib.asynccontextmanager
-    async def _open(self, client: discord.Client) -> AsyncIterator[discord.Client]:
-        # Replies in flight go on posting through a client that a sharded one has replaced.
-        self._http_sessions.push_async_callback(client.http.close)
-        client.http.close = _do_nothing
-        try:
-            async with client:
-                yield client
-        finally:
-            # Closed just after connecting, discord.py still announces "ready", and fails at it.
-            client._connection.dispatch = lambda *event: None
-
     async def _set_up(self, client: discord.Client) -> None:
         await log_in(client, self._token)
         front = DiscordFrontEnd(client, self._service, self._account.owners)
-        Events(front, self._tasks).attach()
+        commands = Events(front, self._tasks).attach()
         if self._has_started:
             return
         self._has_started = True
@@ -97,29 +87,22 @@ class DiscordBot:
             self._tasks.spawn(mark_interrupted(front, conversation, turn))
         for conversation, turn in await self._service.storage.turns.rewrites(front.root):
             self._tasks.spawn(restore_rewritten(front, conversation, turn))
-        await self._register_commands(client)
-        print(f"Invite {self._account.name} to a server: {self._account.invite_link}", flush=True)
-
-    async def _register_commands(self, client: discord.Client) -> None:
-        payload, application = registration(COMMANDS.values()), self._account.application_id
         try:
-            await retrying(lambda: client.http.bulk_upsert_global_commands(application, payload))
+            await retrying(commands.sync)
         except DELIVERY_ERRORS as error:
             log.warning("The slash commands were not updated; earlier ones stay: %s", error)
-
-
-async def _do_nothing() -> None:
-    pass
+        print(f"Invite {self._account.name} to a server: {self._account.invite_link}", flush=True)
 
 
 async def _connect(client: discord.Client) -> None:
+    """Run the gateway connection, and try again if it cannot be opened the first time."""
     pause = 1
     while True:
         try:
             return await client.connect()
         except AttributeError:
             # How discord.py fails when its very first connection does: it has no socket to resume.
-            if client.ws is not None:
+            if internals.has_connected(client):
                 raise
         log.warning("Discord's gateway cannot be reached. Next try in %d s.", pause)
         await asyncio.sleep(pause)

@@ -1,50 +1,66 @@
-"""An answer's buttons and menus. Each id holds its command, so that it outlasts a restart."""
+"""Buttons, select menus and forms. A custom id holds its command, so that it outlasts a restart.
+
+discord.py keeps every running view and modal in memory, so these are stopped before they are sent,
+and their use arrives as a plain interaction event. A DynamicItem would not do: there is none for
+forms, and it ignores a press if an edit has just taken the button away.
+"""
 
 from collections.abc import Sequence
-from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import discord
 
-from ..commands.result import Action, Menu
-from .slash import Invocation
+from ..commands.result import Action, Form, Menu
+from ..commands.table import COMMANDS
 from .splitting import shorten
 
 _LABEL_CHARACTERS = 100
-# Not options: a menu's option, and a number that keeps two like buttons' ids apart.
-_OPTION, _NUMBER = "=", "-"
+# Two keys in a custom id are no options. Posted messages hold them, so they cannot change.
+_MENU_OPTION_KEY = "="
+_INDEX_KEY = "-"
 
 
 def view_of(controls: Sequence[Action]) -> discord.ui.View:
     view = discord.ui.View(timeout=None)
-    for number, control in enumerate(controls):
-        view.add_item(_item(control, number))
-    # discord.py keeps every running view in memory. Presses arrive as interactions anyway.
+    for index, control in enumerate(controls):
+        view.add_item(_item(control, index))
     view.stop()
     return view
 
 
-def read_control(data: dict[str, Any]) -> Invocation:
-    name, _, query = data["custom_id"].partition("?")
+def modal_of(form: Form) -> discord.ui.Modal:
+    modal = discord.ui.Modal(title=form.title, custom_id=form.command)
+    style = discord.TextStyle.long
+    modal.add_item(
+        discord.ui.TextInput(label="Text", custom_id="text", style=style, default=form.text)
+    )
+    modal.stop()
+    return modal
+
+
+def read_control(custom_id: str, entered: str) -> tuple[str, dict[str, str]]:
+    """The name and the values of the command that a control runs, with what was chosen or typed."""
+    name, _, query = custom_id.partition("?")
     values = dict(parse_qsl(query))
-    if option := values.get(_OPTION):
-        values[option] = "".join(data.get("values", [])[:1])
-    return Invocation(name, values)
+    if _MENU_OPTION_KEY in values:
+        values[values[_MENU_OPTION_KEY]] = entered
+    elif entered and name in COMMANDS:
+        # A form fills its command's first option.
+        values[COMMANDS[name].options[0].name] = entered
+    return name, values
 
 
-def _item(control: Action, number: int) -> discord.ui.Item[discord.ui.View]:
+def _item(control: Action, index: int) -> discord.ui.Item[discord.ui.View]:
+    # The index keeps the ids of two like buttons apart.
+    values = {**control.arguments, _INDEX_KEY: str(index)}
+    if isinstance(control, Menu):
+        values[_MENU_OPTION_KEY] = control.option
+    custom_id = f"{control.command}?{urlencode(values, safe='#')}"
     if not isinstance(control, Menu):
-        custom_id = _id(control, {_NUMBER: str(number)})
         return discord.ui.Button(
             label=control.label, custom_id=custom_id, disabled=not control.enabled
         )
-    options = [
-        discord.SelectOption(label=shorten(label, _LABEL_CHARACTERS), value=value)
-        for value, label in control.choices
-    ]
-    custom_id = _id(control, {_NUMBER: str(number), _OPTION: control.option})
-    return discord.ui.Select(placeholder=control.label, custom_id=custom_id, options=options)
-
-
-def _id(control: Action, extra: dict[str, str]) -> str:
-    return f"{control.command}?{urlencode({**control.arguments, **extra}, safe='#')}"
+    menu = discord.ui.Select(placeholder=control.label, custom_id=custom_id)
+    for value, label in control.choices:
+        menu.add_option(label=shorten(label, _LABEL_CHARACTERS), value=value)
+    return menu

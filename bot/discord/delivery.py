@@ -1,4 +1,4 @@
-"""Where a reply's messages go: a channel, or an interaction for as long as its token lasts.
+"""Sends, edits and deletes a reply's messages, through a channel or an interaction's token.
 
 Never cancel or time out these calls. If discord.py is cancelled while it waits out a global rate
 limit, every later request blocks.
@@ -18,10 +18,9 @@ from .rendering import Part
 
 Result = TypeVar("Result")
 
-NETWORK_ERRORS = (aiohttp.ClientError, OSError)
-DELIVERY_ERRORS = (discord.HTTPException, *NETWORK_ERRORS)
+DELIVERY_ERRORS = (discord.HTTPException, aiohttp.ClientError, OSError)
 
-# The channel, or the message.
+# Discord's error codes. The first two say that the channel or the message is gone.
 DELETED = (10003, 10008)
 _ALREADY_ANSWERED = 40060
 TOKEN_EXPIRED = (10015, 10062, 50027)
@@ -35,7 +34,7 @@ _TOKEN_LIFETIME = datetime.timedelta(minutes=14, seconds=30)
 
 
 class UneditableError(Exception):
-    """The message is there, but a new one must take its place."""
+    """A message cannot be edited any more, so a new one must take its place."""
 
 
 def is_transient(error: Exception) -> bool:
@@ -46,7 +45,7 @@ def is_transient(error: Exception) -> bool:
 
 
 async def retrying(request: Callable[[], Awaitable[Result]]) -> Result:
-    """discord.py retries neither a 503 nor a dropped connection."""
+    """Make a request, and repeat it after a 503 or a dropped connection, as discord.py does not."""
     for pause in _RETRY_PAUSES:
         try:
             return await request()
@@ -67,6 +66,8 @@ async def respond_once(response: Callable[[], Awaitable[Any]]) -> None:
 
 
 class ChannelDelivery:
+    """Delivers a reply as ordinary messages. The first replies to `reply_to`, if that is given."""
+
     def __init__(self, channel: discord.PartialMessageable, reply_to: int | None = None) -> None:
         self._channel = channel
         self._reply_to = reply_to
@@ -116,7 +117,11 @@ class ChannelDelivery:
 
 
 class InteractionDelivery(ChannelDelivery):
-    """After an interaction's first response. It works even where the bot may not post."""
+    """Delivers a reply through an interaction that has had its first response.
+
+    The interaction's token works even where the bot may not post. When the token expires, the
+    reply goes on in ordinary messages.
+    """
 
     def __init__(
         self, channel: discord.PartialMessageable, interaction: discord.Interaction
@@ -127,7 +132,7 @@ class InteractionDelivery(ChannelDelivery):
         self._own_messages = [interaction.message.id] if interaction.message else []
 
     async def show_typing(self) -> None:
-        """A command's first response already shows that the bot is at work."""
+        # A command's first response already shows that the bot is at work.
         if self._interaction.message:
             await super().show_typing()
 
@@ -173,4 +178,6 @@ def _uneditable_on(codes: Collection[int]) -> Iterator[None]:
     try:
         yield
     except discord.HTTPException as error:
-        raise (UneditableError() if error.code in codes else error) from None
+        if error.code in codes:
+            raise UneditableError from None
+        raise

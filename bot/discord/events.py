@@ -1,36 +1,42 @@
-"""Connects the gateway's events to their handlers, each once and each with an owner."""
+"""Connects the gateway's events to their handlers."""
 
+import asyncio
 import logging
-from collections import OrderedDict
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 import discord
+from cachetools import FIFOCache
 
 from ..tasks import Tasks
 from .callers import channel_key, guild_key
 from .delivery import DELIVERY_ERRORS
 from .front_end import DiscordFrontEnd
-from .interactions import handle_interaction
+from .interactions import run_control
 from .messages import Messages
 from .recovery import remove_vanished_places
+from .slash import SlashCommands
 
 log = logging.getLogger(__name__)
 
 _REMEMBERED_EVENTS = 10_000
 
+Handler = Callable[..., Awaitable[None]]
+
 
 class Events:
+    """One client's event handlers. They run in the bot's tasks, so shutdown waits for them."""
+
     def __init__(self, front: DiscordFrontEnd, tasks: Tasks) -> None:
         self._front = front
         self._service = front.service
         self._tasks = tasks
         self._messages = Messages(front)
-        self._seen: OrderedDict[int, None] = OrderedDict()
+        self._seen: FIFOCache[int, None] = FIFOCache(_REMEMBERED_EVENTS)
 
-    def attach(self) -> None:
+    def attach(self) -> SlashCommands:
+        """Give the client its handlers and its command tree, and return the tree."""
         messages, service = self._messages, self._service
-        handlers: dict[str, Callable[..., Coroutine[Any, Any, None]]] = {
+        handlers: dict[str, Handler] = {
             "ready": self._ready,
             "message": self._message,
             "interaction": self._interaction,
@@ -45,23 +51,22 @@ class Events:
         }
         for name, handler in handlers.items():
             setattr(self._front.client, f"on_{name}", self._owned(name, handler))
+        return SlashCommands(self._front, self._claim_command)
 
-    def _owned(
-        self, name: str, handler: Callable[..., Coroutine[Any, Any, None]]
-    ) -> Callable[..., Coroutine[Any, Any, None]]:
-        async def handle(*arguments: Any) -> None:
-            try:
-                await handler(*arguments)
-            except DELIVERY_ERRORS as error:
-                log.warning("Discord refused the answer to an event (%s): %s", name, error)
-
-        async def spawn(*arguments: Any) -> None:
-            self._tasks.spawn(handle(*arguments))
+    def _owned(self, name: str, handler: Handler) -> Handler:
+        async def spawn(*arguments: object) -> None:
+            self._tasks.spawn(_finish(name, handler(*arguments)))
 
         return spawn
 
+    def _claim_command(self, interaction_id: int) -> bool:
+        """Adopt the task that the command tree has started, and say whether the command is new."""
+        if task := asyncio.current_task():
+            self._tasks.spawn(_finish("command", task))
+        return self._is_new(interaction_id)
+
     async def _ready(self) -> None:
-        """It can fire again after a reconnect, so it must be safe to repeat."""
+        """Catch up after connecting. This runs again after a reconnect, so it is safe to repeat."""
         client = self._front.client
         log.info("Connected to Discord as %s, in %d servers.", client.user, len(client.guilds))
         await remove_vanished_places(self._front)
@@ -71,14 +76,19 @@ class Events:
             await self._messages.created(message)
 
     async def _interaction(self, interaction: discord.Interaction) -> None:
-        if self._is_new(interaction.id):
-            await handle_interaction(self._front, interaction)
+        # Slash commands have no custom id, and go to the command tree.
+        if interaction.custom_id and self._is_new(interaction.id):
+            await run_control(self._front, interaction)
 
     def _is_new(self, id_: int) -> bool:
-        """Discord may deliver an event twice, and discord.py passes both on."""
-        if id_ in self._seen:
-            return False
+        """Whether this event is seen for the first time. Discord may deliver one twice."""
+        is_new = id_ not in self._seen
         self._seen[id_] = None
-        if len(self._seen) > _REMEMBERED_EVENTS:
-            self._seen.popitem(last=False)
-        return True
+        return is_new
+
+
+async def _finish(event: str, handling: Awaitable[None]) -> None:
+    try:
+        await handling
+    except DELIVERY_ERRORS as error:
+        log.warning("Discord refused the answer to an event (%s): %s", event, error)

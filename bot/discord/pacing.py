@@ -15,7 +15,7 @@ _REQUESTS_A_WINDOW = 45
 
 
 def pacer() -> aiohttp.TraceConfig:
-    """As a hook of the HTTP session, it also holds back discord.py's own retries."""
+    """A hook for the HTTP session that delays requests, discord.py's own retries among them."""
     starts = deque([float("-inf")] * _REQUESTS_A_WINDOW, maxlen=_REQUESTS_A_WINDOW)
     in_order = asyncio.Lock()
 

@@ -23,12 +23,12 @@ _TEXT_LABELLED_AS_MEDIA = (".svg", ".ts", ".mts")
 def readable(
     text: str, names: Mapping[int, str], guild: discord.Guild | None, bot_id: int = 0
 ) -> str:
-    """Mentions, emoji and times as words. A mention that only addresses the bot is left out."""
+    """The text with mentions, emoji and times as words, less a mention that addresses the bot."""
     own_role = guild.self_role if guild else None
     address = rf"<@!?{bot_id}>" + (rf"|<@&{own_role.id}>" if own_role else "")
     text = re.sub(rf"\A(?:{address})[,:]?|(?:{address})\Z", "", text.strip())
 
-    def name(found: re.Match[str]) -> str:
+    def in_words(found: re.Match[str]) -> str:
         if found["time"]:
             moment = datetime.datetime.fromtimestamp(int(found["time"]), datetime.UTC)
             return f"{moment:%Y-%m-%d %H:%M} UTC"
@@ -42,7 +42,7 @@ def readable(
         member = guild.get_member(id_) if guild else None
         return "@" + (names.get(id_) or (member.display_name if member else "someone"))
 
-    return storable(_MARKUP.sub(name, text)).strip()
+    return storable(_MARKUP.sub(in_words, text)).strip()
 
 
 def text_of(message: discord.Message, bot_id: int) -> str:

@@ -1,4 +1,4 @@
-"""Turns answers and replies into Discord's messages and buttons."""
+"""Turns command results and replies into Discord's messages and buttons."""
 
 import asyncio
 import itertools
@@ -14,7 +14,8 @@ from ..lab.views.figures import Figure
 from .controls import view_of
 from .splitting import LIMIT, length, shorten, split_message
 
-_MOST_MESSAGES, _MOST_WITHOUT_FILES = 3, 10
+_MOST_MESSAGES = 3
+_MOST_WITHOUT_FILES = 10
 _ALT_CHARACTERS = 1024
 # An underscore inside a word, as in top_k, is no markup.
 _MARKUP = re.compile(r"[\\*~|`]|(?<![^\W_])_|_(?![^\W_])|\](?=\()|<(?=[@#:/]|[at]:)|^[#>-]", re.M)
@@ -49,10 +50,10 @@ def render_note(note: str) -> str:
     return f"-# {escape(' '.join(note.split()))}"
 
 
-async def render_answer(answer: CommandResult, may_attach: bool) -> list[Part]:
-    """An answer that would flood the channel becomes a file."""
-    blocks, files = list(answer.blocks), list(answer.files)
-    for figure in answer.blocks:
+async def render_result(result: CommandResult, may_attach: bool) -> list[Part]:
+    """The messages that show a command's result. One that would flood the channel is a file."""
+    blocks, files = list(result.blocks), list(result.files)
+    for figure in result.blocks:
         if isinstance(figure, Figure) and figure.picture and may_attach:
             picture = await asyncio.to_thread(figure.picture)
             files.insert(0, File("picture.png", picture, shorten(figure.text, _ALT_CHARACTERS)))
@@ -63,18 +64,18 @@ async def render_answer(answer: CommandResult, may_attach: bool) -> list[Part]:
         prose = [_render_block(block) for block in blocks if isinstance(block, str | Link)]
         messages = split_message("\n".join(["The whole answer is in the file.", *prose]))
         messages = messages[:_MOST_MESSAGES]
-        files.append(File("answer.txt", str(answer).encode()))
+        files.append(File("answer.txt", str(result).encode()))
     elif len(messages) > _MOST_WITHOUT_FILES:
         messages[_MOST_WITHOUT_FILES - 1 :] = [render_note("The rest needs Attach Files here.")]
     pairs = itertools.zip_longest(messages or ["" if files else "Done."], files)
     return [
-        Part(content or "", () if index else answer.controls, file)
+        Part(content or "", () if index else result.controls, file)
         for index, (content, file) in enumerate(pairs)
     ]
 
 
 def render_reply(reply: LiveReply) -> list[Part]:
-    """Nothing while there is nothing to say yet. The model's own Markdown is left alone."""
+    """The messages that show a reply so far, if any. The model's own Markdown is left alone."""
     done = reply.done.is_set()
     text = reply.text if done or reply.text.strip() else reply.turn.text
     footer = _closing_lines(reply) if done else _status_lines(reply)
@@ -85,7 +86,8 @@ def render_reply(reply: LiveReply) -> list[Part]:
         else:
             contents += split_message(line)
     buttons = _closing_buttons(reply) if done else (_button("Stop", reply.turn.id),)
-    return [Part(one, buttons if n == len(contents) else ()) for n, one in enumerate(contents, 1)]
+    last = len(contents) - 1
+    return [Part(text, buttons if index == last else ()) for index, text in enumerate(contents)]
 
 
 def _render_block(block: Block) -> str:

@@ -1,71 +1,114 @@
-"""The commands as Discord registers them, and their options as Discord sends them."""
+"""The slash commands and message menus: a discord.py command tree, made from the command table."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import contextlib
+import inspect
+from collections.abc import Callable
 from typing import Any
 
+import discord
+from discord import app_commands
+
 from ...config.text import storable
-from ...strategies.errors import clip
+from ..chat.errors import ChatError
 from ..commands.command import Command, Option
+from ..commands.table import COMMANDS
+from .front_end import DiscordFrontEnd
+from .interactions import CommandRun, caller_of
+from .splitting import length, shorten
 
-_SUBCOMMAND = 1
-_MESSAGE_MENU = 3
 # Numbers are text too, so that "0,7" and "random" reach us and errors can name the range.
-_OPTION_TYPES = {"text": 3, "flag": 5, "file": 11}
-# In servers and DMs. Never as an app on a person's account, which would work in any server.
-_AVAILABILITY = {"contexts": [0, 1], "integration_types": [0]}
+_OPTION_TYPES = {"text": str, "flag": bool, "file": discord.Attachment}
+_MOST_CHOICES = 25
+_CHOICE_CHARACTERS = 100
 
 
-def registration(commands: Iterable[Command]) -> list[dict[str, Any]]:
-    """No default permissions are set: roles and playgrounds can only be checked in code."""
-    top: dict[str, dict[str, Any]] = {}
-    for command in commands:
-        first, _, second = command.name.partition(" ")
-        entry = {"description": command.summary, "options": list(map(_option, command.options))}
-        root = {"type": 1, "name": first, **_AVAILABILITY}
-        if second:
-            group = top.setdefault(
-                first, root | {"description": f"{first} commands", "options": []}
-            )
-            group["options"].append(entry | {"type": _SUBCOMMAND, "name": second})
+class SlashCommands(app_commands.CommandTree):
+    """Every chat command as an application command. `sync()` registers them with Discord.
+
+    No default permissions are set, because roles and playgrounds can only be checked in code.
+    `claim` is called first in the task that handles an interaction, and says whether to go on.
+    """
+
+    def __init__(self, front: DiscordFrontEnd, claim: Callable[[int], bool]) -> None:
+        super().__init__(
+            front.client,
+            allowed_contexts=app_commands.AppCommandContext(guild=True, dm_channel=True),
+            # Never as an app on a person's account, which would work in any server.
+            allowed_installs=app_commands.AppInstallationType(guild=True),
+        )
+        self._front = front
+        self._claim = claim
+        for command in COMMANDS.values():
+            self._add_slash_command(command)
+            if command.on_messages:
+                self._add_message_menu(command)
+
+    async def interaction_check(self, interaction: discord.Interaction) -> bool:
+        return self._claim(interaction.id)
+
+    async def on_error(self, interaction: discord.Interaction, error: Exception) -> None:
+        """Answer a command from an older registration. The chat says what is wrong with it."""
+        if isinstance(error, app_commands.CommandNotFound):
+            name = " ".join([*error.parents, error.name])
+        elif isinstance(error, app_commands.CommandSignatureMismatch):
+            name = error.command.qualified_name
         else:
-            top[first] = root | entry
-        if command.on_messages:
-            top[first.title()] = root | {"type": _MESSAGE_MENU, "name": first.title()}
-    return list(top.values())
+            raise error.__cause__ or error
+        if interaction.type == discord.InteractionType.autocomplete:
+            await interaction.response.autocomplete([])
+        else:
+            values = {option: value for option, value in interaction.namespace}
+            await CommandRun(self._front, interaction).run(name, values)
+
+    def _add_slash_command(self, command: Command) -> None:
+        async def run(interaction: discord.Interaction, **values: Any) -> None:
+            await CommandRun(self._front, interaction).run(command.name, values)
+
+        # discord.py reads a command's options from its callback's signature.
+        first = inspect.signature(run).parameters["interaction"]
+        run.__signature__ = inspect.Signature([first, *map(_parameter, command.options)])  # pyright: ignore[reportFunctionMemberAccess]
+        app_commands.describe(**{option.name: option.description for option in command.options})(
+            run
+        )
+        group, _, name = command.name.rpartition(" ")
+        slash = app_commands.Command(name=name, description=command.summary, callback=run)
+        for option in command.options:
+            if option.complete:
+                self._add_autocomplete(slash, command, option)
+        (self._group(group) if group else self).add_command(slash)
+
+    def _group(self, name: str) -> app_commands.Group:
+        group = self.get_command(name)
+        if not isinstance(group, app_commands.Group):
+            group = app_commands.Group(name=name, description=f"{name} commands")
+            self.add_command(group)
+        return group
+
+    def _add_autocomplete(
+        self, slash: app_commands.Command, command: Command, option: Option
+    ) -> None:
+        @slash.autocomplete(option.name)
+        async def complete(interaction: discord.Interaction, _: str) -> list[app_commands.Choice]:
+            typed = {name: storable(str(value)) for name, value in interaction.namespace}
+            offered = []
+            with contextlib.suppress(ChatError):
+                caller = await caller_of(self._front, interaction)
+                for choice in await self._front.complete(caller, command, option.name, typed):
+                    if length(choice.value) <= _CHOICE_CHARACTERS:
+                        label = shorten(choice.label or choice.value, _CHOICE_CHARACTERS)
+                        offered.append(app_commands.Choice(name=label, value=choice.value))
+            return offered[:_MOST_CHOICES]
+
+    def _add_message_menu(self, command: Command) -> None:
+        @self.context_menu(name=command.name.title())
+        async def run(interaction: discord.Interaction, message: discord.Message) -> None:
+            await CommandRun(self._front, interaction).run(command.name, {"reply": message.id})
 
 
-def _option(option: Option) -> dict[str, Any]:
-    return {
-        "type": _OPTION_TYPES[option.kind],
-        "name": option.name,
-        "description": clip(option.description, 100),
-        "required": option.required,
-    } | ({"autocomplete": True} if option.complete else {})
-
-
-@dataclass(frozen=True)
-class Invocation:
-    name: str
-    # A file's value is its attachment id.
-    values: dict[str, str]
-    focused: str = ""
-
-
-def read_slash_command(data: dict[str, Any]) -> Invocation:
-    if data.get("type") == _MESSAGE_MENU:
-        return Invocation(data["name"].lower(), {"reply": data["target_id"]})
-    name, options = data["name"], data.get("options", [])
-    if options and options[0].get("type") == _SUBCOMMAND:
-        name, options = f"{name} {options[0]['name']}", options[0].get("options", [])
-    return Invocation(
-        name,
-        {option["name"]: storable(str(option.get("value", ""))) for option in options},
-        next((option["name"] for option in options if option.get("focused")), ""),
+def _parameter(option: Option) -> inspect.Parameter:
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if option.required else None,
+        annotation=_OPTION_TYPES[option.kind],
     )
-
-
-def form_text(component: dict[str, Any]) -> str:
-    """The text of a submitted modal's one input, however Discord has nested it."""
-    children = component.get("components") or filter(None, [component.get("component")])
-    return storable(component.get("value") or "".join(map(form_text, children)))

@@ -8,13 +8,13 @@ LIMIT = 2000
 _FENCE = "```"
 _CLOSER = f"\n{_FENCE}"
 _FENCES = re.compile(r"`{3,}(?:([\w+#.-]{1,20})(?=[ \t]*\n))?")
-# From the best place to cut to the worst.
+# From the best position for a cut to the worst.
 _PROSE_BREAKS = (r"\n\s*\n", r"\n", r"[.!?…][\"'”’)*_]*[ \t]+|[。！？]", r"[ \t]+")
 _CODE_BREAKS = (r"\n", r"[ \t]+")
 
 
 def length(text: str) -> int:
-    """In UTF-16 units. Discord does not say what it counts, and this is never the smaller."""
+    """The length in UTF-16 units, which is safe whether Discord counts those or characters."""
     return len(text.encode("utf-16-le")) // 2
 
 
@@ -23,7 +23,7 @@ def shorten(text: str, most: int) -> str:
 
 
 def split_message(text: str) -> list[str]:
-    """Every part fits, and a code block that is cut is closed and opened again.
+    """Split text into parts that fit. A code block that is cut is closed and opened again.
 
     A cut depends only on the text before the limit, so the earlier parts of a reply stay as they
     are while it grows.
@@ -56,6 +56,7 @@ def _closed(text: str) -> str:
 
 
 def _cut(opener: str, window: str, text: str, start: int) -> str:
+    """The window up to the best break in its second half. It begins at `start` in the text."""
     half = len(window) // 2
     for pattern in _CODE_BREAKS if _reopener(opener + window) else _PROSE_BREAKS:
         for found in reversed(list(re.compile(pattern).finditer(window, half))):
@@ -73,6 +74,6 @@ def _just_opened(text: str) -> bool:
 
 
 def _belong_together(before: str, after: str) -> bool:
-    """A fence, a letter and its accent, or the parts of one emoji."""
+    """Whether two characters are parts of one fence, one accented letter or one emoji."""
     joined = "\u200d" in (before, after) or "\U0001f3fb" <= after <= "\U0001f3ff"
     return joined or before == after == "`" or unicodedata.category(after) in ("Mn", "Me")

@@ -90,6 +90,7 @@ async def test_after_a_lost_session_it_identifies_again(world, bot):
     assert world.gateway.counts["identify"] == 2 and world.server.requests["register"] == 1
 
 
+@pytest.mark.slow
 async def test_a_failed_first_connection_is_tried_again(world, stopped_bot):
     world.faults.add("gateway", 503)
     await stopped_bot.start()

@@ -1,3 +1,5 @@
+"""Explain, branch, replay and compare in Discord, with the real model."""
+
 import io
 import threading
 
@@ -9,6 +11,8 @@ from samplecord.bot.lab.views import pictures
 from support.discord_server import until
 from support.discord_server.entities import Permission
 from support.scripted import Borrowed
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from support.discord_server.entities import Message
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It uses SIGKILL and ps")
+@pytest.mark.slow
 async def test_under_faults_every_message_gets_one_outcome_in_its_own_channel(tmp_path):
     sizes = {"messages": 150, "channels": 20, "gateway_drops": 3, "worker_kills": 1}
     plan = Plan(**sizes, messages_a_second=75, pace=10, fault_rate=0.04, response_seconds=600)

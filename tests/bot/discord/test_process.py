@@ -2,10 +2,14 @@
 
 import signal
 
+import pytest
+
 from support.discord_process import bot_process
 from support.models import SMOL
 
 QUESTION = "What is the sea?"
+
+pytestmark = pytest.mark.slow
 
 
 async def test_the_real_model_talks_through_discord(world, tmp_path):

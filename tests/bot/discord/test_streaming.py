@@ -28,7 +28,7 @@ async def test_a_reply_grows_by_edits_to_one_message(world, bot, gate):
 
 
 @pytest.mark.parametrize("text", ["", " \n "])
-async def test_row_17_a_blank_reply_gets_a_visible_notice(world, bot, text):
+async def test_a_blank_reply_gets_a_visible_notice(world, bot, text):
     bot.backend.script = lambda request: text
     reply = await world.ask(world.ben, world.general, "Hello")
     asked = await world.slash(world.ben, world.general, "ask", prompt="Hello")
@@ -40,7 +40,7 @@ async def test_row_17_a_blank_reply_gets_a_visible_notice(world, bot, text):
     ["```python\n" + "print('a line of code')\n" * 125 + "```", "x" * 5000, "😀" * 1500],
     ids=["code", "no space", "emoji"],
 )
-async def test_row_18_a_long_reply_is_split_and_nothing_is_lost(world, bot, text):
+async def test_a_long_reply_is_split_and_nothing_is_lost(world, bot, text):
     bot.backend.script = lambda request: text
     await world.mention(world.ben, world.general, "Go")
     await world.slash(world.ben, world.random, "ask", prompt="Go")
@@ -100,7 +100,7 @@ async def test_reasoning_is_kept_apart_and_shown_on_request(world, bot):
     assert "Two and two." in shown.text and shown.private
 
 
-async def test_row_28_the_second_part_fails_and_the_next_prompt_works(world, bot):
+async def test_the_second_part_fails_and_the_next_prompt_works(world, bot):
     scripts = iter(["x" * 3000, "Fine"])
     bot.backend.script = lambda request: next(scripts)
     world.faults.add("send", Fault(403, 50013), after=1)
@@ -110,7 +110,8 @@ async def test_row_28_the_second_part_fails_and_the_next_prompt_works(world, bot
     assert (await world.ask(world.ben, world.general, "Short")).content == "Fine"
 
 
-async def test_row_29_fast_tokens_and_429s_give_few_edits_and_the_whole_text(world, bot):
+@pytest.mark.slow
+async def test_fast_tokens_and_429s_give_few_edits_and_the_whole_text(world, bot):
     words = [f"w{n}" for n in range(200)]
     posted = asyncio.Event()
     bot.backend.script = lambda request: [words[0], posted, " " + " ".join(words[1:])]
@@ -126,7 +127,7 @@ async def test_row_29_fast_tokens_and_429s_give_few_edits_and_the_whole_text(wor
     assert world.faults.injected == {"global 429": 1, "429": 2}
 
 
-async def test_row_30_nobody_is_pinged_on_send_or_edit(world, bot):
+async def test_nobody_is_pinged_on_send_or_edit(world, bot):
     gate = asyncio.Event()
     shout = f"@everyone @here {world.moderators.mention} {world.cho.mention} "
     bot.backend.script = lambda request: [shout, gate, "x" * 2000, " ", shout]
@@ -149,7 +150,7 @@ async def test_links_get_no_preview(world, bot):
     assert all(one.flags & SUPPRESS_EMBEDS for one in world.general.from_bot)
 
 
-async def test_row_33_an_ask_that_outlives_its_token_is_answered_in_the_channel(world, bot, gate):
+async def test_an_ask_that_outlives_its_token_is_answered_in_the_channel(world, bot, gate):
     await world.mention(world.ana, world.general, "First", wait=False)
     await until(lambda: world.general.from_bot)
     asked = await world.slash(world.ben, world.general, "ask", prompt="Second", wait=False)

@@ -1,7 +1,7 @@
 """The routes that need the bot's token. Each takes the request's body and uploads, and its path."""
 
 from . import payloads, rules
-from .entities import DEFAULT, FORUM, MENU_ANSWER, SLASH_ANSWER, TEXT, THREAD, Message
+from .entities import DEFAULT, FORUM, MENU_ANSWER, SLASH_ANSWER, TEXT, THREAD, Message, snowflake
 from .entities import Permission as P
 from .rules import ApiError, require, require_permission
 
@@ -53,7 +53,9 @@ class ChannelRoutes:
         require(int(application) == self._state.bot.id, "another application")
         rules.check_commands(body)
         self._state.commands = body
-        return body
+        # Discord gives each command an id, and a menu an empty description.
+        added = {"application_id": application, "description": ""}
+        return [added | {"id": str(snowflake())} | command for command in body]
 
     def member(self, body, uploads, guild, user):
         guild, user = self._state.guilds.get(int(guild)), self._state.users.get(int(user))

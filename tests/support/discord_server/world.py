@@ -207,6 +207,10 @@ class World:
         submission = Interaction(MODAL_SUBMIT, opened.user, opened.channel, data, opened.source)
         return await self._interact(submission, wait)
 
+    async def send_interaction(self, kind, user, channel, data, message=None):
+        """Send any data, as an app does that shows an older registration or an older message."""
+        return await self._interact(Interaction(kind, user, channel, data, message), True)
+
     async def _use(self, user, message, control, data, wait):
         assert not control.get("disabled") and not message.deleted
         data = {"custom_id": control["custom_id"], "component_type": control["type"], **data}

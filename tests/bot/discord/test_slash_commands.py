@@ -3,8 +3,78 @@
 import asyncio
 import json
 
+import pytest
+
+from samplecord.bot.commands.table import COMMANDS
 from samplecord.bot.discord import interactions
 from support.discord_server import Fault, until
+from support.discord_server.entities import AUTOCOMPLETE, COMMAND
+
+
+async def test_the_registration_follows_the_command_table(world, bot):
+    registered = {}
+    for command in world.state.commands:
+        assert (command["contexts"], command["integration_types"]) == ([0, 1], [0])
+        assert command["default_member_permissions"] is None
+        if command["type"] == 1:
+            members = [option for option in command["options"] if option["type"] == 1]
+            named = {f"{command['name']} {member['name']}": member for member in members}
+            registered |= named or {command["name"]: command}
+    assert registered.keys() == COMMANDS.keys()
+    types = {"text": 3, "flag": 5, "file": 11}
+    for name, command in COMMANDS.items():
+        assert registered[name]["description"] == command.summary
+        for sent, option in zip(registered[name]["options"], command.options, strict=True):
+            assert (sent["name"], sent["description"]) == (option.name, option.description)
+            assert (sent["type"], sent["required"]) == (types[option.kind], option.required)
+            assert sent.get("autocomplete", False) == bool(option.complete)
+    assert [menu["name"] for menu in world.state.commands if menu["type"] == 3] == ["Explain"]
+
+
+@pytest.mark.parametrize(
+    ("data", "answer"),
+    [
+        ({"name": "settemperature"}, "There is no command /settemperature"),
+        ({"name": "pipeline"}, "/pipeline takes one of"),
+        ({"name": "pipeline", "options": [{"type": 1, "name": "gone"}]}, "/pipeline takes one of"),
+        ({"name": "settemp", "options": [{"type": 3, "name": "old", "value": "1"}]}, "VALUE"),
+        ({"name": "Reset", "type": 3, "target_id": "1"}, "There is no command /Reset"),
+    ],
+)
+async def test_a_command_of_an_older_registration_gets_a_clear_answer(world, bot, data, answer):
+    sent = await world.send_interaction(COMMAND, world.ana, world.general, data)
+    assert sent.private and answer in sent.text
+
+
+async def test_autocomplete_for_a_command_that_is_gone_offers_nothing(world, bot):
+    data = {"name": "gone", "options": [{"type": 3, "name": "a", "value": "", "focused": True}]}
+    sent = await world.send_interaction(AUTOCOMPLETE, world.ana, world.general, data)
+    assert sent.acknowledged_after is not None and sent.choices == []
+
+
+async def test_choices_that_come_too_late_are_only_a_warning(world, bot, caplog):
+    world.faults.add("respond", Fault(404, 10062))
+    data = {
+        "name": "help",
+        "options": [{"type": 3, "name": "command", "value": "", "focused": True}],
+    }
+    await world.send_interaction(AUTOCOMPLETE, world.ana, world.general, data)
+    assert "refused the answer to an autocomplete" in caplog.text and not world.errors
+
+
+async def test_an_answer_that_discord_refuses_is_only_a_warning(world, bot, caplog):
+    world.faults.add("respond", Fault(404, 10062))
+    await world.slash(world.ana, world.general, "help")
+    assert "refused the answer to an event" in caplog.text and not world.errors
+
+
+async def test_shutdown_waits_for_a_commands_answer(world, bot):
+    world.faults.add("respond", Fault(429, retry_after=0.2))
+    asked = await world.slash(world.ana, world.general, "help", wait=False)
+    await until(lambda: world.server.requests["respond"])
+    assert not asked.messages
+    await bot.stop()
+    assert "/help COMMAND" in asked.text
 
 
 async def test_settemp_answers_with_the_pipeline_and_changes_one_channel(world, bot):
@@ -27,6 +97,7 @@ async def test_a_refusal_is_private_and_its_text_stays_text(world, bot):
     assert answer.private and r"\*\*a\*\* [b\](c) \<@1>" in answer.text
 
 
+@pytest.mark.slow
 async def test_every_command_without_options_gets_an_answer_that_discord_accepts(world, bot):
     world.guild.members[world.owner].append(world.moderators)
     await world.ask(world.owner, world.general, "Hello")
@@ -42,7 +113,7 @@ async def test_every_command_without_options_gets_an_answer_that_discord_accepts
         assert answer.text or answer.modal, name
 
 
-async def test_row_34_a_long_system_prompt_fits(world, bot):
+async def test_a_long_system_prompt_fits(world, bot):
     system = "😀 Be `kind`. ```" * 350
     await world.slash(world.ana, world.general, "setsystem", value=system)
     (shown,) = (await world.slash(world.ben, world.general, "settings")).messages
@@ -52,7 +123,7 @@ async def test_row_34_a_long_system_prompt_fits(world, bot):
     assert system in whole.data.decode()
 
 
-async def test_row_25_a_command_is_answered_while_the_model_is_busy(world, stopped_bot, gate):
+async def test_a_command_is_answered_while_the_model_is_busy(world, stopped_bot, gate):
     world.gateway.heartbeat_seconds = 0.05
     await stopped_bot.start()
     await world.mention(world.ben, world.general, "Hello", wait=False)
@@ -68,16 +139,18 @@ async def test_a_slow_command_is_deferred_and_keeps_its_visibility(world, bot, m
     monkeypatch.setattr(interactions, "_DEFER_SECONDS", 0.01)
     gate, settings = asyncio.Event(), bot.service.settings
 
-    async def slow_settings(place):
+    async def slow_settings(location):
         await gate.wait()
-        return await settings(place)
+        return await settings(location)
 
     bot.service.settings = slow_settings
     asked = [
         await world.slash(world.ana, world.general, name, wait=False, **options)
         for name, options in [
-            *(("settings", {}), ("export", {})),
-            *(("pipeline edit", {}), ("ask", {"prompt": "Hi"})),
+            ("settings", {}),
+            ("export", {}),
+            ("pipeline edit", {}),
+            ("ask", {"prompt": "Hi"}),
         ]
     ]
     await until(lambda: all(one.deferred for one in asked))
@@ -121,7 +194,8 @@ async def test_autocomplete_fits_a_step_that_is_long_in_emoji(world, bot):
     )
     assert not added.private, added.text
     assert await world.complete(world.ana, world.general, "pipeline remove", "step") == [
-        *("dry", "multinomial")
+        "dry",
+        "multinomial",
     ]
 
 

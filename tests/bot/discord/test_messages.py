@@ -1,4 +1,4 @@
-"""Which messages get an answer."""
+"""Which plain messages get an answer, and how their text is read."""
 
 import asyncio
 
@@ -81,9 +81,7 @@ async def test_a_bare_mention_gets_a_pointer(world, bot):
 
 
 @pytest.mark.parametrize("content_intent", [False, True])
-async def test_row_31_announcements_bots_and_webhooks_get_silence(
-    world, stopped_bot, content_intent
-):
+async def test_announcements_bots_and_webhooks_get_silence(world, stopped_bot, content_intent):
     world.state.content_intent = content_intent
     await stopped_bot.start()
     other_bot = world.add_member("Other", is_bot=True)
@@ -118,7 +116,7 @@ async def test_listen_without_the_intent_says_how_to_turn_it_on(world, bot):
     assert "Message Content Intent" in answer.text and "developer portal" in answer.text
 
 
-async def test_row_19_a_word_stays_in_its_channel(world, bot):
+async def test_a_word_stays_in_its_channel(world, bot):
     elsewhere = world.add_guild("Elsewhere")
     elsewhere.members[world.ben] = []
     thread = world.add_thread(world.ben, world.general)

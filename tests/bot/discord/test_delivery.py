@@ -12,7 +12,7 @@ PASSING = [Fault(503), Fault(503, late=True), Fault(0), Fault(0, late=True), Fau
 
 
 @pytest.mark.parametrize("fault", PASSING, ids=str)
-async def test_a_passing_fault_costs_nothing_and_repeats_nothing(world, bot, gate, fault):
+async def test_a_transient_fault_costs_nothing_and_repeats_nothing(world, bot, gate, fault):
     for route in ("send", "edit"):
         world.faults.add(route, fault)
     await world.mention(world.ben, world.general, "Hello", wait=False)
@@ -24,7 +24,7 @@ async def test_a_passing_fault_costs_nothing_and_repeats_nothing(world, bot, gat
 
 
 @pytest.mark.parametrize("fault", [Fault(0), Fault(0, late=True), Fault(429)], ids=str)
-async def test_an_interaction_is_answered_once_through_a_passing_fault(world, bot, fault):
+async def test_an_interaction_is_answered_once_through_a_transient_fault(world, bot, fault):
     for route in ("respond", "edit_response"):
         world.faults.add(route, fault)
     asked = await world.slash(world.ben, world.general, "ask", prompt="Hello")
@@ -44,6 +44,7 @@ async def test_an_outage_in_mid_reply_is_made_up_for_by_the_last_edit(world, bot
     assert [one.content for one in world.general.from_bot] == ["Before after"]
 
 
+@pytest.mark.slow
 async def test_a_burst_of_requests_is_spread_out_under_the_global_limit(world, bot, monkeypatch):
     monkeypatch.setattr(pacing, "WINDOW_SECONDS", 0.4)
     start = time.monotonic()
@@ -101,7 +102,7 @@ async def test_automod_is_named_and_the_stop_button_goes(world, bot, gate):
     assert "AutoMod blocked the rest" in notice.content
 
 
-async def test_row_32_every_event_twice_and_ready_twice_give_one_reply(world, bot):
+async def test_every_event_twice_and_ready_twice_give_one_reply(world, bot):
     world.faults.duplicate = lambda event: True
     world.gateway.send_ready(world.gateway.sessions[0])
     reply = await world.ask(world.ben, world.general, "Hello")

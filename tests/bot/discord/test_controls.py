@@ -1,8 +1,11 @@
-"""Stop, Regenerate and Continue, and the place in line."""
+"""Stop, Regenerate and Continue, the ids of controls, and the position in line."""
 
 import asyncio
 
+import pytest
+
 from support.discord_server import Fault, until
+from support.discord_server.entities import COMPONENT
 from support.scripted import ScriptedBackend
 
 
@@ -61,7 +64,7 @@ async def test_two_quick_presses_make_one_regeneration(world, bot, gate):
     assert len(bot.backend.requests) == 2 and reply.content == "Before after"
 
 
-async def test_row_24_an_old_thread_and_its_buttons_work_after_a_restart(world, bot):
+async def test_an_old_thread_and_its_buttons_work_after_a_restart(world, bot):
     thread = world.add_thread(world.ben, world.general)
     await world.slash(world.ana, world.general, "settemp", value="0.3")
     await world.slash(world.ana, thread, "setmaxtokens", value="2")
@@ -98,6 +101,30 @@ async def test_a_reply_that_is_too_old_to_edit_is_replaced_by_a_new_message(worl
     assert bot.prompt == ["One", "Anew", "Two"]
 
 
+async def test_custom_ids_keep_the_form_that_posted_messages_hold(world, bot):
+    reply = await world.ask(world.ben, world.general, "One")
+    ids = [control["custom_id"] for control in reply.controls]
+    assert ids == ["regenerate?reply=#2&-=0", "explain?reply=#2&-=1"]
+    data = {"custom_id": "settemp?-=0&%3D=value", "component_type": 3, "values": ["0.25"]}
+    chosen = await world.send_interaction(COMPONENT, world.ana, world.general, data, reply)
+    assert "temperature(0.25)" in chosen.text
+
+
+async def test_a_press_is_answered_even_if_its_button_or_command_is_gone(world, bot):
+    reply = await world.ask(world.ben, world.general, "One")
+    for custom_id, answer in [("stop?reply=#2&-=0", "⚠️"), ("gone?-=0", "no command /gone")]:
+        data = {"custom_id": custom_id, "component_type": 2}
+        pressed = await world.send_interaction(COMPONENT, world.ben, world.general, data, reply)
+        assert pressed.private and answer in pressed.text
+
+
+async def test_no_view_or_form_stays_in_memory(world, bot):
+    assert (await world.ask(world.ben, world.general, "One")).buttons
+    assert (await world.slash(world.ana, world.general, "pipeline edit")).modal
+    store = bot.discord.client._connection._view_store
+    assert not (store._views or store._synced_message_views or store._modals)
+
+
 async def test_a_button_on_a_forgotten_reply_says_so(world, bot):
     reply = await world.ask(world.ben, world.general, "One")
     await world.slash(world.ana, world.general, "reset")
@@ -106,7 +133,8 @@ async def test_a_button_on_a_forgotten_reply_says_so(world, bot):
     assert pressed.private and "has been deleted" in pressed.text
 
 
-async def test_a_waiting_request_shows_its_place_and_can_be_stopped(world, stopped_bot):
+@pytest.mark.slow
+async def test_a_waiting_request_shows_its_position_and_can_be_stopped(world, stopped_bot):
     gate = asyncio.Event()
     await stopped_bot.start(ScriptedBackend(lambda request: ["Busy", gate], max_concurrent=1))
     channels = [world.general, world.random, world.add_channel("third")]
@@ -122,7 +150,8 @@ async def test_a_waiting_request_shows_its_place_and_can_be_stopped(world, stopp
     assert (second.content, third.content) == ("-# Stopped.", "Busy")
 
 
-async def test_row_26_one_persons_flood_does_not_hold_up_another(world, stopped_bot):
+@pytest.mark.slow
+async def test_one_persons_flood_does_not_hold_up_another(world, stopped_bot):
     gate = asyncio.Event()
     backend = ScriptedBackend(lambda request: [gate, "Done"], max_concurrent=1)
     await stopped_bot.start(backend)
@@ -133,7 +162,10 @@ async def test_row_26_one_persons_flood_does_not_hold_up_another(world, stopped_
     gate.set()
     await world.settle()
     assert [request.messages[-1].text for request in backend.requests] == [
-        *("Ben", "Cho", "Ben", "Ben")
+        "Ben",
+        "Cho",
+        "Ben",
+        "Ben",
     ]
     answers = [one.content for message in flood for one in world.replies_to(message)]
     assert answers[:3] == ["Done"] * 3 and len(answers) == 20
