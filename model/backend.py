@@ -1,4 +1,4 @@
-"""The protocol between the chat service and whatever generates text."""
+"""The interface between the generator and whatever generates text."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Collection, Sequence
@@ -11,6 +11,8 @@ from .request import Request
 
 
 class Backend(Protocol):
+    """A model that can be asked: a worker process, a remote server or replicas on Ray."""
+
     @property
     def info(self) -> ModelInfo:
         """Available once `start` has returned."""

@@ -16,6 +16,8 @@ Finish = Literal["eos", "length", "stop", "cancelled"]
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
+    """The facts about a started model."""
+
     name: str
     revision: str
     device: str
@@ -29,12 +31,17 @@ class ModelInfo:
 
 @dataclass(frozen=True)
 class Queued:
+    """The request waits, at this position in line, counted from 1."""
+
     position: int
 
 
 @dataclass(frozen=True)
 class Started:
-    """It comes again if a remote server refuses the prompt and gets a shorter one."""
+    """The prompt is built and the reply begins.
+
+    It comes again if a remote server refuses the prompt and gets a shorter one.
+    """
 
     prompt_ids: tuple[int, ...]
     # The index of the first of the request's messages that fit.
@@ -45,16 +52,22 @@ class Started:
 
 @dataclass(frozen=True)
 class Text:
+    """The next piece of the answer."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Reasoning:
+    """The next piece of the model's reasoning."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Finished:
+    """The reply has ended, for the reason in `finish`."""
+
     finish: Finish
     token_ids: tuple[int, ...]
     cached_tokens: int = 0
@@ -65,6 +78,8 @@ class Finished:
 
 @dataclass(frozen=True)
 class Failed:
+    """The reply has ended in a failure. The message is for the person who asked."""
+
     message: str
     code: ErrorCode = ErrorCode.INTERNAL
     # The name of the step at fault, if there is one.

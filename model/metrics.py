@@ -81,7 +81,8 @@ class Metrics:
     def _speed(self) -> float:
         # Read directly: collecting the registry from inside one of its gauges would never end.
         tokens, seconds = (
-            next(iter(c.collect())).samples[0].value for c in (self._tokens, self._seconds)
+            next(iter(counter.collect())).samples[0].value
+            for counter in (self._tokens, self._seconds)
         )
         return tokens / seconds if seconds else 0
 

@@ -18,6 +18,8 @@ class StoppedError(Exception):
 
 @dataclass(frozen=True)
 class ModelEntry:
+    """A configured model: how to make its backend, and what is known before it starts."""
+
     make: Callable[[Sequence[Source]], Backend]
     kind: str
     # What it is, for people. Never an address.
@@ -26,6 +28,8 @@ class ModelEntry:
 
 
 class _Instance:
+    """One backend, from the start of its loading to its shutdown."""
+
     def __init__(self, backend: Backend, replaces: "_Instance | None") -> None:
         self.backend = backend
         self.users = 0
@@ -78,6 +82,8 @@ class _Instance:
 
 
 class ModelPool:
+    """Starts models on demand, and unloads a local one when another needs its memory."""
+
     def __init__(
         self, entries: Mapping[str, ModelEntry], most_loaded: int, sources: Sequence[Source]
     ) -> None:
@@ -133,7 +139,7 @@ class ModelPool:
 
     @property
     def switched_off(self) -> set[str]:
-        return {step for one in self._instances.values() for step in one.backend.switched_off}
+        return {step for entry in self._instances.values() for step in entry.backend.switched_off}
 
     async def use_plugins(self, sources: Sequence[Source]) -> None:
         self._sources = sources

@@ -1,4 +1,4 @@
-"""Decides whose request runs next."""
+"""The fair queue, which decides whose request runs next."""
 
 import asyncio
 import contextlib
@@ -12,13 +12,15 @@ from .errors import ErrorCode, RequestError
 
 @dataclass(eq=False)
 class Ticket:
+    """One request's entry in the queue."""
+
     conversation: str
-    server: str
+    group: str
     person: str
     model: str
     stop: asyncio.Event = field(default_factory=asyncio.Event)
     running: bool = False
-    # The place in line while it waits, from 1.
+    # The position in line while it waits, from 1.
     position: int = 0
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -28,33 +30,35 @@ class Ticket:
 
 
 class FairQueue:
-    """Servers take turns, and so do the people within a server.
+    """A queue in which groups take turns, and so do the people within a group.
 
-    A conversation runs one request at a time, in the order they came. Each model has its own
-    slots, so a slow one does not hold up the others.
+    A conversation runs one request at a time, in the order they came. Each model has its own limit
+    on concurrent requests, so a slow one does not hold up the others.
     """
 
-    def __init__(self, slots: Callable[[str], int], capacity: int, per_person: int) -> None:
-        self.slots = slots
+    def __init__(
+        self, max_concurrent: Callable[[str], int], capacity: int, per_person: int
+    ) -> None:
+        self.max_concurrent = max_concurrent
         self.capacity = capacity
         self.per_person = per_person
         # In order of arrival.
         self._tickets: list[Ticket] = []
-        # When each server and person with a ticket was last served.
+        # When each group and person with a ticket was last served.
         self._served: dict[tuple[str, ...], int] = {}
         self._clock = itertools.count(1)
 
     @property
     def waiting(self) -> int:
-        return sum(not ticket.running for ticket in self._tickets)
+        return sum(1 for ticket in self._tickets if not ticket.running)
 
     @property
     def running(self) -> int:
         return len(self._tickets) - self.waiting
 
-    def join(self, conversation: str, server: str, person: str, model: str = "") -> Ticket:
-        """Take a place in line. Every ticket must be given to `leave`."""
-        if sum(ticket.person == person for ticket in self._tickets) >= self.per_person:
+    def join(self, conversation: str, group: str, person: str, model: str = "") -> Ticket:
+        """Join the line. Every ticket must be given to `leave`."""
+        if [ticket.person for ticket in self._tickets].count(person) >= self.per_person:
             raise RequestError(
                 f"You already have {self.per_person} requests in line. Please wait for an answer.",
                 ErrorCode.QUEUE_FULL,
@@ -63,7 +67,7 @@ class FairQueue:
             raise RequestError(
                 "The queue is full just now. Please try again in a minute.", ErrorCode.QUEUE_FULL
             )
-        ticket = Ticket(conversation, server, person, model)
+        ticket = Ticket(conversation, group, person, model)
         self._tickets.append(ticket)
         self.schedule()
         return ticket
@@ -76,14 +80,14 @@ class FairQueue:
         self.schedule()
 
     async def wait(self, ticket: Ticket) -> AsyncIterator[int]:
-        """Yield the ticket's place as it changes, until it may run or is cancelled."""
+        """Yield the ticket's position as it changes, until it may run or is cancelled."""
         while not ticket.running and not ticket.stop.is_set():
             ticket.changed.clear()
             yield ticket.position
             await ticket.changed.wait()
 
     def schedule(self) -> None:
-        """Start what can start. Call it when a model has gained slots."""
+        """Start what can start. Call it when a model can run more requests at once."""
         while ticket := min(self._startable(), key=self._last_served, default=None):
             ticket.running = True
             ticket.changed.set()
@@ -98,17 +102,19 @@ class FairQueue:
         for ticket in self._tickets:
             firsts.setdefault(ticket.conversation, ticket)
         busy = Counter(ticket.model for ticket in self._tickets if ticket.running)
-        full = {model for model, count in busy.items() if count >= self.slots(model)}
-        return [one for one in firsts.values() if not one.running and one.model not in full]
+        full = {model for model, count in busy.items() if count >= self.max_concurrent(model)}
+        return [other for other in firsts.values() if not other.running and other.model not in full]
 
     def _last_served(self, ticket: Ticket) -> tuple[int, ...]:
         return tuple(self._served.get(key, 0) for key in _turn_keys(ticket))
 
     def _expected_order(self) -> list[Ticket]:
         """The waiting tickets, round by round. Later arrivals can still change it."""
-        tickets = sorted(self._tickets, key=lambda one: (not one.running, self._last_served(one)))
-        order = _in_rounds(_in_rounds(tickets, "person"), "server")
-        # The places of one conversation go to its tickets in their order of arrival.
+        tickets = sorted(
+            self._tickets, key=lambda other: (not other.running, self._last_served(other))
+        )
+        order = _in_rounds(_in_rounds(tickets, "person"), "group")
+        # The positions of one conversation go to its tickets in their order of arrival.
         lines: dict[str, list[Ticket]] = {}
         for ticket in reversed(self._tickets):
             if not ticket.running:
@@ -117,8 +123,8 @@ class FairQueue:
 
 
 def _turn_keys(ticket: Ticket) -> Iterator[tuple[str, ...]]:
-    yield (ticket.server,)
-    yield (ticket.server, ticket.person)
+    yield (ticket.group,)
+    yield (ticket.group, ticket.person)
 
 
 def _in_rounds(tickets: list[Ticket], by: str) -> list[Ticket]:

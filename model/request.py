@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Message:
+    """One message of a conversation."""
+
     role: Literal["user", "assistant"]
     text: str
     # Who wrote it: an id that tells people apart, and the name that the model sees.
@@ -15,6 +17,8 @@ class Message:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """All that a backend needs to generate one reply."""
+
     conversation: str
     messages: tuple[Message, ...]
     pipeline: str
@@ -28,7 +32,10 @@ class Request:
     previous_start: int = 0
     # Tokens that the reply begins with, unsampled. They do not count against max_tokens.
     prefix: tuple[int, ...] = ()
-    # False gives the prompt of exactly these messages, to make an earlier reply again.
+    # Drop the oldest messages if they do not fit. If false, the request fails with CONTEXT_FULL.
     trim: bool = True
+    # Label speakers, merge turns of one role, stop at a speaker's label and strip a leading one.
+    # If false, the messages reach the chat template or the remote server as they are given.
+    label_speakers: bool = True
     # Report what each step does at each token, those of the prefix too.
     trace: bool = False

@@ -1,6 +1,6 @@
 """Takes the place of the model's worker process, so that the real supervisor has one to lose.
 
-It speaks the protocol of model/wire.py without importing it, since that would load torch.
+It speaks the protocol of model/worker/protocol.py without importing it, which would load torch.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from typing import Any
 from .script import reply_to
 
 PID_FILE = "worker.pid"
-SLOTS = 32
+MAX_CONCURRENT = 32
 SECONDS_PER_TOKEN = 0.015
 
 
@@ -37,7 +37,7 @@ async def main() -> None:
         if kind == "Load":
             Path(PID_FILE).write_text(str(os.getpid()))
             names = {"name": "scripted", "revision": "1", "device": "cpu"}
-            send(job, "ModelInfo", context_tokens=1024, max_concurrent=SLOTS, **names)
+            send(job, "ModelInfo", context_tokens=1024, max_concurrent=MAX_CONCURRENT, **names)
         elif kind == "Request":
             replies[job] = asyncio.create_task(generate(job, body))
         elif kind == "Stop":

@@ -1,13 +1,15 @@
-"""Guesses a reply's next tokens from what followed the same tokens earlier."""
+"""Speculative decoding without a draft model: n-gram drafts, also called prompt lookup."""
 
 import sys
 from collections.abc import Iterable
 
-# The lengths of the endings that are looked up. A longer match earns a longer guess.
+# The lengths of the endings that are looked up. A longer match earns a longer draft.
 _MATCHES = (8, 5, 3, 2)
 
 
-class Lookup:
+class NgramDrafter:
+    """Drafts a reply's next tokens from what followed the same tokens earlier."""
+
     def __init__(self, tokens: Iterable[int]) -> None:
         # One character for each token, so that str.rfind does the search.
         self._text = "".join(map(_character, tokens))
@@ -15,12 +17,13 @@ class Lookup:
     def add(self, token: int) -> None:
         self._text += _character(token)
 
-    def guess(self, most: int) -> list[int]:
+    def draft(self, most: int) -> list[int]:
         text = self._text
         for length in _MATCHES:
             found = text.rfind(text[-length:], 0, -1)
             if found >= 0:
-                return [*map(ord, text[found + length :][: min(most, length - 1)])]
+                following = text[found + length :][: min(most, length - 1)]
+                return list(map(ord, following))
         return []
 
 

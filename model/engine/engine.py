@@ -1,4 +1,4 @@
-"""Runs several replies side by side. It knows nothing of the process that hosts it."""
+"""The inference engine's entry point. It knows nothing of the process that hosts it."""
 
 import logging
 from collections.abc import Collection
@@ -9,18 +9,21 @@ from ...strategies.errors import describe_fault
 from ...strategies.sampler import LogitsError, Sampler, StepWatcher
 from ..errors import ErrorCode, RequestError
 from ..events import Event, Failed, ModelInfo, Preview, Started
+from ..forward.runner import LoadedModel
 from ..forward.selection import choose_runner
 from ..prompt.template import PromptBuilder
 from ..request import Request
-from ..text.token_bytes import Speller
-from .loading import LoadedModel, is_out_of_memory
-from .scheduler import Batch
-from .sequence import Generation
+from ..text.token_bytes import TokenBytes
+from .loading import is_out_of_memory
+from .scheduler import Scheduler
+from .sequence import Sequence
 
 log = logging.getLogger(__name__)
 
 
 class Engine:
+    """Turns requests into sequences, and steps them side by side on one loaded model."""
+
     def __init__(
         self,
         loaded: LoadedModel,
@@ -40,37 +43,40 @@ class Engine:
         self.registry = registry
         self.switched_off: Collection[str] = ()
         self._vocabulary = loaded.vocabulary
-        self._spell = Speller(loaded.tokenizer).spell
+        self._spell = TokenBytes(loaded.tokenizer).spell
         self._prompts = PromptBuilder(loaded.tokenizer, window, options.template_arguments)
-        self._batch = Batch(choose_runner(loaded, options, window), options)
+        self._scheduler = Scheduler(choose_runner(loaded, options, window), options)
         self._watcher = watcher
 
     @property
     def busy(self) -> bool:
-        return len(self._batch) > 0
+        return len(self._scheduler) > 0
 
     def submit(self, job: int, request: Request) -> list[Event]:
         try:
             prompt = self._prompts.build(request)
             limit = self._prompts.reply_limit(request, prompt)
             sampler = self._sampler(request.pipeline, prompt.ids, request.seed)
-            generation = Generation(request, prompt, limit, sampler, self._vocabulary, self._spell)
-            events = generation.begin()
-            if not generation.done:
-                self._batch.add(job, request.conversation, generation)
+            state = self._scheduler.runner.new_state()
+            sequence = Sequence(
+                job, request, prompt, limit, sampler, self._vocabulary, self._spell, state
+            )
+            events = sequence.begin()
+            if not sequence.done:
+                self._scheduler.add(sequence)
         except Exception as error:
             return [failure(error)]
         return [Started(prompt.ids, prompt.start, limit), *events]
 
     def stop(self, job: int) -> list[Event]:
-        stopped = self._batch.remove(job)
+        stopped = self._scheduler.remove(job)
         return stopped.finish("cancelled") if stopped else []
 
     def step(self) -> list[tuple[int, Event]]:
-        """Give each streaming reply its next token or tokens, and read on in the prompts."""
+        """Give each streaming reply its next token or tokens, and go on with the prefills."""
         return [
             (job, failure(result) if isinstance(result, Exception) else result)
-            for job, result in self._batch.step()
+            for job, result in self._scheduler.step()
         ]
 
     def preview(self, request: Request) -> Preview:
@@ -99,7 +105,7 @@ def failure(error: Exception) -> Failed:
     if isinstance(error, PipelineError):
         return Failed(str(error), ErrorCode.INVALID_REQUEST)
     if isinstance(error, LogitsError):
-        return Failed(str(error))
+        return Failed(str(error), ErrorCode.INTERNAL)
     if isinstance(error, StepError):
         # The traceback is for the plugin's author. A refused parameter needs none.
         if error.__cause__:
@@ -109,4 +115,4 @@ def failure(error: Exception) -> Failed:
         log.warning("Out of memory. A lower context_tokens or parallel_replies needs less.")
         return Failed("The model ran out of memory.", ErrorCode.OUT_OF_MEMORY)
     log.error("A reply failed", exc_info=error)
-    return Failed(f"The model failed: {describe_fault(error)}")
+    return Failed(f"The model failed: {describe_fault(error)}", ErrorCode.INTERNAL)

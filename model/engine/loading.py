@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +14,11 @@ from ...config.options import ModelOptions
 from ...strategies import Vocabulary
 from ...strategies.errors import clip
 from ..errors import ModelError
-from ..forward.family import is_tunable
+from ..forward.family import has_fast_path
+from ..forward.runner import LoadedModel
 
 _HUB_SECONDS = 10
 _WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
-
-
-@dataclass(frozen=True)
-class LoadedModel:
-    model: Any
-    # What to compute in. A model that a tuned pass will repack is still in its checkpoint's type.
-    dtype: torch.dtype
-    tokenizer: Any
-    vocabulary: Vocabulary
-    # The hub's commit, or a fingerprint of a folder's files.
-    revision: str
-    window: int | None
-    generation_config: dict[str, Any]
 
 
 def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
@@ -44,7 +31,7 @@ def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
         config = transformers.AutoConfig.from_pretrained(name, **source)
-        as_stored = device.type == "cpu" and options.dtype == "auto" and is_tunable(config)
+        as_stored = device.type == "cpu" and options.dtype == "auto" and has_fast_path(config)
         # "auto" then follows the weights themselves, which a config may describe wrongly.
         config.dtype = None if as_stored else dtype
         causal: Any = transformers.AutoModelForCausalLM
@@ -158,7 +145,7 @@ def _end_ids(model: Any) -> list[int]:
     found: list[int] = []
     for config in (model.generation_config, model.config.get_text_config()):
         ids = getattr(config, "eos_token_id", None)
-        found += [] if ids is None else [ids] if isinstance(ids, int) else ids
+        found += [ids] if isinstance(ids, int) else ids or []
     return found
 
 

@@ -1,53 +1,50 @@
-"""Keeps what the model has read, so that the next prompt that starts the same can skip it."""
+"""The prefix cache, which lets a prompt skip the prefill of a start that was seen before."""
 
 import bisect
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from ..forward.runner import Slot
-
-# A look-up compares the prompt with every entry.
-MOST_ENTRIES = 256
+from ..forward.runner import MOST_CACHED_STATES, KVState
 
 
 class PrefixCache:
-    """The last slot of each conversation. The least recently used go first."""
+    """The last KV state of each conversation. The least recently used go first."""
 
     def __init__(self, limit_bytes: int) -> None:
         self._limit = limit_bytes
-        self._slots: OrderedDict[str, Slot] = OrderedDict()
+        self._states: OrderedDict[str, KVState] = OrderedDict()
 
     @property
     def nbytes(self) -> int:
-        """Memory that slots share counts once for each, so the real figure can only be lower."""
-        return sum(slot.nbytes for slot in self._slots.values())
+        """Memory that states share counts once for each, so the real figure can only be lower."""
+        return sum(state.nbytes for state in self._states.values())
 
-    def resume(self, tokens: list[int], running: Iterable[Slot] = ()) -> Slot | None:
-        """A new slot that has read as long a start of `tokens` as any cached or running one."""
-        slots = [*self._slots.values(), *running]
-        matches = [(_shared_length(slot.tokens, tokens), slot) for slot in slots]
+    def resume(self, tokens: list[int], running: Iterable[KVState] = ()) -> KVState | None:
+        """A new state that holds as long a start of `tokens` as any cached or running first."""
+        states = [*self._states.values(), *running]
+        matches = [(_shared_length(state.tokens, tokens), state) for state in states]
         length, best = max(matches, key=lambda match: match[0], default=(0, None))
         return best.fork(length) if best and length else None
 
-    def keep(self, conversation: str, slot: Slot) -> None:
-        """Take the slot over."""
-        if previous := self._slots.pop(conversation, None):
-            if previous.tokens[: len(slot.tokens)] == slot.tokens:
-                previous, slot = slot, previous
+    def keep(self, conversation: str, state: KVState) -> None:
+        """Take the state over."""
+        if previous := self._states.pop(conversation, None):
+            if previous.tokens[: len(state.tokens)] == state.tokens:
+                previous, state = state, previous
             previous.release()
-        while slot.nbytes > self._limit:
+        while state.nbytes > self._limit:
             # The start of a conversation that is too long is still worth having.
-            whole, slot = slot, slot.fork(len(slot.tokens) * self._limit // slot.nbytes)
+            whole, state = state, state.fork(len(state.tokens) * self._limit // state.nbytes)
             whole.release()
-        if not slot.tokens:
-            slot.release()
+        if not state.tokens:
+            state.release()
             return
-        self._slots[conversation] = slot
-        while len(self._slots) > MOST_ENTRIES or self.nbytes > self._limit:
-            self._slots.popitem(last=False)[1].release()
+        self._states[conversation] = state
+        while len(self._states) > MOST_CACHED_STATES or self.nbytes > self._limit:
+            self._states.popitem(last=False)[1].release()
 
 
-def _shared_length(one: list[int], other: list[int]) -> int:
+def _shared_length(first: list[int], second: list[int]) -> int:
     # Comparing slices runs in C, which beats a loop over the tokens.
-    lengths = range(1, min(len(one), len(other)) + 1)
-    return bisect.bisect_left(lengths, True, key=lambda length: one[:length] != other[:length])
+    lengths = range(1, min(len(first), len(second)) + 1)
+    return bisect.bisect_left(lengths, True, key=lambda length: first[:length] != second[:length])

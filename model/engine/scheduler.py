@@ -1,161 +1,147 @@
-"""Continuous batching: replies join and leave between steps, and share each forward pass."""
-
-from dataclasses import dataclass
+"""The scheduler: continuous batching with chunked prefill."""
 
 import torch
 from torch import Tensor
 
 from ...config.options import ModelOptions
-from ..errors import RequestError
+from ..errors import ErrorCode, RequestError
 from ..events import Event
-from ..forward.runner import Read, Runner, Slot
+from ..forward.runner import ForwardChunk, Runner
 from .prefix_cache import PrefixCache
-from .sequence import Generation
+from .sequence import Sequence
 
 _MOST_WAITING = 1024
 
-
-@dataclass(eq=False)
-class _Job:
-    id: int
-    conversation: str
-    generation: Generation
-    slot: Slot
+_Chunks = dict[Sequence, ForwardChunk]
+_Logits = dict[Sequence, Tensor]
+_Faults = dict[Sequence, Exception]
+_Results = list[tuple[int, Event | Exception]]
 
 
-class Batch:
+class Scheduler:
+    """Chooses what each forward pass holds. Sequences join and leave between passes."""
+
     def __init__(self, runner: Runner, options: ModelOptions) -> None:
         self.runner = runner
         self.cache = PrefixCache(options.cache_bytes)
         self._options = options
         self._caching = runner.resumable and options.cache_bytes > 0
-        self._waiting: dict[int, _Job] = {}
-        self._running: dict[int, _Job] = {}
+        self._waiting: dict[int, Sequence] = {}
+        self._running: dict[int, Sequence] = {}
 
     def __len__(self) -> int:
         return len(self._waiting) + len(self._running)
 
-    def add(self, id_: int, conversation: str, generation: Generation) -> None:
+    def add(self, sequence: Sequence) -> None:
         if len(self._waiting) >= _MOST_WAITING:
-            raise RequestError("Too many replies are waiting. Try again in a moment.")
-        self._waiting[id_] = _Job(id_, conversation, generation, self.runner.new_slot())
+            raise RequestError(
+                "Too many replies are waiting. Try again in a moment.", ErrorCode.QUEUE_FULL
+            )
+        self._waiting[sequence.job] = sequence
 
-    def remove(self, id_: int) -> Generation | None:
-        job = self._waiting.pop(id_, None) or self._running.get(id_)
-        if id_ in self._running:
-            self._retire(self._running[id_])
-        return job.generation if job else None
+    def remove(self, job: int) -> Sequence | None:
+        if sequence := self._running.get(job):
+            self._retire(sequence)
+        return self._waiting.pop(job, sequence)
 
-    def step(self) -> list[tuple[int, Event | Exception]]:
+    def step(self) -> _Results:
         """One forward pass. An exception among the results has ended that reply alone."""
         faults = self._admit()
-        reads = self._plan()
-        logits = self._forward(reads, faults)
-        results: list[tuple[int, Event | Exception]] = []
-        for job, rows in logits.items():
-            try:
-                results += [(job.id, event) for event in self._record(job, reads[job], rows)]
-            except Exception as error:
-                faults[job] = error
-        for job, error in faults.items():
-            self._running.pop(job.id, None)
-            job.slot.release()
-            results.append((job.id, error))
-        return results
+        chunks = self._choose()
+        logits = self._run(chunks, faults)
+        return self._record(chunks, logits, faults)
 
-    def _admit(self) -> dict[_Job, Exception]:
-        faults: dict[_Job, Exception] = {}
+    def _admit(self) -> _Faults:
+        """Move waiting sequences into the batch while it has room."""
+        faults: _Faults = {}
         while self._waiting and len(self._running) < self._options.parallel_replies:
-            job = self._waiting.pop(next(iter(self._waiting)))
+            sequence = self._waiting.pop(next(iter(self._waiting)))
             try:
-                self._resume(job)
-                self._running[job.id] = job
+                self._use_cached_prefix(sequence)
+                self._running[sequence.job] = sequence
             except Exception as error:
-                faults[job] = error
+                faults[sequence] = error
         return faults
 
-    def _resume(self, job: _Job) -> None:
-        generation = job.generation
-        running = (other.slot for other in self._running.values())
-        # The last token is always read, for its logits.
-        if self._caching and (slot := self.cache.resume(generation.unread[:-1], running)):
-            job.slot = slot
-            generation.cached_tokens = len(slot.tokens)
-            del generation.unread[: len(slot.tokens)]
+    def _use_cached_prefix(self, sequence: Sequence) -> None:
+        running = (other.state for other in self._running.values())
+        # The last token always goes through the model, for its logits.
+        if self._caching and (state := self.cache.resume(sequence.pending[:-1], running)):
+            sequence.state = state
+            sequence.cached_tokens = len(state.tokens)
+            del sequence.pending[: len(state.tokens)]
 
-    def _plan(self) -> dict[_Job, Read]:
-        """Every streaming reply reads its last token, and prompts and prefixes share one chunk."""
-        # Shortest first, so that a follow-up does not wait for someone's long history.
-        jobs = sorted(self._running.values(), key=lambda job: len(job.generation.unread))
+    def _choose(self) -> _Chunks:
+        """Each decoding sequence gets its last token and a draft. Prefills share `chunk_tokens`."""
         room = self._options.chunk_tokens
-        spare = self._spare_tokens()
-        reads: dict[_Job, Read] = {}
-        for job in jobs:
-            unread = job.generation.unread
-            if len(unread) == 1:
-                forced = job.generation.forced(room) if self.runner.resumable else []
-                ahead = forced or job.generation.guess(spare)
-                room, spare = room - len(forced), spare - len(ahead)
-                reads[job] = Read(job.slot, unread + ahead, 1 + len(ahead))
+        budget = self._draft_budget()
+        chunks: _Chunks = {}
+        # Shortest first, so that a follow-up does not wait for someone's long history.
+        for sequence in sorted(self._running.values(), key=lambda other: len(other.pending)):
+            pending = sequence.pending
+            if len(pending) == 1:
+                forced = sequence.forced(room) if self.runner.resumable else []
+                ahead = forced or sequence.draft(budget)
+                room -= len(forced)
+                budget -= len(ahead)
+                chunks[sequence] = ForwardChunk(sequence.state, pending + ahead, 1 + len(ahead))
             elif room > 0:
-                chunk = unread[:room] if self.runner.resumable else unread[:]
-                room -= len(chunk)
-                reads[job] = Read(job.slot, chunk, int(len(chunk) == len(unread)))
-        return reads
+                prefill = pending[:room] if self.runner.resumable else pending[:]
+                room -= len(prefill)
+                outputs = 1 if len(prefill) == len(pending) else 0
+                chunks[sequence] = ForwardChunk(sequence.state, prefill, outputs)
+        return chunks
 
-    def _spare_tokens(self) -> int:
-        """How many guessed tokens this step can carry at little cost."""
+    def _draft_budget(self) -> int:
+        """How many draft tokens this step can carry at little cost."""
         if not (self._options.speculate and self.runner.resumable):
             return 0
-        needed = sum(len(job.generation.unread) for job in self._running.values())
-        return self.runner.cheap_tokens - needed
+        needed = sum(len(sequence.pending) for sequence in self._running.values())
+        return self.runner.draft_budget - needed
 
-    def _forward(
-        self, reads: dict[_Job, Read], faults: dict[_Job, Exception]
-    ) -> dict[_Job, Tensor]:
-        """Each job's logits, on the CPU. If the shared pass fails, each job is tried alone."""
-        groups = [[*reads]] if self.runner.batches and reads else [[job] for job in reads]
-        served: list[_Job] = []
+    def _run(self, chunks: _Chunks, faults: _Faults) -> _Logits:
+        """Each sequence's logits, on the CPU. If the shared pass fails, each is tried alone."""
+        is_shared = self.runner.batches and len(chunks) > 1
+        groups = [list(chunks)] if is_shared else [[sequence] for sequence in chunks]
+        served: list[Sequence] = []
         parts: list[Tensor] = []
         while groups:
             group = groups.pop(0)
             try:
-                parts.append(self.runner.forward([reads[job] for job in group]))
+                parts.append(self.runner.forward([chunks[sequence] for sequence in group]))
                 served += group
             except Exception as error:
                 if len(group) == 1:
                     faults[group[0]] = error
                 else:
-                    groups += [[job] for job in group]
+                    groups += [[sequence] for sequence in group]
         if not parts:
             return {}
         # The step's one transfer from the device.
         logits = (parts[0] if len(parts) == 1 else torch.cat(parts)).cpu()
-        return dict(zip(served, logits.split([reads[job].outputs for job in served]), strict=True))
+        sizes = [chunks[sequence].outputs for sequence in served]
+        return dict(zip(served, logits.split(sizes), strict=True))
 
-    def _record(self, job: _Job, read: Read, logits: Tensor) -> list[Event]:
-        """Sample from each row for as long as the tokens that the model read were the right ones.
+    def _record(self, chunks: _Chunks, logits: _Logits, faults: _Faults) -> _Results:
+        """Sample each sequence's next tokens, and drop the sequences that failed."""
+        results: _Results = []
+        for sequence, rows in logits.items():
+            try:
+                events = sequence.take_logits(chunks[sequence], rows)
+                if sequence.done:
+                    self._retire(sequence)
+                results += [(sequence.job, event) for event in events]
+            except Exception as error:
+                faults[sequence] = error
+        for sequence, error in faults.items():
+            self._running.pop(sequence.job, None)
+            sequence.state.release()
+            results.append((sequence.job, error))
+        return results
 
-        The sampler never sees a guess, so guessing changes neither the draws nor a step's state.
-        """
-        generation = job.generation
-        del generation.unread[: len(read.tokens)]
-        guess = list(read.tokens[len(read.tokens) - read.outputs + 1 :])
-        events: list[Event] = []
-        for row in logits:
-            events += generation.advance(row)
-            if generation.done or generation.unread != guess[:1]:
-                break
-            del guess[0]
-        if guess:
-            job.slot.rewind(len(job.slot.tokens) - len(guess))
-        if generation.done:
-            self._retire(job)
-        return events
-
-    def _retire(self, job: _Job) -> None:
-        del self._running[job.id]
+    def _retire(self, sequence: Sequence) -> None:
+        del self._running[sequence.job]
         if self._caching:
-            self.cache.keep(job.conversation, job.slot)
+            self.cache.keep(sequence.conversation, sequence.state)
         else:
-            job.slot.release()
+            sequence.state.release()

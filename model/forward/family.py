@@ -1,6 +1,5 @@
-"""The models that the tuned passes implement, and what both passes need to know about one."""
+"""The model families that have a fast path, and what the kernel and torch runners share."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,7 +10,8 @@ _FAMILIES = ("llama", "qwen2", "qwen3")
 _ROPE_TYPES = ("default", "linear", "llama3", "yarn", "dynamic")
 
 
-def is_tunable(config: Any) -> bool:
+def has_fast_path(config: Any) -> bool:
+    """Whether the kernel and torch runners implement this configuration in full."""
     if config.model_type not in _FAMILIES:
         return False
     rope = config.rope_parameters
@@ -26,34 +26,23 @@ def is_tunable(config: Any) -> bool:
     )
 
 
-@dataclass(frozen=True)
 class Shape:
-    layers: int
-    hidden: int
-    inner: int
-    heads: int
-    kv_heads: int
-    head_size: int
-    vocab: int
-    epsilon: float
+    """The sizes of a Llama-like model."""
 
-    @classmethod
-    def of(cls, model: Any) -> "Shape":
+    def __init__(self, model: Any) -> None:
         config = model.config
-        return cls(
-            config.num_hidden_layers,
-            config.hidden_size,
-            config.intermediate_size,
-            config.num_attention_heads,
-            config.num_key_value_heads,
-            model.model.layers[0].self_attn.head_dim,
-            config.vocab_size,
-            config.rms_norm_eps,
-        )
+        self.layers: int = config.num_hidden_layers
+        self.hidden: int = config.hidden_size
+        self.inner: int = config.intermediate_size
+        self.heads: int = config.num_attention_heads
+        self.kv_heads: int = config.num_key_value_heads
+        self.head_size: int = model.model.layers[0].self_attn.head_dim
+        self.vocab: int = config.vocab_size
+        self.epsilon: float = config.rms_norm_eps
 
 
-def rotary_table(model: Any, window: int) -> Tensor:
-    """Cosines and sines [window, 2, head_size / 2], from the model's own scaling code."""
+def rope_table(model: Any, window: int) -> Tensor:
+    """RoPE's cosines and sines [window, 2, head_size / 2], from the model's own code."""
     positions = torch.arange(window, device=model.device)[None]
     cosines, sines = model.model.rotary_emb(torch.zeros(1, device=model.device), positions)
     return torch.stack([table[0].chunk(2, -1)[0] for table in (cosines, sines)], 1)

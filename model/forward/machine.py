@@ -49,7 +49,7 @@ def _quota_of(group: Path) -> float:
     return 0
 
 
-def yield_to_the_bot() -> None:
+def lower_priority() -> None:
     """Lower this thread's priority, and that of the threads that it starts."""
     with contextlib.suppress(AttributeError, OSError):
         os.nice(_NICENESS)

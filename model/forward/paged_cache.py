@@ -1,27 +1,28 @@
-"""Keys and values in pages of a pool that is allocated once. Forks share pages until they write."""
+"""The paged KV cache: a pool of pages that is allocated once, and a block table a sequence."""
 
 from collections.abc import Sequence
 
 from torch import Tensor
 
 from ...config.options import ModelOptions
-from ..engine.prefix_cache import MOST_ENTRIES
-from .runner import Read
+from .runner import MOST_CACHED_STATES, ForwardChunk
 
 PAGE = 32
 
 
 def pages_for(tokens: int) -> int:
-    return -(-tokens // PAGE)
+    return (tokens + PAGE - 1) // PAGE
 
 
 def pool_size(options: ModelOptions, window: int, page_bytes: int) -> int:
     """Pages for a full cache beside every reply at full length, so that none ever waits for one."""
-    cached = min(options.cache_bytes // page_bytes, MOST_ENTRIES * pages_for(window))
+    cached = min(options.cache_bytes // page_bytes, MOST_CACHED_STATES * pages_for(window))
     return options.parallel_replies * pages_for(window) + cached
 
 
-class Pool:
+class PagePool:
+    """The KV cache's pages, with a count of the states that use each."""
+
     def __init__(self, memory: Tensor, window: int) -> None:
         """`memory` is [pages, ...]. What a page holds is the forward pass's business."""
         self.memory = memory
@@ -29,7 +30,7 @@ class Pool:
         self.page_bytes = memory[0].nbytes
         self._users = [0] * len(memory)
         # A stack, so that the system need not provide more pages than were ever in use at once.
-        self._free = [*reversed(range(len(memory)))]
+        self._free = list(reversed(range(len(memory))))
 
     @property
     def used_bytes(self) -> int:
@@ -62,9 +63,12 @@ class Pool:
         return copy
 
 
-class PagedSlot:
-    def __init__(self, pool: Pool) -> None:
+class PagedKVState:
+    """A KV state in pages. Forks share pages until they write (copy on write)."""
+
+    def __init__(self, pool: PagePool) -> None:
         self.tokens: list[int] = []
+        # The block table: the pool's page for each run of PAGE tokens.
         self.pages: list[int] = []
         self._pool = pool
 
@@ -72,8 +76,8 @@ class PagedSlot:
     def nbytes(self) -> int:
         return len(self.pages) * self._pool.page_bytes
 
-    def fork(self, length: int) -> "PagedSlot":
-        fork = PagedSlot(self._pool)
+    def fork(self, length: int) -> "PagedKVState":
+        fork = PagedKVState(self._pool)
         fork.tokens = self.tokens[:length]
         fork.pages = self._pool.share(self.pages[: pages_for(length)])
         return fork
@@ -97,26 +101,26 @@ class PagedSlot:
 
 
 class Rows:
-    """A step's reads laid end to end, one row for each token, with room reserved for them."""
+    """A step's chunks laid end to end, one row for each token, with room reserved for them."""
 
-    def __init__(self, reads: Sequence[Read], vocab: int) -> None:
-        self._reads = reads
+    def __init__(self, chunks: Sequence[ForwardChunk], vocab: int) -> None:
+        self._chunks = chunks
         self.tokens: list[int] = []
         self.positions: list[int] = []
         # The rows that need logits.
         self.outputs: list[int] = []
-        for read in reads:
+        for chunk in chunks:
             # The kernel would read out of bounds, and a GPU would be left unusable.
-            if min(read.tokens) < 0 or max(read.tokens) >= vocab:
+            if min(chunk.tokens) < 0 or max(chunk.tokens) >= vocab:
                 raise ValueError("a token is outside the model's vocabulary")
-            if not 0 <= read.outputs <= len(read.tokens):
+            if not 0 <= chunk.outputs <= len(chunk.tokens):
                 raise ValueError("more logits were asked for than there are tokens")
-            read.slot.reserve(len(read.tokens))
-            start = len(read.slot.tokens)
-            self.tokens += read.tokens
-            self.positions += range(start, start + len(read.tokens))
-            self.outputs += range(len(self.tokens) - read.outputs, len(self.tokens))
+            chunk.state.reserve(len(chunk.tokens))
+            start = len(chunk.state.tokens)
+            self.tokens += chunk.tokens
+            self.positions += range(start, start + len(chunk.tokens))
+            self.outputs += range(len(self.tokens) - chunk.outputs, len(self.tokens))
 
     def commit(self) -> None:
-        for read in self._reads:
-            read.slot.tokens += read.tokens
+        for chunk in self._chunks:
+            chunk.state.tokens += chunk.tokens

@@ -1,23 +1,44 @@
-"""What the engine needs from a forward pass. The implementations are in `forward/`."""
+"""The interface between the engine and a forward pass. The implementations are beside it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
+import torch
 from torch import Tensor
 
+from ...strategies import Vocabulary
 
-class Slot(Protocol):
-    """What the model remembers of one sequence."""
+# The most KV states that the prefix cache keeps. A look-up compares the prompt with each.
+MOST_CACHED_STATES = 256
 
-    # The tokens read so far.
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """A transformers model with its tokenizer, from which a runner is made."""
+
+    model: Any
+    # What to compute in. A model that a fast path will repack is still in its checkpoint's type.
+    dtype: torch.dtype
+    tokenizer: Any
+    vocabulary: Vocabulary
+    # The hub's commit, or a fingerprint of a folder's files.
+    revision: str
+    window: int | None
+    generation_config: dict[str, Any]
+
+
+class KVState(Protocol):
+    """One sequence's share of the KV cache."""
+
+    # The tokens whose keys and values it holds.
     tokens: list[int]
 
     @property
     def nbytes(self) -> int: ...
 
     def fork(self, length: int) -> Self:
-        """An independent slot that has read the first `length` of these tokens."""
+        """An independent state that holds the first `length` of these tokens."""
         ...
 
     def rewind(self, length: int) -> None:
@@ -28,26 +49,29 @@ class Slot(Protocol):
 
 
 @dataclass(frozen=True)
-class Read:
-    """More tokens for one slot."""
+class ForwardChunk:
+    """One sequence's tokens in a forward pass: part of a prefill, or a token and its draft."""
 
-    slot: Any
+    state: Any
     tokens: Sequence[int]
-    # How many of the last tokens need logits. None do in the middle of a prompt.
+    # How many of the last tokens need logits. None do in the middle of a prefill.
     outputs: int = 1
 
 
 class Runner(Protocol):
+    """An implementation of the model's forward pass."""
+
     name: str
-    # Whether slots can fork, rewind and read a prompt in chunks. A recurrent state cannot.
+    # Whether states can fork, rewind and prefill in chunks. A recurrent state cannot.
     resumable: bool
-    # Whether reads share one pass. If so, a `forward` that fails leaves its slots as they were.
+    # Whether chunks share one pass. If so, a `forward` that fails leaves its states as they were.
     batches: bool
-    # A step with this many tokens costs little more than a step with one.
-    cheap_tokens: int
+    # The room for speculative decoding: a step with this many tokens costs
+    # little more than a step with one.
+    draft_budget: int
 
-    def new_slot(self) -> Slot: ...
+    def new_state(self) -> KVState: ...
 
-    def forward(self, reads: Sequence[Read]) -> Tensor:
-        """The logits [outputs of all reads, vocab], in order, on the model's device."""
+    def forward(self, chunks: Sequence[ForwardChunk]) -> Tensor:
+        """The logits [outputs of all chunks, vocab], in order, on the model's device."""
         ...

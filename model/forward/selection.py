@@ -10,14 +10,13 @@ from torch.overrides import TorchFunctionMode
 
 from ...config.options import ModelOptions
 from ...strategies.errors import describe_fault
-from ..engine.loading import LoadedModel
 from .cpu.kernel_runner import KernelRunner, fits_kernel
-from .family import Shape, is_tunable
+from .family import Shape, has_fast_path
 from .machine import thread_count
 from .paged_cache import PAGE
-from .runner import Read, Runner
-from .torch_runner import FusedRunner
-from .transformers_runner import PlainRunner
+from .runner import ForwardChunk, LoadedModel, Runner
+from .torch_runner import TorchRunner
+from .transformers_runner import TransformersRunner
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ _CHECKED = 4
 def choose_runner(loaded: LoadedModel, options: ModelOptions, window: int) -> Runner:
     threads = options.threads or thread_count()
     torch.set_num_threads(threads)
-    runner = _tuned(loaded, options, window, threads) or PlainRunner(_widened(loaded))
+    runner = _fast_runner(loaded, options, window, threads) or TransformersRunner(_widened(loaded))
     if isinstance(runner, KernelRunner):
         # torch's idle threads would spin on the cores that the kernel needs.
         torch.set_num_threads(1)
@@ -39,16 +38,18 @@ def choose_runner(loaded: LoadedModel, options: ModelOptions, window: int) -> Ru
     return runner
 
 
-def _tuned(loaded: LoadedModel, options: ModelOptions, window: int, threads: int) -> Runner | None:
+def _fast_runner(
+    loaded: LoadedModel, options: ModelOptions, window: int, threads: int
+) -> Runner | None:
     model = loaded.model
-    if options.forward_pass == "transformers" or not is_tunable(model.config):
+    if options.forward_pass == "transformers" or not has_fast_path(model.config):
         return None
     makers: dict[str, Callable[[], Runner]] = {}
     precise = loaded.dtype == torch.float32
     on_cpu = model.device.type == "cpu"
-    if options.forward_pass == "auto" and on_cpu and precise and fits_kernel(Shape.of(model)):
+    if options.forward_pass == "auto" and on_cpu and precise and fits_kernel(Shape(model)):
         makers["kernel"] = lambda: KernelRunner(model, options, window, threads)
-    makers["torch"] = lambda: FusedRunner(_widened(loaded), options, window)
+    makers["torch"] = lambda: TorchRunner(_widened(loaded), options, window)
     tolerance = _TOLERANCE if precise and not options.int8_weights else _COARSE_TOLERANCE
     for name, make in makers.items():
         try:
@@ -66,13 +67,13 @@ def _widened(loaded: LoadedModel) -> Any:
 
 
 def _check(runner: Runner, loaded: LoadedModel, tolerance: float) -> None:
-    """Read a text that crosses a page, in two chunks, and compare the last logits."""
+    """Prefill a text that crosses a page, in two chunks, and compare the last logits."""
     encoded = loaded.vocabulary.encode(_SAMPLE * 4)
     tokens = [token % loaded.model.config.vocab_size for token in encoded[: PAGE + _CHECKED]]
-    slot = runner.new_slot()
-    runner.forward([Read(slot, tokens[:-_CHECKED], 0)])
-    logits = runner.forward([Read(slot, tokens[-_CHECKED:], _CHECKED)]).float()
-    slot.release()
+    state = runner.new_state()
+    runner.forward([ForwardChunk(state, tokens[:-_CHECKED], 0)])
+    logits = runner.forward([ForwardChunk(state, tokens[-_CHECKED:], _CHECKED)]).float()
+    state.release()
     expected = _reference(loaded, tokens).float()
     error = float((logits - expected).std() / expected.std())
     if not error <= tolerance:
@@ -94,5 +95,5 @@ class _Widening(TorchFunctionMode):
         self._dtype = dtype
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        wide = [one.to(self._dtype) if isinstance(one, torch.nn.Parameter) else one for one in args]
+        wide = [arg.to(self._dtype) if isinstance(arg, torch.nn.Parameter) else arg for arg in args]
         return func(*wide, **kwargs or {})

@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-from .runner import Read
+from .runner import ForwardChunk
 
 # What architectures call their cache, in `forward` and in its result.
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 
 
 @dataclass(eq=False)
-class PlainSlot:
+class TransformersKVState:
+    """A KV state that is held in a cache object of transformers."""
+
     tokens: list[int] = field(default_factory=list)
     cache: Any = None
 
@@ -29,11 +31,11 @@ class PlainSlot:
             for part in (layer.keys, layer.values)
         )
 
-    def fork(self, length: int) -> "PlainSlot":
+    def fork(self, length: int) -> "TransformersKVState":
         cache = DynamicCache()
         for index, layer in enumerate(self.cache.layers):
             cache.update(layer.keys[..., :length, :], layer.values[..., :length, :], index)
-        return PlainSlot(self.tokens[:length], cache)
+        return TransformersKVState(self.tokens[:length], cache)
 
     def rewind(self, length: int) -> None:
         self.cache.crop(length - len(self.tokens))
@@ -43,10 +45,12 @@ class PlainSlot:
         self.tokens, self.cache = [], None
 
 
-class PlainRunner:
+class TransformersRunner:
+    """Calls the model's own `forward`, for one sequence after another."""
+
     name = "transformers"
     batches = False
-    cheap_tokens = 1
+    draft_budget = 1
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -55,37 +59,37 @@ class PlainRunner:
         self._trims_logits = "logits_to_keep" in accepted
         self.resumable = self._can_resume()
 
-    def new_slot(self) -> PlainSlot:
+    def new_state(self) -> TransformersKVState:
         # The model's own cache would drop what leaves a sliding window, and so could not rewind.
-        return PlainSlot(cache=DynamicCache() if self.resumable else None)
+        return TransformersKVState(cache=DynamicCache() if self.resumable else None)
 
-    def forward(self, reads: Sequence[Read]) -> Tensor:
-        return torch.cat([self._read(read) for read in reads])
+    def forward(self, chunks: Sequence[ForwardChunk]) -> Tensor:
+        return torch.cat([self._run(chunk) for chunk in chunks])
 
     @torch.no_grad()
-    def _read(self, read: Read) -> Tensor:
-        slot, tokens = read.slot, read.tokens
-        slot.tokens += tokens
+    def _run(self, chunk: ForwardChunk) -> Tensor:
+        state, tokens = chunk.state, chunk.tokens
+        state.tokens += tokens
         options: dict[str, Any] = {"use_cache": True} if self._cache_name else {}
         if self._trims_logits:
-            options["logits_to_keep"] = max(read.outputs, 1)
-        if self._cache_name and slot.cache is not None:
-            options[self._cache_name] = slot.cache
+            options["logits_to_keep"] = max(chunk.outputs, 1)
+        if self._cache_name and state.cache is not None:
+            options[self._cache_name] = state.cache
         else:
-            tokens = slot.tokens
+            tokens = state.tokens
         output = self._model(input_ids=torch.tensor([tokens], device=self._model.device), **options)
-        slot.cache = output.get(self._cache_name)
+        state.cache = output.get(self._cache_name)
         logits = output.logits[0]
-        return logits[len(logits) - read.outputs :]
+        return logits[len(logits) - chunk.outputs :]
 
     def _can_resume(self) -> bool:
         """Whether the cache is a key and a value for each token, which later tokens leave alone."""
         # This scaling changes every position's rotation once the sequence grows long.
         if "longrope" in str(getattr(self._model.config.get_text_config(), "rope_parameters", "")):
             return False
-        slot = PlainSlot()
-        self._read(Read(slot, [0, 0, 0]))
-        layers: list[Any] = slot.cache.layers if type(slot.cache) is DynamicCache else []
+        state = TransformersKVState()
+        self._run(ForwardChunk(state, [0, 0, 0]))
+        layers: list[Any] = state.cache.layers if type(state.cache) is DynamicCache else []
         return bool(layers) and all(
             type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) and layer.get_seq_length() == 3
             for layer in layers

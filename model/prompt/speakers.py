@@ -5,23 +5,32 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..request import Message
+from ..request import Message, Request
 
 USER, ASSISTANT = "User", "Assistant"
 
 
 @dataclass(frozen=True)
 class Transcript:
+    """Messages as the turns that a chat template takes."""
+
     turns: list[dict[str, str]]
     # The labels in use. If the model writes one, it has gone on as that person.
     speakers: tuple[str, ...]
+    # The index of the first of the request's messages that it holds.
+    start: int
 
 
-def transcribe(messages: Sequence[Message], always_label: bool = False) -> Transcript:
-    """Many templates refuse two turns of one role in a row, so those are joined.
+def transcribe(request: Request, start: int, always_label: bool = False) -> Transcript:
+    """The turns for the request's messages from `start` on, without its system prompt.
 
+    Many templates refuse two turns of one role in a row, so those are joined.
     Labels confuse small models, which answer "Ana: hi" with "I'm Ana". So one person gets none.
     """
+    messages = request.messages[start:]
+    if not request.label_speakers:
+        turns = [{"role": message.role, "content": message.text} for message in messages]
+        return Transcript(turns, (), start)
     labels = _labels(messages)
     if len(labels) < 2:
         labels = dict.fromkeys(labels, USER) if always_label else {}
@@ -38,7 +47,7 @@ def transcribe(messages: Sequence[Message], always_label: bool = False) -> Trans
         {"role": role, "content": "\n".join(map(line, run))}
         for role, run in itertools.groupby(messages, key=lambda message: message.role)
     ]
-    return Transcript(turns, tuple(labels.values()))
+    return Transcript(turns or [{"role": "user", "content": ""}], tuple(labels.values()), start)
 
 
 def _labels(messages: Sequence[Message]) -> dict[str, str]:

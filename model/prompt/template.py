@@ -2,15 +2,15 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ...strategies.errors import describe_fault
-from ..errors import ModelError
-from ..request import Message, Request
+from ..errors import ModelError, RequestError
+from ..request import Request
 from .speakers import ASSISTANT, transcribe
-from .trimming import choose_start
+from .trimming import fit_prompt
 
 # A Unicode non-character. It marks where text is cut in two before tokenizing.
 _SEAM = "\ufdd0"
@@ -18,6 +18,8 @@ _SEAM = "\ufdd0"
 
 @dataclass(frozen=True)
 class Prompt:
+    """A prompt's tokens and text, the index of its first message, and the speakers in it."""
+
     ids: tuple[int, ...]
     text: str
     start: int
@@ -25,6 +27,8 @@ class Prompt:
 
 
 class PromptBuilder:
+    """Builds prompts for one tokenizer and context window."""
+
     def __init__(self, tokenizer: Any, window: int, template_arguments: Mapping[str, Any]) -> None:
         self._tokenizer = tokenizer
         self._window = window
@@ -35,32 +39,27 @@ class PromptBuilder:
 
     def build(self, request: Request) -> Prompt:
         """The prompt with as many of the latest messages as leave room for the reply."""
-        starting_at = functools.cache(functools.partial(self._prompt, request))
-        start = choose_start(
-            request,
-            self._window,
-            lambda start: len(starting_at(start).ids),
-            lambda: len(self._encode(self._render(request.system, [Message("user", ".")])[0])),
-        )
-        return starting_at(start)
+        return fit_prompt(request, self._window, self._prompt, lambda prompt: len(prompt.ids))
 
     def reply_limit(self, request: Request, prompt: Prompt) -> int:
         return min(request.max_tokens, self._window - len(prompt.ids) - len(request.prefix))
 
     def _prompt(self, request: Request, start: int) -> Prompt:
-        text, speakers = self._render(request.system, request.messages[start:])
-        return Prompt(self._encode(text), text.replace(_SEAM, ""), start, speakers)
-
-    def _render(self, system: str, messages: Sequence[Message]) -> tuple[str, tuple[str, ...]]:
-        transcript = transcribe(messages, always_label=not self._has_template)
-        turns = transcript.turns or [{"role": "user", "content": ""}]
-        if system and self._takes_system:
-            turns.insert(0, {"role": "system", "content": system})
-        elif system:
-            turns[0]["content"] = f"{system}\n\n{turns[0]['content']}"
+        transcript = transcribe(request, start, always_label=not self._has_template)
+        turns = transcript.turns
+        if request.system and (self._takes_system or not request.label_speakers):
+            turns.insert(0, {"role": "system", "content": request.system})
+        elif request.system:
+            turns[0]["content"] = f"{request.system}\n\n{turns[0]['content']}"
         for turn in turns:
             turn["content"] = self._control_token.sub(rf"\g<0>{_SEAM}", turn["content"])
-        return self._fill_template(turns), transcript.speakers
+        try:
+            text = self._fill_template(turns)
+        except Exception as error:
+            raise RequestError(
+                f"The model's chat template refuses these messages ({describe_fault(error)})."
+            ) from error
+        return Prompt(self._encode(text), text.replace(_SEAM, ""), start, transcript.speakers)
 
     def _fill_template(self, turns: list[dict[str, str]]) -> str:
         if self._has_template:

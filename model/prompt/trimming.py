@@ -1,49 +1,56 @@
 """Decides how many of a conversation's messages fit in the window."""
 
 import bisect
+import dataclasses
+import functools
 from collections.abc import Callable
+from typing import TypeVar
 
 from ..errors import ErrorCode, RequestError
-from ..request import Request
+from ..request import Message, Request
 
 # A prompt must leave the reply at least this many tokens.
 _SHORTEST_REPLY = 16
 # Trimming goes down to this share of the room, so that the next few prompts start the same.
 _AFTER_TRIMMING = 0.75
 
+P = TypeVar("P")
 
-def choose_start(
-    request: Request, window: int, size_from: Callable[[int], int], system_size: Callable[[], int]
-) -> int:
-    """The first of as many of the latest messages as leave room for the reply.
 
-    `size_from` counts the tokens of the prompt that starts at a message, and `system_size` those
-    of a prompt with the system text and a message of one token.
+def fit_prompt(
+    request: Request, window: int, build: Callable[[Request, int], P], count: Callable[[P], int]
+) -> P:
+    """The prompt with as many of the latest messages as leave room for the reply.
+
+    `build` makes a request's prompt from the message at an index on, and `count` gives its tokens.
     """
-    starts = possible_starts(request)
+    prompt_from = functools.cache(functools.partial(build, request))
     room = window - len(request.prefix)
     if not request.trim:
-        if size_from(0) + min(request.max_tokens, 1) > room:
-            raise RequestError(
-                f"That reply no longer fits the context of {window:,} tokens.",
-                ErrorCode.CONTEXT_FULL,
-            )
-        return 0
+        size = count(prompt_from(0)) + len(request.prefix)
+        if size + min(request.max_tokens, 1) > window:
+            message = f"The prompt is too long: {size:,} tokens, in a context of {window:,}."
+            raise RequestError(message, ErrorCode.CONTEXT_FULL)
+        return prompt_from(0)
+    starts = possible_starts(request)
     limit = room - min(_SHORTEST_REPLY, request.max_tokens)
-    if size_from(starts[-1]) > limit:
-        raise _refusal(request, window, limit, size_from(starts[-1]), system_size())
+    if (size := count(prompt_from(starts[-1]))) > limit:
+        shortest = dataclasses.replace(request, messages=(Message("user", "."),))
+        raise _refusal(request, window, limit, size, count(build(shortest, 0)))
     room -= min(request.max_tokens, room // 2)
     for start in (starts[0], request.previous_start):
-        if start in starts and size_from(start) <= room:
-            return start
+        if start in starts and count(prompt_from(start)) <= room:
+            return prompt_from(start)
     fitting = bisect.bisect_left(
-        starts[:-1], True, key=lambda start: size_from(start) <= room * _AFTER_TRIMMING
+        starts[:-1], True, key=lambda start: count(prompt_from(start)) <= room * _AFTER_TRIMMING
     )
-    return starts[fitting]
+    return prompt_from(starts[fitting])
 
 
 def possible_starts(request: Request) -> list[int]:
-    return [index for index, one in enumerate(request.messages) if one.role == "user"] or [0]
+    """Where a prompt may begin: at a user's message, or with all of those taken as given."""
+    starts = [index for index, message in enumerate(request.messages) if message.role == "user"]
+    return starts if starts and request.label_speakers else sorted({0, *starts})
 
 
 def _refusal(request: Request, window: int, limit: int, size: int, system: int) -> RequestError:

@@ -1,4 +1,4 @@
-"""The backend for replicas on Ray: the embedded one, with a gateway in its worker's place."""
+"""The backend for replicas on Ray. It runs in the main process."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,6 +10,8 @@ from .environment import require_ray
 
 
 class RayBackend(LocalBackend):
+    """A LocalBackend whose child process is a gateway to Ray, and not a worker."""
+
     def __init__(
         self,
         options: RayOptions,

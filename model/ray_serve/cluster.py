@@ -1,5 +1,5 @@
 # pyright: reportMissingImports=false
-"""Starts or joins Ray, and deploys the replicas on it."""
+"""Starts or joins Ray and deploys the replicas. It runs in `samplecord serve` and the gateway."""
 
 import contextlib
 import logging
@@ -33,7 +33,7 @@ def join(options: RayOptions, relay_logs: bool = False) -> None:
     # Ray itself would try for minutes.
     if not is_listening(address):
         remedy = "Check address." if options.address else "Start it with `samplecord serve`."
-        raise ModelError(f"No Ray answers at {address}. {remedy}")
+        raise ModelError(f"No Ray responses at {address}. {remedy}")
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=relay_logs)
     except Exception as error:
@@ -67,7 +67,7 @@ def deployed(options: RayOptions) -> Iterator[None]:
 def _why_none_started(options: RayOptions) -> str | None:
     """The replica's own message, which is the last line of a traceback in its status."""
     status = serve.status().applications.get(options.application)
-    messages = [one.message for one in status.deployments.values()] if status else []
+    messages = [entry.message for entry in status.deployments.values()] if status else []
     found = re.search(r"ModelError: (.*)", "\n".join(messages))
     return found[1] if found else None
 

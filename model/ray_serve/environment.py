@@ -1,4 +1,7 @@
-"""What a process must do before it imports Ray, whose defaults contact outside addresses."""
+"""The settings that keep Ray from contacting outside addresses, as it does by default.
+
+`samplecord serve` and the gateway process apply them before they import Ray.
+"""
 
 import importlib.util
 import os

@@ -1,5 +1,5 @@
 # pyright: reportMissingImports=false
-"""Passes the bot's orders to the replicas, and their answers back."""
+"""The link between the main process and the replicas. It runs in the gateway process."""
 
 import asyncio
 import dataclasses
@@ -15,7 +15,7 @@ from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, RayServeException
 
 from ...config.servers import RayOptions
-from ..errors import ModelError
+from ..errors import ErrorCode, ModelError
 from ..events import Failed, Finished, ModelInfo
 from ..request import Request
 from ..worker import protocol
@@ -42,6 +42,8 @@ class StopSignals:
 
 
 class Relay:
+    """Passes each request to a replica, and the responses back."""
+
     def __init__(
         self, options: RayOptions, plugins: protocol.Plugins, send: Callable[[bytes], None]
     ) -> None:
@@ -79,12 +81,12 @@ class Relay:
         # Counts replicas that are yet to come: Ray adds one only when it sees the requests.
         return dataclasses.replace(info, max_concurrent=info.max_concurrent * options.most_replicas)
 
-    def take(self, job: int, order: protocol.Order) -> None:
-        if isinstance(order, protocol.Plugins):
-            self._use_plugins(order)
-        elif not isinstance(order, protocol.Stop):
+    def take(self, job: int, request: protocol.WorkerRequest) -> None:
+        if isinstance(request, protocol.Plugins):
+            self._use_plugins(request)
+        elif not isinstance(request, protocol.Stop):
             self._stops[job] = asyncio.Event()
-            task = asyncio.create_task(self._run(job, order))
+            task = asyncio.create_task(self._run(job, request))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         elif job in self._stops:
@@ -93,11 +95,11 @@ class Relay:
     def _use_plugins(self, plugins: protocol.Plugins) -> None:
         self._plugins = (protocol.encode(0, plugins), uuid.uuid4().hex)
 
-    async def _run(self, job: int, order: protocol.Order) -> None:
+    async def _run(self, job: int, request: protocol.WorkerRequest) -> None:
         stop = self._stops[job]
         began = asyncio.Event()
         stopped = self._signals.wait.remote(job)
-        call = asyncio.create_task(self._call(job, order, stopped, began))
+        call = asyncio.create_task(self._call(job, request, stopped, began))
         call.add_done_callback(lambda _: stop.set())
         await stop.wait()
         self._signals.release.remote(job)
@@ -107,26 +109,26 @@ class Relay:
         del self._stops[job]
 
     async def _call(
-        self, job: int, order: protocol.Order, stopped: Any, began: asyncio.Event
+        self, job: int, request: protocol.WorkerRequest, stopped: Any, began: asyncio.Event
     ) -> None:
         try:
             try:
-                await self._stream(job, order, stopped, began)
+                await self._stream(job, request, stopped, began)
             except RayActorError:
                 if began.is_set():
                     raise
                 # The router had not yet heard that this replica was gone.
-                await self._stream(job, order, stopped, began)
+                await self._stream(job, request, stopped, began)
         except Exception as error:
-            self._send(protocol.encode(job, Failed(self._explain(error))))
+            self._send(protocol.encode(job, Failed(self._explain(error), ErrorCode.UNAVAILABLE)))
 
     async def _stream(
-        self, job: int, order: protocol.Order, stopped: Any, began: asyncio.Event
+        self, job: int, request: protocol.WorkerRequest, stopped: Any, began: asyncio.Event
     ) -> None:
         # One session goes to one replica, which is the one that has its prompt cached.
-        session = order.conversation if isinstance(order, Request) else uuid.uuid4().hex
-        handle = self._handle.options(method_name="obey", stream=True, session_id=session)
-        lines = handle.remote(protocol.encode(job, order), *self._plugins, [stopped])
+        session = request.conversation if isinstance(request, Request) else uuid.uuid4().hex
+        handle = self._handle.options(method_name="handle", stream=True, session_id=session)
+        lines = handle.remote(protocol.encode(job, request), *self._plugins, [stopped])
         try:
             async with asyncio.timeout(self._options.wait_timeout) as clock:
                 async for line in lines:

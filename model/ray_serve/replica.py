@@ -1,4 +1,4 @@
-"""One replica: the embedded backend, with its supervised worker, inside a Serve deployment."""
+"""The Ray Serve deployment. It runs in a replica's process, which Ray starts."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from ..worker.supervisor import LocalBackend
 
 
 class Replica:
-    """Orders and answers cross as the worker's own lines, so none needs code of its own here."""
+    """A LocalBackend with its own worker. Messages cross as lines of the worker's protocol."""
 
     # Serve awaits the constructor, and sends no request before it is done.
     async def __init__(self, options: RayOptions) -> None:
@@ -31,24 +31,25 @@ class Replica:
     async def describe(self) -> bytes:
         return protocol.encode(0, self._backend.info)
 
-    async def obey(
+    async def handle(
         self, line: bytes, plugins: bytes, version: str, stopped: Sequence[Awaitable[Any]]
     ) -> AsyncIterator[bytes]:
-        """Each order brings its plugins, so a new replica needs no telling.
+        """The responses to one request. It brings its plugins, so a new replica has them too.
 
         `stopped` holds one reference, in a list because Ray would wait for a bare one.
         """
-        job, order = protocol.decode(line)
+        job, request = protocol.decode(line)
         if version != self._plugins_version:
-            self._plugins_version, (_, wanted) = version, protocol.decode(plugins)
+            self._plugins_version = version
+            _, wanted = protocol.decode(plugins)
             await self._backend.use_plugins(wanted.sources, wanted.switched_off)
-        async with contextlib.aclosing(self._answers(order, stopped[0])) as answers:
-            async for answer in answers:
-                if isinstance(answer, Failed) and self._backend.switched_off:
+        async with contextlib.aclosing(self._responses(request, stopped[0])) as responses:
+            async for response in responses:
+                if isinstance(response, Failed) and self._backend.switched_off:
                     yield protocol.encode(
                         0, protocol.Plugins((), tuple(self._backend.switched_off))
                     )
-                yield protocol.encode(job, answer)
+                yield protocol.encode(job, response)
 
     async def check_health(self) -> None:
         """A worker that ends is restarted here. If that fails, Ray replaces the replica."""
@@ -58,12 +59,12 @@ class Replica:
     async def __del__(self) -> None:
         await self._backend.close()
 
-    async def _answers(
-        self, order: protocol.Order, stopped: Awaitable[Any]
-    ) -> AsyncGenerator[protocol.Answer]:
-        if not isinstance(order, Request):
+    async def _responses(
+        self, request: protocol.WorkerRequest, stopped: Awaitable[Any]
+    ) -> AsyncGenerator[protocol.WorkerResponse]:
+        if not isinstance(request, Request):
             try:
-                yield await self._backend.ask(order)
+                yield await self._backend.ask(request)
             except RequestError as error:
                 yield Failed.from_error(error)
             return
@@ -71,6 +72,6 @@ class Replica:
         # It also ends, with an error, if the bot has gone.
         watcher = asyncio.gather(stopped, return_exceptions=True)
         watcher.add_done_callback(lambda _: stop.set())
-        async with contextlib.aclosing(self._backend.generate(order, stop)) as events:
+        async with contextlib.aclosing(self._backend.generate(request, stop)) as events:
             async for event in events:
                 yield event

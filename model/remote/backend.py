@@ -10,12 +10,11 @@ from ...strategies import PipelineError
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.loader import Source
 from ..errors import ErrorCode, ModelError, RequestError
-from ..events import Event, Failed, Finished, ModelInfo, Preview
+from ..events import Event, Failed, Finish, ModelInfo, Preview
 from ..request import Request
 from .dialects import DIALECTS
 from .exchange import Exchange
-from .prompts import build_prompt
-from .retries import Retries
+from .prompts import build_prompt, estimate_tokens
 from .server import Server, ServerError
 from .translation import BuiltInSteps, Translation
 
@@ -25,9 +24,12 @@ _PREVIEW_NOTE = "(The server applies its own template, and the token count is an
 
 
 class RemoteBackend:
+    """Generates through a server's chat API, with as much of a pipeline as it can run."""
+
     def __init__(self, options: RemoteOptions, key: str | None = None) -> None:
         self._options = options
         self._key = key
+        self.switched_off: Collection[str] = ()
         self._dialect = DIALECTS[options.dialect](options)
         self._window = options.context_tokens
         self._server: Server | None = None
@@ -43,10 +45,6 @@ class RemoteBackend:
             has_logits=False,
         )
 
-    @property
-    def switched_off(self) -> Collection[str]:
-        return ()
-
     async def start(self) -> None:
         options = self._options
         if options.api_key_env and not self._key:
@@ -56,7 +54,9 @@ class RemoteBackend:
             )
         self._server = Server(self._dialect.root, self._key, options)
         try:
-            self._window = min(await self._probe(self._server) or self._window, self._window)
+            self._window = min(
+                await self._dialect.probe(self._server) or self._window, self._window
+            )
         except ServerError as error:
             raise ModelError(f"{options.model} at {options.url}: {error}") from None
 
@@ -71,15 +71,17 @@ class RemoteBackend:
             return
         # Bounded by the reply's limit. None follows the last event.
         events: asyncio.Queue[Event | None] = asyncio.Queue()
-        exchange = Exchange(self._server, self._dialect, self._options, request, events.put_nowait)
+        exchange = Exchange(self._server, self._dialect, request, events.put_nowait)
         work = asyncio.create_task(self._answer(self._server, exchange, request))
         stopper = asyncio.create_task(stop.wait())
         stopper.add_done_callback(lambda _: work.cancel())
-        work.add_done_callback(lambda _: (exchange.flush(), events.put_nowait(None)))
+        work.add_done_callback(lambda _: exchange.flush())
+        work.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while event := await events.get():
                 yield event
-            yield exchange.finished("cancelled") if work.cancelled() else work.result()
+            end = "cancelled" if work.cancelled() else work.result()
+            yield end if isinstance(end, Failed) else exchange.finished(end)
         finally:
             stopper.cancel()
             await asyncio.gather(work, stopper, return_exceptions=True)
@@ -87,13 +89,13 @@ class RemoteBackend:
     async def preview(self, request: Request) -> Preview:
         prompt = build_prompt(request, self._window)
         turns = [f"[{turn['role']}]\n{turn['content']}" for turn in prompt.turns]
-        return Preview("\n".join([_PREVIEW_NOTE, *turns]), prompt.tokens, prompt.start)
+        return Preview("\n".join([_PREVIEW_NOTE, *turns]), estimate_tokens(prompt), prompt.start)
 
     async def check(self, pipeline: str) -> None:
         if self._server:
             # A server that is down is no reason to refuse a setting.
             with contextlib.suppress(ServerError):
-                await self._check(self._server, BuiltInSteps().parse(pipeline))
+                await self._dialect.check(self._server, BuiltInSteps().parse(pipeline))
 
     def limitations(self, pipeline: Pipeline) -> Sequence[str]:
         return self._translate(pipeline).limitations
@@ -107,7 +109,7 @@ class RemoteBackend:
 
     async def _answer(
         self, server: Server, exchange: Exchange, request: Request
-    ) -> Finished | Failed:
+    ) -> Finish | Failed:
         if request.prefix or request.trace:
             return Failed(
                 "Forcing or explaining tokens needs a local or Ray model.",
@@ -115,20 +117,12 @@ class RemoteBackend:
             )
         try:
             pipeline = BuiltInSteps().parse(request.pipeline)
-            await self._check(server, pipeline)
-            finish = await exchange.run(self._translate(pipeline).fields, self._window)
+            await self._dialect.check(server, pipeline)
+            return await exchange.run(self._translate(pipeline).fields, self._window)
         except RequestError as error:
             return Failed.from_error(error)
         except PipelineError as error:
             return Failed(str(error), ErrorCode.INVALID_REQUEST)
         except ServerError as error:
             log.warning("%s: %s", self._options.model, error)
-            return Failed(str(error), ErrorCode.UNAVAILABLE)
-        exchange.flush()
-        return exchange.finished(finish)
-
-    async def _probe(self, server: Server) -> int:
-        return await Retries(self._options).call(lambda: self._dialect.probe(server))
-
-    async def _check(self, server: Server, pipeline: Pipeline) -> None:
-        await Retries(self._options).call(lambda: self._dialect.check(server, pipeline))
+            return Failed(str(error), error.code)

@@ -30,6 +30,8 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Question:
+    """What one try asks of a server, in no dialect yet."""
+
     turns: list[dict[str, str]]
     sampling: Fields
     seed: int
@@ -96,11 +98,13 @@ class OpenAi:
 
 
 class Vllm(OpenAi):
+    """vLLM, which lists each model with its context window."""
+
     translator = samplers.VllmSampler
 
     async def probe(self, server: Server) -> int:
         listed = _find(list, await server.ask("/models"), "data")
-        windows = {_find(str, one, "id"): _find(int, one, "max_model_len") for one in listed}
+        windows = {_find(str, entry, "id"): _find(int, entry, "max_model_len") for entry in listed}
         if (name := self._options.model) not in windows:
             hint = did_you_mean(name, windows) or f" It has: {clip(', '.join(windows), 200)}."
             raise ServerError(f"The model's server has no model called {name}.{hint}")
@@ -108,6 +112,8 @@ class Vllm(OpenAi):
 
 
 class LlamaServer(OpenAi):
+    """The server of llama.cpp."""
+
     translator = samplers.LlamaServerSampler
     chat_path = "/v1/chat/completions"
 
@@ -121,7 +127,9 @@ class LlamaServer(OpenAi):
 
     async def check(self, server: Server, pipeline: Pipeline) -> None:
         # Given text of several tokens, the server would bias each of them.
-        keys = [key for one in pipeline.steps if isinstance(one, LogitBias) for key in one.biases]
+        keys = [
+            key for step in pipeline.steps if isinstance(step, LogitBias) for key in step.biases
+        ]
         for key in keys:
             if samplers.token_id(key) is None:
                 body = {"model": self._options.model, "content": key, "parse_special": False}
@@ -131,7 +139,7 @@ class LlamaServer(OpenAi):
 
 
 class Ollama(OpenAi):
-    """The native API. Ollama's OpenAI route ignores top_k and others without a word."""
+    """Ollama's native API. Its OpenAI route silently ignores top_k and others."""
 
     translator = samplers.OllamaSampler
     chat_path = "/api/chat"

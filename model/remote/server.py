@@ -1,8 +1,11 @@
-"""HTTP to one server: requests, streamed messages, and errors that are safe to show."""
+"""HTTP to one server: requests, retries, streamed messages, and errors that are safe to show."""
 
+import asyncio
 import contextlib
 import email.utils
+import itertools
 import json
+import random
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -12,9 +15,11 @@ import aiohttp
 
 from ...config.servers import RemoteOptions
 from ...strategies.errors import clip
+from ..errors import ErrorCode
 
 _LONGEST_MESSAGE = 2**22
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 529)
+_FIRST_PAUSE = 0.5
+_RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|maximum model length|too many tokens"
     r"|(prompt|input) is too long|input token count",
@@ -24,26 +29,30 @@ UNREADABLE = "The model's server sent something that is not a chat reply. Check 
 
 
 class ServerError(Exception):
-    """The message is for people in the chat, so it holds neither the key nor the address."""
+    """A failed request. The message is for users, so it holds neither key nor address."""
 
     def __init__(
-        self, message: str, *, status: int = 0, may_pass: bool = False, retry_after: float = 0
+        self, message: str, *, status: int = 0, retryable: bool = False, retry_after: float = 0
     ) -> None:
         super().__init__(message)
         self.status = status
+        self.code = ErrorCode.INVALID_REQUEST if status in (400, 422) else ErrorCode.UNAVAILABLE
         # Whether the same request could work a little later.
-        self.may_pass = may_pass
+        self.retryable = retryable
         self.retry_after = retry_after
 
 
 class ContextTooLongError(ServerError):
-    pass
+    """The server found the prompt too long for its context window."""
 
 
 class Server:
+    """An HTTP session with one server."""
+
     def __init__(self, root: str, key: str | None, options: RemoteOptions) -> None:
         self._root = root
         self._key = key
+        self.options = options
         self._session = aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {key}"} if key else None,
             timeout=aiohttp.ClientTimeout(total=None, connect=options.connect_timeout),
@@ -56,9 +65,27 @@ class Server:
         await self._session.close()
 
     async def ask(self, path: str, body: Any = None) -> Any:
-        """One JSON answer: to a GET, or to a POST if there is a body."""
-        async with self._response(path, body) as response:
-            return self._parse(await _read_whole(response))
+        """One JSON answer: to a GET, or to a POST if there is a body. Failures are retried."""
+        seconds = self.options.first_token_timeout
+        for retries in itertools.count():
+            try:
+                async with asyncio.timeout(seconds), self._response(path, body) as response:
+                    return self._parse(await _read_whole(response))
+            except TimeoutError:
+                raise ServerError(f"The model's server gave no answer in {seconds:g} s.") from None
+            except ServerError as error:
+                await self.pause_or_raise(error, retries)
+
+    async def pause_or_raise(self, error: ServerError, retries: int) -> None:
+        """Wait before another try, with `retries` made so far, or raise if there is to be none."""
+        longest = self.options.longest_retry_wait
+        if error.retryable and error.retry_after > longest:
+            raise ServerError(f"{error} It asks for a pause of {error.retry_after:,.0f} s.")
+        if not error.retryable or retries >= self.options.retries:
+            raise error
+        # Spread out, so that replies that failed together do not return together.
+        pause = _FIRST_PAUSE * 2**retries * random.uniform(0.75, 1.25)
+        await asyncio.sleep(max(error.retry_after, min(pause, longest)))
 
     async def stream(self, path: str, body: Any) -> AsyncGenerator[Any]:
         """Each JSON message as it arrives, and None for [DONE]. Closing this ends the request."""
@@ -87,7 +114,7 @@ class Server:
         except aiohttp.ClientSSLError:
             raise ServerError("No secure connection to the model's server could be made.") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-            raise ServerError("The model's server cannot be reached.", may_pass=True) from None
+            raise ServerError("The model's server cannot be reached.", retryable=True) from None
         except aiohttp.ClientError:
             raise connection_broke() from None
 
@@ -100,7 +127,7 @@ class Server:
             # llama-server has the same words for a cache that other requests have filled.
             too_long = _TOO_LONG.search(str(message)) and "server_error" not in str(message)
             kind = ContextTooLongError if too_long else ServerError
-            raise kind(f"The model's server failed{self._quote(message)}", may_pass=True)
+            raise kind(f"The model's server failed{self._quote(message)}", retryable=True)
         return message
 
     def _refusal(self, response: aiohttp.ClientResponse, data: bytes) -> ServerError:
@@ -122,8 +149,8 @@ class Server:
         if status == 413 or (status in (400, 422) and _TOO_LONG.search(str(said))):
             return ContextTooLongError(message, status=status)
         wait = _seconds_until(response.headers.get("Retry-After", ""))
-        may_pass = status in _PASSING_STATUSES
-        return ServerError(message, status=status, may_pass=may_pass, retry_after=wait)
+        retryable = status in _RETRYABLE_STATUSES
+        return ServerError(message, status=status, retryable=retryable, retry_after=wait)
 
     def _quote(self, said: Any) -> str:
         """The end of a sentence, with the server's own words if it had any."""
@@ -140,7 +167,7 @@ class Server:
 
 
 def connection_broke() -> ServerError:
-    return ServerError("The connection to the model's server broke off.", may_pass=True)
+    return ServerError("The connection to the model's server broke off.", retryable=True)
 
 
 async def _read_whole(response: aiohttp.ClientResponse) -> bytes:

@@ -7,9 +7,10 @@ _BROKEN = "\ufffd"
 
 
 class Detokenizer:
-    """The pieces add up to the decoding of the whole reply, less incomplete or invalid bytes.
+    """An incremental decoder for one reply.
 
-    It never sees the prompt, which may end inside a character.
+    The pieces add up to the decoding of the whole reply, less incomplete or invalid bytes. It
+    never sees the prompt, which may end inside a character.
     """
 
     def __init__(self, vocabulary: Vocabulary) -> None:

@@ -9,12 +9,17 @@ from ..request import Request
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 
 
-class ReplyFilter:
-    """Text that might be the start of a tag, a label or a stop string is held until it is not."""
+class ReplyParser:
+    """A streaming parser that gives a reply's `Reasoning` and `Text` events.
+
+    Text that might be the start of a tag, a label or a stop string is held back until that is
+    decided.
+    """
 
     def __init__(self, request: Request, speakers: Sequence[str], prompt: str = "") -> None:
         self.stopped = False
-        self._labels = [f"{name}:" for name in (*speakers, ASSISTANT, request.bot_name)]
+        names = (*speakers, ASSISTANT, request.bot_name) if request.label_speakers else ()
+        self._labels = [f"{name}:" for name in names]
         self._stops = [stop for stop in request.stop if stop] + [f"\n{name}:" for name in speakers]
         if speakers:
             self._stops.append(f"\n{ASSISTANT}:")
@@ -37,7 +42,9 @@ class ReplyFilter:
             return self._opening(last)
         if not last and any(start.startswith(text) for start in (THINK_OPEN, *self._labels)):
             return []
-        self._held, self._state = text if self._trim else self._held, self._answering
+        if self._trim:
+            self._held = text
+        self._state = self._answering
         return self._state(last)
 
     def _thinking(self, last: bool) -> list[Text | Reasoning]:

@@ -9,7 +9,9 @@ from transformers.convert_slow_tokenizer import bytes_to_unicode
 _BYTE_OF = {character: byte for byte, character in bytes_to_unicode().items()}
 
 
-class Speller:
+class TokenBytes:
+    """Looks up the bytes that a token stands for."""
+
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._size = len(tokenizer)

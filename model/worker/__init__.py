@@ -1,1 +1,1 @@
-"""The worker process: the bot's side of it, the child's side, and their protocol."""
+"""The worker process that hosts the engine, and its supervision by the main process."""

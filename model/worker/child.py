@@ -1,9 +1,12 @@
-"""The child process that hosts the engine. Orders come on standard input, answers go out."""
+"""The worker's main loop. It runs in the worker process, and hosts the engine.
+
+Requests come on standard input, and responses go to standard output.
+"""
 
 import logging
 import os
 import queue
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import transformers
@@ -11,74 +14,72 @@ import transformers
 from ...strategies import Registry
 from ..engine.engine import Engine, failure
 from ..engine.loading import load_model
-from ..errors import ModelError
+from ..errors import ErrorCode, ModelError
 from ..events import Failed
-from ..forward.machine import return_freed_memory, yield_to_the_bot
+from ..forward.machine import lower_priority, return_freed_memory
 from ..request import Request
 from . import protocol
-from .heartbeat import Beacon
-from .pipes import attach_to_bot
+from .heartbeat import Heartbeat
 
 
-class Worker:
-    def __init__(
-        self, orders: "queue.SimpleQueue[bytes]", send_lines: Callable[[bytes], None]
-    ) -> None:
-        self._orders = orders
-        self._send_lines = send_lines
+def serve() -> None:
+    """Load the model, then alternate between handling requests and stepping the engine."""
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    send_lines = protocol.attach_to_parent(requests.put)
 
-    def run(self) -> None:
-        job, load = protocol.decode(self._orders.get())
-        beacon = Beacon(Path(load.beacon))
-        try:
-            loaded = load_model(load.options, load.offline)
-            engine = Engine(loaded, load.options, Registry(load.plugins.sources), beacon.mark)
-        except ModelError as error:
-            self._send([(job, Failed(str(error)))])
-            return
-        del loaded
-        return_freed_memory()
-        engine.switched_off = load.plugins.switched_off
-        self._send([(job, engine.info)])
-        while True:
-            while not engine.busy or not self._orders.empty():
-                job, order = protocol.decode(self._orders.get())
-                beacon.mark(None)
-                self._send((job, answer) for answer in _obey(engine, job, order))
-            self._send(engine.step())
-            beacon.mark(None)
+    def send(responses: Iterable[tuple[int, protocol.WorkerResponse]]) -> None:
+        send_lines(b"".join(protocol.encode(job, response) for job, response in responses))
 
-    def _send(self, answers: Iterable[tuple[int, protocol.Answer]]) -> None:
-        self._send_lines(b"".join(protocol.encode(job, answer) for job, answer in answers))
-
-
-def _obey(engine: Engine, job: int, order: protocol.Order) -> Sequence[protocol.Answer]:
+    job, load = protocol.decode(requests.get())
+    heartbeat = Heartbeat(Path(load.heartbeat))
     try:
-        match order:
+        loaded = load_model(load.options, load.offline)
+        engine = Engine(loaded, load.options, Registry(load.plugins.sources), heartbeat.mark)
+    except ModelError as error:
+        send([(job, Failed(str(error), ErrorCode.UNAVAILABLE))])
+        return
+    del loaded
+    return_freed_memory()
+    engine.switched_off = load.plugins.switched_off
+    send([(job, engine.info)])
+    while True:
+        while not engine.busy or not requests.empty():
+            job, request = protocol.decode(requests.get())
+            heartbeat.mark(None)
+            send((job, response) for response in handle(engine, job, request))
+        send(engine.step())
+        heartbeat.mark(None)
+
+
+def handle(
+    engine: Engine, job: int, request: protocol.WorkerRequest
+) -> Sequence[protocol.WorkerResponse]:
+    """Pass one request to the engine, and return the responses that are ready at once."""
+    try:
+        match request:
             case Request():
-                return engine.submit(job, order)
+                return engine.submit(job, request)
             case protocol.Stop():
                 return engine.stop(job)
             case protocol.AskPreview():
-                return [engine.preview(order.request)]
+                return [engine.preview(request.request)]
             case protocol.Check():
-                engine.check(order.pipeline)
+                engine.check(request.pipeline)
             case protocol.Plugins():
-                engine.registry = Registry(order.sources, previous=engine.registry)
-                engine.switched_off = order.switched_off
+                engine.registry = Registry(request.sources, previous=engine.registry)
+                engine.switched_off = request.switched_off
     except Exception as error:
         return [failure(error)]
     return [protocol.Done()]
 
 
 def main() -> None:
-    yield_to_the_bot()
+    lower_priority()
     logging.basicConfig(format="%(levelname)s worker: %(message)s")
     transformers.logging.set_verbosity_error()
     # Hides "Loading weights". The download's bar is the hub client's own, and stays.
     transformers.logging.set_tqdm_hook(lambda bar, args, kw: bar(*args, **kw | {"disable": True}))
-    orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    Worker(orders, attach_to_bot(orders.put)).run()
+    serve()
     os._exit(1)
 
 

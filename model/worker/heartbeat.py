@@ -1,4 +1,4 @@
-"""Shared memory in which the worker shows what it is doing.
+"""The heartbeat: shared memory that a child process writes and its parent reads.
 
 A thread inside the worker could not report a step that hangs in C code and holds the GIL.
 """
@@ -10,7 +10,9 @@ from pathlib import Path
 _LAYOUT = struct.Struct("Q64s")
 
 
-class Beacon:
+class Heartbeat:
+    """A counter of progress and the name of the running step, in a mapped file."""
+
     def __init__(self, path: Path) -> None:
         with path.open("r+b") as file:
             file.truncate(_LAYOUT.size)

@@ -1,4 +1,4 @@
-"""One worker process, as the bot sees it."""
+"""The handle on a child process. It runs in the parent: the main process, or a Ray replica."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from . import protocol
-from .heartbeat import Beacon
+from .heartbeat import Heartbeat
 
 _POLL_SECONDS = 0.25
 # No forward pass takes this long.
@@ -20,19 +20,22 @@ _LONGEST_LINE = 2**28
 
 
 class WorkerProcess:
+    """One child process, with its pipes and its heartbeat."""
+
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self._process = process
         descriptor, name = tempfile.mkstemp(prefix="samplecord-")
         os.close(descriptor)
-        self.beacon_path = Path(name)
-        self._beacon = Beacon(self.beacon_path)
+        self.heartbeat_path = Path(name)
+        self._heartbeat = Heartbeat(self.heartbeat_path)
 
     @classmethod
     async def spawn(cls, module: str = "worker.child", *arguments: str) -> "WorkerProcess":
         environment = {key: value for key, value in os.environ.items() if key != "DISCORD_TOKEN"}
+        # -P: a file in the current folder must not shadow a library.
+        command = [sys.executable, "-P", "-m", f"samplecord.model.{module}", *arguments]
         process = await asyncio.create_subprocess_exec(
-            # -P: a file in the current folder must not shadow a library.
-            *(sys.executable, "-P", "-m", f"samplecord.model.{module}", *arguments),
+            *command,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env={"HF_HUB_DISABLE_TELEMETRY": "1", "DISABLE_SAFETENSORS_CONVERSION": "1"}
@@ -47,13 +50,13 @@ class WorkerProcess:
     def pid(self) -> int:
         return self._process.pid
 
-    def send(self, job: int, order: protocol.Order) -> None:
+    def send(self, job: int, request: protocol.WorkerRequest) -> None:
         """Never blocks. The queue in front of the backend bounds what can be buffered here."""
         pipe = self._process.stdin
         if pipe and not pipe.is_closing():
-            pipe.write(protocol.encode(job, order))
+            pipe.write(protocol.encode(job, request))
 
-    async def answers(self) -> AsyncIterator[tuple[int, protocol.Answer]]:
+    async def responses(self) -> AsyncIterator[tuple[int, protocol.WorkerResponse]]:
         """Ends when the process does."""
         pipe = self._process.stdout
         while pipe and (line := await pipe.readline()).endswith(b"\n"):
@@ -61,10 +64,10 @@ class WorkerProcess:
             if re.match(rb'\[\d+, "', line):
                 yield protocol.decode(line)
 
-    def unlink_beacon(self) -> None:
+    def unlink_heartbeat(self) -> None:
         """Once both sides have mapped the file, removing it leaves nothing behind a kill."""
         with contextlib.suppress(OSError):
-            self.beacon_path.unlink()
+            self.heartbeat_path.unlink()
 
     async def wait_for_hang(self, step_seconds: float, busy: Callable[[], bool]) -> str:
         """Return the step that ran too long, or "" if the worker stalled outside any step."""
@@ -72,11 +75,11 @@ class WorkerProcess:
         while True:
             # Counts polls and not the clock, so that a suspended machine is no hang.
             await asyncio.sleep(_POLL_SECONDS)
-            now = _, step = self._beacon.read()
-            waited = waited + _POLL_SECONDS if now == last and (busy() or step) else 0
+            count, step = self._heartbeat.read()
+            waited = waited + _POLL_SECONDS if count == last and (busy() or step) else 0
             if waited >= (step_seconds if step else _STALL_SECONDS):
                 return step
-            last = now
+            last = count
 
     async def end(self) -> int:
         """Kill the process if it still runs, and return its exit code."""
@@ -85,6 +88,6 @@ class WorkerProcess:
             with contextlib.suppress(OSError):
                 os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
         code = await self._process.wait()
-        self._beacon.close()
-        self.unlink_beacon()
+        self._heartbeat.close()
+        self.unlink_heartbeat()
         return code

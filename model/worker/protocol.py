@@ -1,9 +1,18 @@
-"""The messages between the bot and its worker: one JSON object a line, tagged with a job id."""
+"""The messages and pipes between a parent and its worker. Both processes use this module.
 
+Each message is one line of JSON, tagged with a job id.
+"""
+
+import ctypes
 import functools
 import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, BinaryIO, get_args
 
 from pydantic import TypeAdapter
 
@@ -15,7 +24,7 @@ from ..request import Request
 
 @dataclass(frozen=True)
 class Plugins:
-    """As an answer, it tells of steps that hung on a replica."""
+    """The plugins to sample with. As a response, it names the steps that hung on a replica."""
 
     sources: tuple[Source, ...]
     switched_off: tuple[str, ...] = ()
@@ -27,37 +36,41 @@ class Load:
 
     options: ModelOptions
     plugins: Plugins
-    beacon: str
+    heartbeat: str
     offline: bool
 
 
 @dataclass(frozen=True)
 class Stop:
-    pass
+    """End the job's reply as cancelled."""
 
 
 @dataclass(frozen=True)
 class AskPreview:
+    """Ask for the prompt that a request would get."""
+
     request: Request
 
 
 @dataclass(frozen=True)
 class Check:
+    """Ask whether the model can run a pipeline."""
+
     pipeline: str
 
 
 @dataclass(frozen=True)
 class Done:
-    pass
+    """The response to a request that succeeded and has no result."""
 
 
-Order = Load | Plugins | Request | Stop | AskPreview | Check
-Answer = Event | ModelInfo | Preview | Done | Plugins
+WorkerRequest = Load | Plugins | Request | Stop | AskPreview | Check
+WorkerResponse = Event | ModelInfo | Preview | Done | Plugins
 
-_KINDS = {kind.__name__: kind for kind in get_args(Order | Answer)}
+_KINDS = {kind.__name__: kind for kind in get_args(WorkerRequest | WorkerResponse)}
 
 
-def encode(job: int, message: Order | Answer) -> bytes:
+def encode(job: int, message: WorkerRequest | WorkerResponse) -> bytes:
     kind = type(message).__name__
     body = _adapter(kind).dump_python(message, mode="json")
     return json.dumps([job, kind, body]).encode() + b"\n"
@@ -71,3 +84,41 @@ def decode(line: bytes) -> tuple[int, Any]:
 @functools.cache
 def _adapter(kind: str) -> TypeAdapter[Any]:
     return TypeAdapter(_KINDS[kind])
+
+
+def attach_to_parent(take_line: Callable[[bytes], object]) -> Callable[[bytes], None]:
+    """Set up a child's end of the pipes, and return the function that sends lines.
+
+    `take_line` is called from a thread of its own.
+    """
+    if sys.platform == "linux":
+        # PR_SET_PDEATHSIG: ends this process with its parent even if a step holds the GIL.
+        ctypes.CDLL(None).prctl(1, signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    incoming, outgoing = _take_pipes()
+    threading.Thread(target=_read_lines, args=(incoming, take_line), daemon=True).start()
+
+    def send(lines: bytes) -> None:
+        try:
+            outgoing.write(lines)
+            outgoing.flush()
+        except OSError:
+            os._exit(0)
+
+    return send
+
+
+def _read_lines(pipe: BinaryIO, take_line: Callable[[bytes], object]) -> None:
+    for line in pipe:
+        take_line(line)
+    # The pipe closes when the parent ends, however it ends.
+    os._exit(0)
+
+
+def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Move the pipes aside, so that a plugin's print() or input() cannot touch them."""
+    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return pipes

@@ -1,10 +1,10 @@
-"""The embedded backend: a worker process that is started again whenever it ends."""
+"""The backend for a local model. It runs in the main process, or in a Ray replica."""
 
 import asyncio
 import contextlib
 import itertools
 import logging
-from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -25,14 +25,16 @@ _LONGEST_PAUSE = 60
 
 @dataclass
 class _Job:
-    order: protocol.Order
+    request: protocol.WorkerRequest
     # Bounded by the reply's token limit.
-    answers: asyncio.Queue[protocol.Answer] = field(default_factory=asyncio.Queue)
+    responses: asyncio.Queue[protocol.WorkerResponse] = field(default_factory=asyncio.Queue)
     # A job that a dying worker never answered gets one more try on the next.
     may_resend: bool = True
 
 
 class LocalBackend:
+    """Passes requests to a worker process, and restarts the worker when it ends or hangs."""
+
     def __init__(
         self,
         options: ModelOptions,
@@ -42,14 +44,14 @@ class LocalBackend:
         self._on_restart = on_restart
         self._options = options
         self._sources = tuple(sources)
-        self._switched_off: set[str] = set()
+        self.switched_off: set[str] = set()
         self._info: ModelInfo | None = None
         self._worker: WorkerProcess | None = None
         self._supervisor: asyncio.Task[None] | None = None
         self._jobs: dict[int, _Job] = {}
         self._ids = itertools.count(1)
         # Why nothing can be generated just now. While a restart may yet succeed, jobs wait.
-        self._outage: str | None = "The model is not running."
+        self.outage: str | None = "The model is not running."
 
     @property
     def info(self) -> ModelInfo:
@@ -58,16 +60,8 @@ class LocalBackend:
         return self._info
 
     @property
-    def switched_off(self) -> Collection[str]:
-        return frozenset(self._switched_off)
-
-    @property
     def worker_pid(self) -> int | None:
         return self._worker.pid if self._worker else None
-
-    @property
-    def outage(self) -> str | None:
-        return self._outage
 
     async def start(self) -> None:
         self._supervisor = asyncio.create_task(self._supervise(await self._launch()))
@@ -78,15 +72,16 @@ class LocalBackend:
             await asyncio.gather(self._supervisor, return_exceptions=True)
         if self._worker:
             await self._worker.end()
-        self._worker, self._outage = None, "The model was shut down."
-        self._fail_jobs(Failed(self._outage, ErrorCode.UNAVAILABLE))
+        self._worker = None
+        self.outage = "The model was shut down."
+        self._fail_jobs(Failed(self.outage, ErrorCode.UNAVAILABLE))
 
     async def generate(self, request: Request, stop: asyncio.Event) -> AsyncGenerator[Event]:
         with self._job(request) as (id_, job):
             stopper = asyncio.create_task(self._stop_when(stop, id_))
             try:
                 while True:
-                    event = cast(Event, await job.answers.get())
+                    event = cast(Event, await job.responses.get())
                     yield event
                     if isinstance(event, Finished | Failed):
                         return
@@ -108,23 +103,23 @@ class LocalBackend:
         self, sources: Sequence[Source], switched_off: Sequence[str] = ()
     ) -> None:
         self._sources = tuple(sources)
-        self._switched_off = set(switched_off)
+        self.switched_off = set(switched_off)
         self._send(0, self._plugins())
 
-    async def ask(self, order: protocol.Order) -> protocol.Answer:
-        with self._job(order) as (_, job):
-            answer = await job.answers.get()
-        if isinstance(answer, Failed):
-            raise RequestError(answer.message, answer.code, answer.step)
-        return answer
+    async def ask(self, request: protocol.WorkerRequest) -> protocol.WorkerResponse:
+        with self._job(request) as (_, job):
+            response = await job.responses.get()
+        if isinstance(response, Failed):
+            raise RequestError(response.message, response.code, response.step)
+        return response
 
     @contextlib.contextmanager
-    def _job(self, order: protocol.Order) -> Iterator[tuple[int, _Job]]:
-        id_, job = next(self._ids), _Job(order)
-        if self._outage:
-            job.answers.put_nowait(Failed(self._outage, ErrorCode.UNAVAILABLE))
+    def _job(self, request: protocol.WorkerRequest) -> Iterator[tuple[int, _Job]]:
+        id_, job = next(self._ids), _Job(request)
+        if self.outage:
+            job.responses.put_nowait(Failed(self.outage, ErrorCode.UNAVAILABLE))
         else:
-            self._send(id_, order)
+            self._send(id_, request)
             self._jobs[id_] = job
         try:
             yield id_, job
@@ -138,14 +133,14 @@ class LocalBackend:
             if self._worker:
                 self._worker.send(id_, protocol.Stop())
             else:
-                self._jobs.pop(id_).answers.put_nowait(Finished("cancelled", ()))
+                self._jobs.pop(id_).responses.put_nowait(Finished("cancelled", ()))
 
-    def _send(self, id_: int, order: protocol.Order) -> None:
+    def _send(self, id_: int, request: protocol.WorkerRequest) -> None:
         if self._worker:
-            self._worker.send(id_, order)
+            self._worker.send(id_, request)
 
     def _plugins(self) -> protocol.Plugins:
-        return protocol.Plugins(self._sources, tuple(self._switched_off))
+        return protocol.Plugins(self._sources, tuple(self.switched_off))
 
     async def _spawn(self) -> WorkerProcess:
         return await WorkerProcess.spawn()
@@ -158,21 +153,25 @@ class LocalBackend:
         try:
             # A restart must come back with the same weights, whatever the hub has by now.
             offline = self._info is not None
-            worker.send(0, protocol.Load(self._options, plugins, str(worker.beacon_path), offline))
-            _, answer = await anext(worker.answers(), (0, None))
+            worker.send(
+                0, protocol.Load(self._options, plugins, str(worker.heartbeat_path), offline)
+            )
+            _, response = await anext(worker.responses(), (0, None))
         except BaseException:
             await worker.end()
             raise
-        if not isinstance(answer, ModelInfo):
+        if not isinstance(response, ModelInfo):
             code = await worker.end()
             died = f"The worker {_how_it_ended(code)} while loading {self._options.model}."
-            raise ModelError(answer.message if isinstance(answer, Failed) else died)
-        worker.unlink_beacon()
-        self._worker, self._info, self._outage = worker, answer, None
+            raise ModelError(response.message if isinstance(response, Failed) else died)
+        worker.unlink_heartbeat()
+        self._worker = worker
+        self._info = response
+        self.outage = None
         if plugins != self._plugins():
             worker.send(0, self._plugins())
         for id_, job in self._jobs.items():
-            worker.send(id_, job.order)
+            worker.send(id_, job.request)
         return worker
 
     async def _supervise(self, worker: WorkerProcess) -> None:
@@ -190,13 +189,13 @@ class LocalBackend:
                 return await self._launch()
             except (ModelError, OSError) as error:
                 log.error("The worker did not restart: %s Next try in %d s.", error, pause)
-                self._outage = "The model could not be restarted. The bot's log says why."
-                self._fail_jobs(Failed(self._outage, ErrorCode.UNAVAILABLE))
+                self.outage = "The model could not be restarted. The bot's log says why."
+                self._fail_jobs(Failed(self.outage, ErrorCode.UNAVAILABLE))
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     async def _serve(self, worker: WorkerProcess) -> Failed:
-        """Pass answers on until the worker ends or hangs. Returns what to tell people."""
+        """Pass responses on until the worker ends or hangs. Returns what to tell people."""
         seconds = self._options.step_timeout
         hang = asyncio.create_task(worker.wait_for_hang(seconds, lambda: bool(self._jobs)))
         tasks = [hang, asyncio.create_task(self._route(worker))]
@@ -216,7 +215,7 @@ class LocalBackend:
                 "The model's worker stopped responding and is restarting. Try again.",
                 ErrorCode.UNAVAILABLE,
             )
-        self._switched_off.add(hang.result())
+        self.switched_off.add(hang.result())
         return Failed(
             f"The step {hang.result()} hung for more than {seconds:g} s, so the model's worker "
             "is restarting. The step is switched off.",
@@ -225,22 +224,22 @@ class LocalBackend:
         )
 
     async def _route(self, worker: WorkerProcess) -> None:
-        async for id_, answer in worker.answers():
-            if isinstance(answer, protocol.Plugins):
-                if not self._switched_off.issuperset(answer.switched_off):
+        async for id_, response in worker.responses():
+            if isinstance(response, protocol.Plugins):
+                if not self.switched_off.issuperset(response.switched_off):
                     await self.use_plugins(
-                        self._sources, [*self._switched_off, *answer.switched_off]
+                        self._sources, [*self.switched_off, *response.switched_off]
                     )
             elif job := self._jobs.get(id_):
                 job.may_resend = False
-                job.answers.put_nowait(answer)
-                if isinstance(answer, Finished | Failed | Preview | protocol.Done):
+                job.responses.put_nowait(response)
+                if isinstance(response, Finished | Failed | Preview | protocol.Done):
                     del self._jobs[id_]
 
     def _fail_jobs(self, failure: Failed, spare_unanswered: bool = False) -> None:
         for id_, job in list(self._jobs.items()):
             if not (spare_unanswered and job.may_resend):
-                self._jobs.pop(id_).answers.put_nowait(failure)
+                self._jobs.pop(id_).responses.put_nowait(failure)
             job.may_resend = False
 
 

@@ -49,7 +49,7 @@ def test_in_16_bits_as_on_a_gpu_a_step_fetches_all_logits_at_once(
     make_engine, tiny_folder, forward_pass, monkeypatch
 ):
     engine = make_engine(tiny_folder, dtype="bfloat16", forward_pass=forward_pass, **BARE)
-    assert engine._batch.runner.name == forward_pass
+    assert engine._scheduler.runner.name == forward_pass
     fetched = []
     monkeypatch.setattr(torch.Tensor, "cpu", lambda x: fetched.append((x.dtype, len(x))) or x)
     assert [*map(len, tokens_of(run_engine(engine, *UNEQUAL)))] == [12, 5, 9]
@@ -127,7 +127,7 @@ def test_failures_stops_and_evictions_leave_the_others_unchanged(make_engine, ti
             outcomes[job].events.append(event)
         if turn % 3 == 1:
             outcomes[turn].events += engine.stop(turn)
-    assert "c" not in engine._batch.cache._slots
+    assert "c" not in engine._scheduler.cache._states
     while engine.busy:
         for job, event in engine.step():
             outcomes[job].events.append(event)
@@ -136,13 +136,13 @@ def test_failures_stops_and_evictions_leave_the_others_unchanged(make_engine, ti
 
 
 def test_a_read_that_breaks_the_shared_pass_fails_alone(tiny_engine, vocabulary):
-    runner, (poison,) = tiny_engine._batch.runner, vocabulary.encode(" poison")
+    runner, (poison,) = tiny_engine._scheduler.runner, vocabulary.encode(" poison")
     forward = runner.forward
 
-    def fussy(reads):
-        if any(poison in read.tokens for read in reads):
+    def fussy(chunks):
+        if any(poison in chunk.tokens for chunk in chunks):
             raise MemoryError
-        return forward(reads)
+        return forward(chunks)
 
     expected = run_engine(tiny_engine, *UNEQUAL)
     with mock.patch.object(runner, "forward", fussy):
@@ -153,7 +153,7 @@ def test_a_read_that_breaks_the_shared_pass_fails_alone(tiny_engine, vocabulary)
 
 def test_the_cache_stays_under_its_bound_through_1000_conversations(make_engine, tiny_folder):
     engine = make_engine(tiny_folder, cache_megabytes=0.5, context_tokens=512)
-    pool, used = engine._batch.runner.pool, []
+    pool, used = engine._scheduler.runner.pool, []
     for first in range(0, 1000, 4):
         requests = [
             request(f"{n} " + STORY * (n % 7), conversation=str(n), max_tokens=1)
@@ -171,7 +171,7 @@ def test_a_conversation_larger_than_the_cache_keeps_its_start(
     engine = make_engine(tiny_folder, cache_megabytes=0.1, forward_pass=forward_pass)
     _, again = (run_engine(engine, request(STORY * 40, max_tokens=1))[0] for _ in range(2))
     assert 0 < again.end.cached_tokens < len(again.prompt_ids) - 1
-    assert engine._batch.cache.nbytes <= 0.1 * 2**20
+    assert engine._scheduler.cache.nbytes <= 0.1 * 2**20
 
 
 @pytest.mark.parametrize("forward_pass", ["auto", "transformers"])
@@ -181,7 +181,7 @@ def test_an_explained_reply_is_read_in_chunks_even_without_guessing(
     engine = make_engine(tiny_folder, forward_pass=forward_pass, speculate=False)
     (first,) = run_engine(engine, request(pipeline="top_k(5)", max_tokens=60))
     again = request(pipeline="top_k(5)", max_tokens=0, prefix=first.end.token_ids, trace=True)
-    runner = engine._batch.runner
+    runner = engine._scheduler.runner
     with mock.patch.object(runner, "forward", wraps=runner.forward) as forward:
         (explained,) = run_engine(engine, again)
     assert explained.end.token_ids == first.end.token_ids and len(first.end.token_ids) == 60

@@ -100,7 +100,7 @@ def test_row_27_out_of_memory_is_told_and_the_next_reply_works(tiny_engine):
     def allocate_too_much(*_):
         return torch.empty(2**50)
 
-    with mock.patch.object(tiny_engine._batch.runner, "forward", allocate_too_much):
+    with mock.patch.object(tiny_engine._scheduler.runner, "forward", allocate_too_much):
         (failed,) = run_engine(tiny_engine, request())
     assert "ran out of memory" in failed.end.message
     assert run_engine(tiny_engine, request())[0].end.finish == "length"

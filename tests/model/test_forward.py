@@ -9,13 +9,12 @@ import pytest
 import torch
 
 from samplecord.config.options import ModelOptions
-from samplecord.model.engine.loading import LoadedModel
 from samplecord.model.forward import selection, torch_runner
 from samplecord.model.forward.cpu import compiler
 from samplecord.model.forward.cpu.kernel_runner import KernelRunner
 from samplecord.model.forward.cpu.packing import exact_dtype
-from samplecord.model.forward.runner import Read
-from samplecord.model.forward.torch_runner import FusedRunner
+from samplecord.model.forward.runner import ForwardChunk, LoadedModel
+from samplecord.model.forward.torch_runner import TorchRunner
 from support.models import tiny_model
 from support.replies import request, run_engine
 
@@ -62,17 +61,17 @@ def make_model(tokenizer):
 def runner_of(path, model, options=OPTIONS, threads=2):
     if path == "kernel":
         return KernelRunner(model, options, WINDOW, threads)
-    return FusedRunner(model, options, WINDOW)
+    return TorchRunner(model, options, WINDOW)
 
 
 def read_together(runner, sequences, chunks=(WINDOW,)):
     """The logits at every position. The sequences take turns with the chunk sizes."""
-    slots, logits = [runner.new_slot() for _ in sequences], [[] for _ in sequences]
+    slots, logits = [runner.new_state() for _ in sequences], [[] for _ in sequences]
     for turn in range(WINDOW):
         reads = {}
         for index, (slot, tokens) in enumerate(zip(slots, sequences, strict=True)):
             if chunk := tokens[len(slot.tokens) :][: chunks[(turn + index // 2) % len(chunks)]]:
-                reads[index] = Read(slot, chunk, len(chunk))
+                reads[index] = ForwardChunk(slot, chunk, len(chunk))
         if not reads:
             break
         rows = runner.forward([*reads.values()]).split([read.outputs for read in reads.values()])
@@ -125,7 +124,7 @@ def test_the_gpu_code_in_16_bits_is_as_close_as_transformers_in_16_bits(make_mod
 def test_the_gpu_code_never_reads_a_value_back(make_model):
     """The meta device has no values, and refuses to mix with tensors left on the CPU."""
     runner = runner_of("torch", make_model("qwen3 sliding").to("meta", torch.float16))
-    logits = runner.forward([Read(runner.new_slot(), tokens) for tokens in SEQUENCES])
+    logits = runner.forward([ForwardChunk(runner.new_state(), tokens) for tokens in SEQUENCES])
     assert (logits.device.type, logits.shape) == ("meta", (len(SEQUENCES), VOCAB))
 
 
@@ -160,13 +159,15 @@ def test_forks_share_pages_and_do_not_disturb_each_other(make_model, path):
     model, (_, other, tokens, _) = make_model("qwen2 sliding"), SEQUENCES
     runner = runner_of(path, model)
     runner.pool.memory.fill_(torch.nan)
-    slot = runner.new_slot()
-    assert not len(runner.forward([Read(slot, tokens[:50], 0)]))
+    slot = runner.new_state()
+    assert not len(runner.forward([ForwardChunk(slot, tokens[:50], 0)]))
     fork = slot.fork(40)
     assert runner.pool.used_bytes == slot.nbytes
     slot.rewind(35)
-    first = runner.forward([Read(slot, other, len(other))])
-    second = runner.forward([Read(fork, tokens[40:], 60), Read(runner.new_slot(), tokens[:60], 0)])
+    first = runner.forward([ForwardChunk(slot, other, len(other))])
+    second = runner.forward(
+        [ForwardChunk(fork, tokens[40:], 60), ForwardChunk(runner.new_state(), tokens[:60], 0)]
+    )
     assert worst_error(first, oracle_logits(model, [tokens[:35] + other])[35:]) < MARGIN[path]
     assert worst_error(second, oracle_logits(model, [tokens])[40:]) < MARGIN[path]
 
@@ -174,10 +175,12 @@ def test_forks_share_pages_and_do_not_disturb_each_other(make_model, path):
 @pytest.mark.parametrize("path", [KERNEL, "torch"])
 def test_reads_out_of_bounds_are_refused_and_change_no_slot(make_model, path):
     runner = runner_of(path, make_model("llama tied"))
-    good = runner.new_slot()
+    good = runner.new_state()
     for tokens, outputs in [([VOCAB], 1), ([-1], 1), ([1] * (WINDOW + 1), 1), ([1], 2)]:
         with pytest.raises(ValueError):
-            runner.forward([Read(good, [1, 2]), Read(runner.new_slot(), tokens, outputs)])
+            runner.forward(
+                [ForwardChunk(good, [1, 2]), ForwardChunk(runner.new_state(), tokens, outputs)]
+            )
     assert good.tokens == []
 
 
@@ -253,10 +256,10 @@ CHAT = [
 @needs_compiler
 def test_the_real_model_is_within_the_margin_of_float32(smol_engine, oracle, tokenizer):
     sequences = [tokenizer.encode(text) for text in CHAT]
-    logits = read_together(smol_engine._batch.runner, sequences, chunks=(1, 13, 37))
+    logits = read_together(smol_engine._scheduler.runner, sequences, chunks=(1, 13, 37))
     expected = oracle_logits(oracle, sequences)
     divergence = torch.kl_div(logits.log_softmax(1), expected.log_softmax(1), log_target=True)
-    assert smol_engine._batch.runner.name == "kernel"
+    assert smol_engine._scheduler.runner.name == "kernel"
     assert divergence.sum(1).mean() < 1e-4
     assert worst_error(logits, expected) < MARGIN["kernel"]
 
@@ -270,7 +273,7 @@ def test_a_seed_gives_the_real_model_s_reply_batched_chunked_cached_or_guessed(
         request(text, conversation=text, pipeline=pipeline, max_tokens=24)
         for text, pipeline in zip(CHAT, pipelines, strict=True)
     ]
-    batch = smol_engine._batch
+    batch = smol_engine._scheduler
 
     def run(groups, caching, **options):
         monkeypatch.setattr(batch, "_caching", caching)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samplecord.model.text.detokenizer import Detokenizer
-from samplecord.model.text.parser import ReplyFilter
+from samplecord.model.text.parser import ReplyParser
 from samplecord.strategies import Vocabulary
 from support.models import byte_fallback_tokenizer
 from support.replies import Outcome, request
@@ -39,7 +39,7 @@ def test_special_and_padding_tokens_show_nothing(vocabulary):
 
 
 def filtered(pieces, speakers=(), prompt="", **fields):
-    sieve = ReplyFilter(request(**fields), speakers, prompt)
+    sieve = ReplyParser(request(**fields), speakers, prompt)
     events = [event for piece in pieces for event in sieve.add(piece)]
     return Outcome(events + sieve.add("", last=True)), sieve.stopped
 

@@ -1,4 +1,4 @@
-/* Attention over keys and values that lie in pages of 32 tokens, in float16.
+/* Attention over the KV cache, which lies in pages of 32 tokens, in float16.
  *
  * For each layer and head, a page has its keys as one panel [size][token], and then its values as
  * panels [size / PANEL][token][PANEL].
@@ -13,8 +13,8 @@
 
 /* One head of one layer of one sequence. */
 typedef struct {
-    half *pool;        /* Its place in the pool's first page. */
-    const long *pages; /* The sequence's page numbers. */
+    half *pool;        /* Its offset in the pool's first page. */
+    const long *pages; /* The sequence's block table: its page numbers. */
     long page_stride, size;
     long window; /* How many of the latest tokens a query sees. */
 } Head;
@@ -24,7 +24,7 @@ INLINE half *keys_of(const Head *head, long page) { return head->pool + head->pa
 INLINE half *values_of(const Head *head, long page) { return keys_of(head, page) + padded(head->size) * PAGE; }
 INLINE long first_seen(const Head *head, long position) { return position + 1 - least(position + 1, head->window); }
 
-static void remember(const Head *head, long position, const float *key, const float *value) {
+static void store_kv(const Head *head, long position, const float *key, const float *value) {
     half *keys = keys_of(head, position / PAGE), *values = values_of(head, position / PAGE);
     long token = position % PAGE;
     for (unsigned long i = 0; i < (unsigned long)head->size; i++) {

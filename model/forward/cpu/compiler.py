@@ -22,7 +22,7 @@ _MOST_LIBRARIES = 16
 
 
 class CompilerError(Exception):
-    pass
+    """The C compiler is missing, or it failed."""
 
 
 def load_kernel(weight_format: str) -> ctypes.CDLL:

@@ -1,4 +1,4 @@
-/* A whole forward pass of a Llama-like model, in one call. kernel.py mirrors the structures. */
+/* A whole forward pass of a Llama-like model, in one call. kernel_runner.py mirrors the structures. */
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -16,8 +16,8 @@ typedef struct {
     Matrix embedding, head;
     const Layer *layers;
     const float *norm;
-    const float *rotary; /* [position][cosines, sines] */
-    half *pool;          /* [page][layer][kv head][keys, values] */
+    const float *rope;   /* RoPE's table: [position][cosines, sines] */
+    half *pool;          /* The paged KV cache: [page][layer][kv head][keys, values] */
     long layer_count, hidden, heads, kv_heads, head_size, threads;
     double epsilon;
 } Model;
@@ -25,7 +25,7 @@ typedef struct {
 /* A row is one token. Rows of one sequence are adjacent and in order. */
 typedef struct {
     const long *tokens, *positions;
-    const long *tables;  /* For each row, where its sequence begins in `pages`. */
+    const long *tables;  /* For each row, where its sequence's block table begins in `pages`. */
     const long *pages;
     const long *spans;   /* Where each short run of rows of one sequence begins, and the end. */
     const long *outputs; /* The rows that need logits. */
@@ -79,10 +79,10 @@ static void normalize(const float *x, const float *weight, long size, float epsi
     for (i = 0; i < size; i++) out[i] = x[i] * scale * weight[i];
 }
 
-/* Normalize one query or key if the model does, then rotate it by its position and scale it. */
-static void place(const Model *model, float *x, const float *norm, long position, float scale, float *out) {
+/* Normalize one query or key if the model does, then apply RoPE for its position and scale it. */
+static void apply_rope(const Model *model, float *x, const float *norm, long position, float scale, float *out) {
     long pairs = model->head_size / 2;
-    const float *cosines = model->rotary + position * 2 * pairs, *sines = cosines + pairs;
+    const float *cosines = model->rope + position * 2 * pairs, *sines = cosines + pairs;
     if (norm) normalize(x, norm, 2 * pairs, model->epsilon, x);
     for (long i = 0; i < pairs; i++) {
         float a = x[i], b = x[i + pairs];
@@ -102,7 +102,7 @@ static Head head_of(const Model *model, const Work *work, long layer, long kv_he
     };
 }
 
-/* Store a span's keys and values, and lay its queries out as [kv head][row][group][size]. */
+/* Put a span's keys and values in the KV cache, and lay its queries out as [kv head][row][group][size]. */
 static void prepare_span(const Model *model, Work *work, long index, long kv_head, long span) {
     const Layer *layer = model->layers + index;
     long size = model->head_size, group = model->heads / model->kv_heads;
@@ -113,9 +113,9 @@ static void prepare_span(const Model *model, Work *work, long index, long kv_hea
         float *queries = work->queries + (kv_head * work->rows + row) * group * size;
         long position = work->positions[row];
         for (long i = 0; i < group; i++)
-            place(model, qkv + (kv_head * group + i) * size, layer->query_norm, position, 1 / sqrtf(size), queries + i * size);
-        place(model, key, layer->key_norm, position, 1, key);
-        remember(&head, position, key, key + model->kv_heads * size);
+            apply_rope(model, qkv + (kv_head * group + i) * size, layer->query_norm, position, 1 / sqrtf(size), queries + i * size);
+        apply_rope(model, key, layer->key_norm, position, 1, key);
+        store_kv(&head, position, key, key + model->kv_heads * size);
     }
 }
 

@@ -1,4 +1,4 @@
-"""The tuned pass on a CPU: kernel.c, with 16-bit weights and float32 arithmetic."""
+"""The fast path on a CPU: kernel.c, with 16-bit weights and float32 arithmetic."""
 
 import ctypes
 import itertools
@@ -12,43 +12,45 @@ import torch
 from torch import Tensor
 
 from ....config.options import ModelOptions
-from ..family import Shape, attention_window, joined_bias, rotary_table
-from ..paged_cache import PAGE, PagedSlot, Pool, Rows, pool_size
-from ..runner import Read
+from ..family import Shape, attention_window, joined_bias, rope_table
+from ..paged_cache import PAGE, PagedKVState, PagePool, Rows, pool_size
+from ..runner import ForwardChunk
 from .compiler import load_kernel
 from .packing import FORMATS, PANEL, Matrix, Packer, exact_dtype, interleave, reserve
 
-# The rows of a prompt whose attention is one task.
+# The rows of a prefill whose attention is one task.
 _SPAN = 8
 
 
-def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names.split()]
+def _fields(kind: Any, *names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names]
 
 
 class _Layer(ctypes.Structure):
     _fields_ = (
-        *_fields(Matrix, "qkv output gate_up down"),
-        *_fields(ctypes.c_void_p, "attention_norm mlp_norm query_norm key_norm"),
+        *_fields(Matrix, "qkv", "output", "gate_up", "down"),
+        *_fields(ctypes.c_void_p, "attention_norm", "mlp_norm", "query_norm", "key_norm"),
         ("window", ctypes.c_long),
     )
 
 
 class _Model(ctypes.Structure):
     _fields_ = (
-        *_fields(Matrix, "embedding head"),
+        *_fields(Matrix, "embedding", "head"),
         ("layers", ctypes.POINTER(_Layer)),
-        *_fields(ctypes.c_void_p, "norm rotary pool"),
-        *_fields(ctypes.c_long, "layer_count hidden heads kv_heads head_size threads"),
+        *_fields(ctypes.c_void_p, "norm", "rope", "pool"),
+        *_fields(ctypes.c_long, "layer_count", "hidden", "heads", "kv_heads"),
+        *_fields(ctypes.c_long, "head_size", "threads"),
         ("epsilon", ctypes.c_double),
     )
 
 
 class _Work(ctypes.Structure):
     _fields_ = (
-        *_fields(ctypes.c_void_p, "tokens positions tables pages spans outputs"),
-        *_fields(ctypes.c_void_p, "state normed qkv queries attended inner logits"),
-        *_fields(ctypes.c_long, "rows span_count output_count taken done"),
+        *_fields(ctypes.c_void_p, "tokens", "positions", "tables", "pages", "spans", "outputs"),
+        *_fields(ctypes.c_void_p, "state", "normed", "qkv", "queries", "attended"),
+        *_fields(ctypes.c_void_p, "inner", "logits"),
+        *_fields(ctypes.c_long, "rows", "span_count", "output_count", "taken", "done"),
     )
 
 
@@ -59,6 +61,8 @@ def fits_kernel(shape: Shape) -> bool:
 
 
 class KernelRunner:
+    """A batched forward pass in one C call, with a paged KV cache."""
+
     name = "kernel"
     resumable = True
     batches = True
@@ -67,22 +71,22 @@ class KernelRunner:
     def __init__(self, model: Any, options: ModelOptions, window: int, threads: int) -> None:
         dtype = torch.int8 if options.int8_weights else exact_dtype(model)
         self._library = load_kernel(FORMATS[dtype])
-        self.cheap_tokens = tile = self._library.tile_rows()
-        self._shape = shape = Shape.of(model)
+        self.draft_budget = tile = self._library.tile_rows()
+        self._shape = shape = Shape(model)
         self.pool = _pool(shape, options, window)
         self._packer = Packer(model, dtype)
-        self._rotary = rotary_table(model, window)
+        self._rope = rope_table(model, window)
         self._model = self._describe(model, threads)
         self._scores = torch.empty(threads, tile * (_padded(window) + PAGE)).unbind()
         self._buffers = torch.empty(0)
         self._helpers = ThreadPoolExecutor(threads, "kernel")
 
-    def new_slot(self) -> PagedSlot:
-        return PagedSlot(self.pool)
+    def new_state(self) -> PagedKVState:
+        return PagedKVState(self.pool)
 
-    def forward(self, reads: Sequence[Read]) -> Tensor:
-        rows = Rows(reads, self._shape.vocab)
-        tables, pages, spans = _index(reads)
+    def forward(self, chunks: Sequence[ForwardChunk]) -> Tensor:
+        rows = Rows(chunks, self._shape.vocab)
+        tables, pages, spans = _index(chunks)
         lists = (rows.tokens, rows.positions, tables, pages, spans, rows.outputs)
         arrays = [array("l", numbers) for numbers in lists]
         logits = torch.empty(len(rows.outputs), self._model.head.count * PANEL)
@@ -91,7 +95,9 @@ class KernelRunner:
                 *(numbers.buffer_info()[0] for numbers in arrays),
                 *self._buffers_for(len(rows.tokens)),
                 logits.data_ptr(),
-                *(len(rows.tokens), len(spans) - 1, len(rows.outputs)),
+                rows=len(rows.tokens),
+                span_count=len(spans) - 1,
+                output_count=len(rows.outputs),
             )
         )
         rows.commit()
@@ -130,9 +136,13 @@ class KernelRunner:
             head,
             (_Layer * len(layers))(*layers),
             packer.vector(body.norm.weight),
-            self._rotary.data_ptr(),
+            self._rope.data_ptr(),
             self.pool.memory.data_ptr(),
-            *(shape.layers, shape.hidden, shape.heads, shape.kv_heads, shape.head_size),
+            shape.layers,
+            shape.hidden,
+            shape.heads,
+            shape.kv_heads,
+            shape.head_size,
             threads,
             shape.epsilon,
         )
@@ -154,22 +164,22 @@ def _pack_layer(packer: Packer, layer: Any, window: int) -> _Layer:
     )
 
 
-def _pool(shape: Shape, options: ModelOptions, window: int) -> Pool:
+def _pool(shape: Shape, options: ModelOptions, window: int) -> PagePool:
     page = (shape.layers, shape.kv_heads, 2, _padded(shape.head_size), PAGE)
     page_bytes = math.prod(page) * torch.float16.itemsize
     memory = reserve(pool_size(options, window, page_bytes) * page_bytes)
-    return Pool(memory.view(torch.float16).view(-1, *page), window)
+    return PagePool(memory.view(torch.float16).view(-1, *page), window)
 
 
-def _index(reads: Sequence[Read]) -> tuple[list[int], list[int], list[int]]:
-    """The `tables`, `pages` and `spans` of the kernel's Work."""
+def _index(chunks: Sequence[ForwardChunk]) -> tuple[list[int], list[int], list[int]]:
+    """The block tables and spans of the kernel's Work: `tables`, `pages` and `spans`."""
     tables: list[int] = []
     pages: list[int] = []
     spans: list[int] = []
-    for read in reads:
-        spans += range(len(tables), len(tables) + len(read.tokens), _SPAN)
-        tables += [len(pages)] * len(read.tokens)
-        pages += read.slot.pages
+    for chunk in chunks:
+        spans += range(len(tables), len(tables) + len(chunk.tokens), _SPAN)
+        tables += [len(pages)] * len(chunk.tokens)
+        pages += chunk.state.pages
     return tables, pages, [*spans, len(tables)]
 
 

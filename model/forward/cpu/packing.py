@@ -22,6 +22,8 @@ _CACHE_LINE = 64
 
 
 class Matrix(ctypes.Structure):
+    """A packed weight matrix. It mirrors the structure in product.h."""
+
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("panels", "scales", "bias")),
         *((name, ctypes.c_long) for name in ("count", "depth")),
@@ -32,7 +34,7 @@ def exact_dtype(model: Any) -> torch.dtype:
     """The smallest type that holds every weight exactly."""
     matrices = [weight for weight in model.parameters() if weight.ndim == 2]
     for dtype in (torch.bfloat16, torch.float16):
-        if all(one.dtype == dtype or one.to(dtype).to(one.dtype).equal(one) for one in matrices):
+        if all(m.dtype == dtype or m.to(dtype).to(m.dtype).equal(m) for m in matrices):
             return dtype
     return torch.float32
 
@@ -46,12 +48,12 @@ def reserve(size: int) -> Tensor:
 
 
 class Packer:
-    """Owns the packed weights. They lie in one block, in the order in which they were given."""
+    """Owns the packed weights. They lie in weight block, in the order in which they were given."""
 
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
         self._dtype = dtype
         # Padding, scales and widened vectors take less than the extra byte and rows.
-        sizes = (one.numel() + 2 * PANEL * one.shape[-1] for one in model.parameters())
+        sizes = (weight.numel() + 2 * PANEL * weight.shape[-1] for weight in model.parameters())
         self._memory = reserve(sum(sizes) * (dtype.itemsize + 1))
         self._used = 0
 
@@ -75,10 +77,10 @@ class Packer:
         return Matrix(self._store(streams), self.vector(scales), self.vector(bias), count, depth)
 
     def _store(self, values: Tensor) -> int:
-        place = self._memory[self._used : self._used + values.nbytes]
-        place.view(values.dtype).view(values.shape).copy_(values)
+        target = self._memory[self._used : self._used + values.nbytes]
+        target.view(values.dtype).view(values.shape).copy_(values)
         self._used += values.nbytes + -values.nbytes % _CACHE_LINE
-        return place.data_ptr()
+        return target.data_ptr()
 
 
 def interleave(gate: Tensor, up: Tensor) -> Tensor:

@@ -335,5 +335,5 @@ async def test_compare_names_bad_input_and_outlives_one_bad_pipeline(you):
 
 
 async def test_a_reply_that_no_longer_fits_is_refused(worker):
-    with pytest.raises(RequestError, match="no longer fits"):
+    with pytest.raises(RequestError, match="prompt is too long"):
         await worker.preview(request("word " * 5000, trim=False))

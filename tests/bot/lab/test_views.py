@@ -12,7 +12,7 @@ from samplecord.bot.lab.explanation import Explanation
 from samplecord.bot.lab.labels import label, percent, running_text
 from samplecord.bot.lab.views import canvas
 from samplecord.bot.lab.views.figures import comparison_figure, explanation_figure
-from samplecord.model.text.token_bytes import Speller
+from samplecord.model.text.token_bytes import TokenBytes
 from samplecord.strategies.trace import Contender, TokenTrace
 from support.models import byte_fallback_tokenizer
 
@@ -68,7 +68,7 @@ def test_nearly_sure_is_not_shown_as_sure():
 def test_the_spellings_add_up_to_the_text(kind, tokenizer):
     tokenizer = tokenizer if kind == "byte level" else byte_fallback_tokenizer()
     ids = tokenizer.encode(AWKWARD, add_special_tokens=False)
-    assert b"".join(map(Speller(tokenizer).spell, ids)).decode().strip() == AWKWARD
+    assert b"".join(map(TokenBytes(tokenizer).spell, ids)).decode().strip() == AWKWARD
 
 
 def test_no_character_is_drawn_as_an_empty_box():

@@ -188,7 +188,7 @@ async def test_what_a_retry_cannot_mend_fails_at_once(connect, answer, told):
     [
         ([event({"error": {"message": "Engine died", "code": 500}}), DONE], "Engine died"),
         ([event({"object": "error", "message": "Engine died"}), DONE], "Engine died"),
-        ([b'error: {"message": "Slot lost"}\n\n'], "Slot lost"),
+        ([b'error: {"message": "KVState lost"}\n\n'], "KVState lost"),
         ([CUT], "broke off"),
         ([], "broke off"),
     ],
