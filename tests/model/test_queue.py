@@ -15,7 +15,7 @@ def served(queue, tickets):
     return order
 
 
-def test_servers_take_turns_and_then_people():
+def test_groups_take_turns_and_then_people():
     queue = FairQueue(max_concurrent=lambda model: 1, capacity=99, per_person=9)
     arrivals = ["big ana", "big ana", "big ana", "big ben", "small cy", "small cy"]
     tickets = [queue.join(str(n), *who.split()) for n, who in enumerate(arrivals)]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 
 import pytest
 from aiohttp import test_utils, web
@@ -42,7 +43,7 @@ async def connect():
 async def test_a_reply_streams(connect, dialect, path):
     server, backend = await connect(saying("Hel", "", "lo"), dialect=dialect, path=path)
     outcome = await run_backend(backend, request("Hi", system="Be brief", seed=2**40 + 5))
-    assert [one.text for one in outcome.events if isinstance(one, Text)] == ["Hel", "lo"]
+    assert [item.text for item in outcome.events if isinstance(item, Text)] == ["Hel", "lo"]
     assert (outcome.end.finish, outcome.end.token_count, outcome.end.cached_tokens) == (
         "eos",
         77,
@@ -125,7 +126,7 @@ async def test_stop_closes_the_request(connect, before):
     seen = [await anext(events) for _ in range(1 + len(before))]
     await eventually(lambda: server.bodies)
     stop.set()
-    outcome = Outcome(seen + [one async for one in events])
+    outcome = Outcome(seen + [item async for item in events])
     assert (outcome.text, outcome.end.finish) == ("So far" if before else "", "cancelled")
     await eventually(server.hung_up.is_set)
 
@@ -157,6 +158,7 @@ async def test_failures_before_the_first_token_are_retried_within_a_bound(connec
     assert len(server.bodies) == 4 + 4
 
 
+@pytest.mark.slow
 async def test_retry_after_is_waited_for(connect):
     server, backend = await connect(refusal(429, Retry_After="1"), longest_retry_wait=30)
     assert (await run_backend(backend, request())).text == "Hello"
@@ -200,6 +202,7 @@ async def test_a_failure_in_mid_stream_keeps_the_text_and_is_not_retried(connect
     assert len(server.bodies) == 1
 
 
+@pytest.mark.slow
 async def test_pings_do_not_put_off_a_time_out(connect):
     _, backend = await connect([HANG], first_token_timeout=0.5)
     assert (
@@ -233,7 +236,7 @@ async def test_when_the_server_finds_it_too_long_older_turns_go(connect):
 
     server, backend = await connect(*[strict] * 9, retries=0)
     outcome = await run_backend(backend, request(*conversation(8), system="Rules"))
-    start = [one for one in outcome.events if isinstance(one, Started)][-1].start
+    start = [item for item in outcome.events if isinstance(item, Started)][-1].start
     first, second = server.bodies[-1]["messages"][:2]
     assert outcome.text == "Fits" and first["content"] == "Rules"
     assert second["content"].startswith(f"{start} word")
@@ -294,3 +297,37 @@ async def test_a_start_that_fails_names_the_cause(connect):
         with pytest.raises(ModelError, match=told):
             await backend.start()
         await backend.close()
+
+
+async def test_without_labels_the_messages_and_the_reply_pass_unchanged(connect):
+    server, backend = await connect(saying("Ana: Hi\nBen: Hello"))
+    messages = [
+        Message("assistant", "Welcome."),
+        Message("user", "One", "1", "Ana"),
+        Message("user", "Two", "2", "Ben"),
+    ]
+    outcome = await run_backend(backend, request(*messages, label_speakers=False))
+    sent = [{"role": message.role, "content": message.text} for message in messages]
+    assert server.bodies[0]["messages"] == sent
+    assert (outcome.text, outcome.end.finish) == ("Ana: Hi\nBen: Hello", "eos")
+
+
+async def test_without_trimming_no_message_is_dropped_to_fit(connect):
+    server, backend = await connect(*(refusal(400, TOO_LONG) for _ in range(9)), context_tokens=300)
+    by_estimate = (await run_backend(backend, request(*conversation(20), trim=False))).end
+    assert not server.bodies
+    by_server = (await run_backend(backend, request(*conversation(2), trim=False))).end
+    assert {len(body["messages"]) for body in server.bodies} == {5}
+    for failure in (by_estimate, by_server):
+        assert failure.code == "context_full"
+        assert re.search(r"about [\d,]+ tokens, in a context of 300", failure.message)
+    assert TOO_LONG in by_server.message
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(400, "invalid_request"), (404, "unavailable"), (503, "unavailable")]
+)
+async def test_a_refusal_has_a_code_and_the_server_s_words(connect, status, code):
+    _, backend = await connect(refusal(status, "Roles must alternate"), retries=0)
+    failure = (await run_backend(backend, request("One", "Two", label_speakers=False))).end
+    assert failure.code == code and "Roles must alternate" in failure.message

@@ -1,4 +1,4 @@
-"""Batching, chunking, caching and guessing change a reply's speed and nothing else."""
+"""Batching, chunking, caching and speculative decoding change a reply's speed and nothing else."""
 
 from unittest import mock
 
@@ -9,6 +9,8 @@ from samplecord.model.events import Failed, Finished, Text
 from samplecord.model.request import Message
 from support.models import GPT2, save_tiny_model
 from support.replies import Outcome, request, run_engine, say
+
+pytestmark = pytest.mark.slow
 
 STORY = "The quick brown fox jumps over the lazy dog, and then it runs far away. "
 UNEQUAL = [
@@ -37,11 +39,13 @@ def test_batched_chunked_and_cached_equal_alone_whole_and_uncached(
 ):
     folder = save_tiny_model(tmp_path, tokenizer, kind, **config)
     bare, engine = make_engine(folder, **BARE), make_engine(folder, chunk_tokens=7)
-    alone = [run_engine(bare, one)[0] for one in UNEQUAL]
+    alone = [run_engine(bare, item)[0] for item in UNEQUAL]
     first, again = run_engine(engine, *UNEQUAL), run_engine(engine, *UNEQUAL)
     assert tokens_of(alone) == tokens_of(first) == tokens_of(again)
-    assert [one.end.cached_tokens for one in alone + first] == [0] * 6
-    assert [one.end.cached_tokens for one in again] == [len(one.prompt_ids) - 1 for one in again]
+    assert [item.end.cached_tokens for item in alone + first] == [0] * 6
+    assert [item.end.cached_tokens for item in again] == [
+        len(item.prompt_ids) - 1 for item in again
+    ]
 
 
 @pytest.mark.parametrize("forward_pass", ["torch", "transformers"])
@@ -95,7 +99,7 @@ def test_the_cache_keeps_hitting_once_history_is_trimmed(make_engine, tiny_folde
     assert len(hits) > 15 and sum(hits) > 0.75 * len(hits)
 
 
-def test_a_reply_keeps_streaming_while_a_long_prompt_is_read(make_engine, tiny_folder):
+def test_a_reply_keeps_streaming_while_a_long_prompt_is_prefilled(make_engine, tiny_folder):
     engine = make_engine(tiny_folder, chunk_tokens=32)
     engine.submit(0, request(pipeline=say(" word" * 99), max_tokens=99))
     engine.step()
@@ -104,7 +108,7 @@ def test_a_reply_keeps_streaming_while_a_long_prompt_is_read(make_engine, tiny_f
         assert {(job, type(event)) for job, event in engine.step()} == {(0, Text)}
 
 
-def test_stop_frees_the_slot_for_a_waiting_reply_at_once(make_engine, tiny_folder):
+def test_stop_makes_room_for_a_waiting_reply_at_once(make_engine, tiny_folder):
     engine = make_engine(tiny_folder, parallel_replies=1)
     for job in range(3):
         engine.submit(job, request(pipeline=say(" word" * 20)))
@@ -135,7 +139,7 @@ def test_failures_stops_and_evictions_leave_the_others_unchanged(make_engine, ti
     assert isinstance(outcomes[3].end, Failed) and outcomes[4].end.finish == "cancelled"
 
 
-def test_a_read_that_breaks_the_shared_pass_fails_alone(tiny_engine, vocabulary):
+def test_a_chunk_that_breaks_the_shared_pass_fails_alone(tiny_engine, vocabulary):
     runner, (poison,) = tiny_engine._scheduler.runner, vocabulary.encode(" poison")
     forward = runner.forward
 
@@ -159,7 +163,7 @@ def test_the_cache_stays_under_its_bound_through_1000_conversations(make_engine,
             request(f"{n} " + STORY * (n % 7), conversation=str(n), max_tokens=1)
             for n in range(first, first + 4)
         ]
-        assert all(isinstance(one.end, Finished) for one in run_engine(engine, *requests))
+        assert all(isinstance(item.end, Finished) for item in run_engine(engine, *requests))
         used.append(pool.used_bytes)
     assert 2**17 < max(used) <= 2**19
 
@@ -175,7 +179,7 @@ def test_a_conversation_larger_than_the_cache_keeps_its_start(
 
 
 @pytest.mark.parametrize("forward_pass", ["auto", "transformers"])
-def test_an_explained_reply_is_read_in_chunks_even_without_guessing(
+def test_an_explained_reply_is_prefilled_in_chunks_even_without_drafts(
     make_engine, tiny_folder, forward_pass
 ):
     engine = make_engine(tiny_folder, forward_pass=forward_pass, speculate=False)

@@ -13,6 +13,8 @@ from samplecord.model.request import Message
 from support.models import GPT2, greedy_oracle, save_tiny_model, tiny_model
 from support.replies import request, run_engine, say
 
+pytestmark = pytest.mark.slow
+
 
 def test_greedy_equals_generate_on_the_real_model(smol_engine, oracle, tokenizer):
     questions = ["Write a short story about a fox.", "What is the capital of France?"]
@@ -46,7 +48,7 @@ def test_greedy_equals_generate_on_other_architectures(
     assert list(outcome.end.token_ids) == greedy_oracle(model, outcome.prompt_ids, 10)
 
 
-def test_row_13_a_model_with_no_template_gets_a_transcript(make_engine):
+def test_a_model_with_no_template_gets_a_transcript(make_engine):
     engine = make_engine(GPT2)
     chat = request("Hi", Message("assistant", " Hello."), "Who are you?", system="Be kind.")
     assert engine.info.context_tokens == 1024
@@ -60,14 +62,14 @@ def test_row_13_a_model_with_no_template_gets_a_transcript(make_engine):
     assert (scripted.text, scripted.end.finish) == (" Yes.", "stop")
 
 
-def test_row_14_either_end_token_ends_the_reply(make_engine, tokenizer, tmp_path):
+def test_either_end_token_ends_the_reply(make_engine, tokenizer, tmp_path):
     engine = make_engine(save_tiny_model(tmp_path, tokenizer, eos_token_id=[2, 777]))
     for end in (2, 777):
         (outcome,) = run_engine(engine, request(pipeline=f'say("Done", {end})'))
         assert (outcome.text, outcome.end.finish, outcome.end.token_ids[-1]) == ("Done", "eos", end)
 
 
-def test_row_8_a_seed_gives_the_same_reply_beside_others(tiny_engine):
+def test_a_seed_gives_the_same_reply_beside_others(tiny_engine):
     mine = request(pipeline="top_k(5)", seed=5)
     other = request("Something else", pipeline="xtc(0.5)", seed=6)
     (alone,) = run_engine(tiny_engine, mine)
@@ -87,7 +89,7 @@ def test_a_failing_step_costs_its_own_reply_alone(tiny_engine):
     assert beside.end.token_ids == alone.end.token_ids
 
 
-def test_row_4_a_model_that_yields_nan_is_named(make_engine, tokenizer, tmp_path):
+def test_a_model_that_yields_nan_is_named(make_engine, tokenizer, tmp_path):
     model = tiny_model(tokenizer)
     model.model.norm.weight.data[0] = math.nan
     model.save_pretrained(tmp_path)
@@ -96,7 +98,7 @@ def test_row_4_a_model_that_yields_nan_is_named(make_engine, tokenizer, tmp_path
     assert outcome.end == Failed("The model gave logits that are NaN or +inf.")
 
 
-def test_row_27_out_of_memory_is_told_and_the_next_reply_works(tiny_engine):
+def test_out_of_memory_is_told_and_the_next_reply_works(tiny_engine):
     def allocate_too_much(*_):
         return torch.empty(2**50)
 
@@ -106,13 +108,13 @@ def test_row_27_out_of_memory_is_told_and_the_next_reply_works(tiny_engine):
     assert run_engine(tiny_engine, request())[0].end.finish == "length"
 
 
-def test_row_9_the_length_limit_inside_a_character(tiny_engine, vocabulary):
+def test_the_length_limit_inside_a_character(tiny_engine, vocabulary):
     limit = len(vocabulary.encode("Hi 🦊🦊")) - 1
     (outcome,) = run_engine(tiny_engine, request(pipeline=say("Hi 🦊🦊"), max_tokens=limit))
     assert (outcome.text, outcome.end.finish) == ("Hi 🦊", "length")
 
 
-def test_row_10_only_the_reply_is_emitted_after_a_prompt_that_ends_in_bytes(
+def test_only_the_reply_is_emitted_after_a_prompt_that_ends_in_bytes(
     make_engine, tokenizer, tmp_path
 ):
     folder = save_tiny_model(tmp_path, tokenizer)
@@ -122,7 +124,7 @@ def test_row_10_only_the_reply_is_emitted_after_a_prompt_that_ends_in_bytes(
     assert outcome.text == "你好"
 
 
-def test_row_21_the_reply_is_clamped_to_the_window(make_engine, tiny_folder):
+def test_the_reply_is_clamped_to_the_window(make_engine, tiny_folder):
     (outcome,) = run_engine(make_engine(tiny_folder, context_tokens=64), request(max_tokens=9999))
     assert len(outcome.prompt_ids) + len(outcome.end.token_ids) == 64
     assert outcome.events[0].max_tokens == len(outcome.end.token_ids)

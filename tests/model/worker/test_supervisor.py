@@ -12,6 +12,8 @@ from samplecord.model.events import Finished, Text
 from samplecord.model.worker.supervisor import LocalBackend
 from support.replies import Outcome, request, run_backend, say
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = request(pipeline="slow -> greedy", max_tokens=1500)
 
 

@@ -1,4 +1,4 @@
-"""The tuned forward passes, with transformers in float32 as the oracle."""
+"""The fast forward passes, with transformers in float32 as the oracle."""
 
 import platform
 import shutil
@@ -17,6 +17,8 @@ from samplecord.model.forward.runner import ForwardChunk, LoadedModel
 from samplecord.model.forward.torch_runner import TorchRunner
 from support.models import tiny_model
 from support.replies import request, run_engine
+
+pytestmark = pytest.mark.slow
 
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
 KERNEL = pytest.param("kernel", marks=needs_compiler)
@@ -64,21 +66,21 @@ def runner_of(path, model, options=OPTIONS, threads=2):
     return TorchRunner(model, options, WINDOW)
 
 
-def read_together(runner, sequences, chunks=(WINDOW,)):
+def run_together(runner, sequences, chunks=(WINDOW,)):
     """The logits at every position. The sequences take turns with the chunk sizes."""
-    slots, logits = [runner.new_state() for _ in sequences], [[] for _ in sequences]
+    states, logits = [runner.new_state() for _ in sequences], [[] for _ in sequences]
     for turn in range(WINDOW):
         reads = {}
-        for index, (slot, tokens) in enumerate(zip(slots, sequences, strict=True)):
-            if chunk := tokens[len(slot.tokens) :][: chunks[(turn + index // 2) % len(chunks)]]:
-                reads[index] = ForwardChunk(slot, chunk, len(chunk))
+        for index, (state, tokens) in enumerate(zip(states, sequences, strict=True)):
+            if chunk := tokens[len(state.tokens) :][: chunks[(turn + index // 2) % len(chunks)]]:
+                reads[index] = ForwardChunk(state, chunk, len(chunk))
         if not reads:
             break
         rows = runner.forward([*reads.values()]).split([read.outputs for read in reads.values()])
         for index, part in zip(reads, rows, strict=True):
             logits[index].append(part)
-    for slot in slots:
-        slot.release()
+    for state in states:
+        state.release()
     return torch.cat([part for parts in logits for part in parts]).float()
 
 
@@ -96,8 +98,8 @@ def worst_error(logits, expected):
 def test_whole_and_alone_or_chunked_and_batched_equal_transformers(make_model, name, path):
     model = make_model(name)
     expected, runner = oracle_logits(model), runner_of(path, model)
-    alone = torch.cat([read_together(runner, [tokens]) for tokens in SEQUENCES])
-    together = read_together(runner, SEQUENCES, chunks=(1, 13, 1, 2, 37))
+    alone = torch.cat([run_together(runner, [tokens]) for tokens in SEQUENCES])
+    together = run_together(runner, SEQUENCES, chunks=(1, 13, 1, 2, 37))
     assert max(worst_error(alone, expected), worst_error(together, expected)) < MARGIN[path]
     assert path == "torch" or together.equal(alone)
 
@@ -107,7 +109,7 @@ def test_whole_and_alone_or_chunked_and_batched_equal_transformers(make_model, n
 def test_weights_are_not_rounded(make_model, stored, path):
     model = make_model("llama biases", stored)
     assert exact_dtype(model) == stored
-    logits = read_together(runner_of(path, model), SEQUENCES)
+    logits = run_together(runner_of(path, model), SEQUENCES)
     assert worst_error(logits, oracle_logits(model)) < MARGIN[path]
 
 
@@ -117,7 +119,7 @@ def test_the_gpu_code_in_16_bits_is_as_close_as_transformers_in_16_bits(make_mod
     model = make_model(name)
     expected = oracle_logits(model)
     theirs = oracle_logits(model.to(dtype))
-    ours = read_together(runner_of("torch", model), SEQUENCES, chunks=(1, 13, 37))
+    ours = run_together(runner_of("torch", model), SEQUENCES, chunks=(1, 13, 37))
     assert (ours - expected).std() < 1.5 * (theirs - expected).std()
 
 
@@ -132,7 +134,7 @@ def test_the_gpu_code_never_reads_a_value_back(make_model):
 def test_int8_weights_stay_close(make_model):
     model = make_model("llama biases", intermediate_size=160)
     options = OPTIONS.model_copy(update={"int8_weights": True})
-    logits = read_together(runner_of("kernel", model, options), SEQUENCES)
+    logits = run_together(runner_of("kernel", model, options), SEQUENCES)
     expected = oracle_logits(model)
     assert 0.005 < (logits - expected).std() / expected.std() < 0.05
 
@@ -140,7 +142,7 @@ def test_int8_weights_stay_close(make_model):
 @needs_compiler
 def test_the_thread_count_changes_no_bit(make_model):
     model = make_model("qwen3")
-    one, five = (read_together(runner_of("kernel", model, threads=n), SEQUENCES) for n in (1, 5))
+    one, five = (run_together(runner_of("kernel", model, threads=n), SEQUENCES) for n in (1, 5))
     assert one.equal(five)
 
 
@@ -150,7 +152,7 @@ def test_the_thread_count_changes_no_bit(make_model):
 def test_the_kernel_with_narrower_vectors(make_model, monkeypatch, flags):
     monkeypatch.setenv("SAMPLECORD_CFLAGS", flags)
     model = make_model("llama3 rope")
-    logits = read_together(runner_of("kernel", model), SEQUENCES, chunks=(1, 13, 2))
+    logits = run_together(runner_of("kernel", model), SEQUENCES, chunks=(1, 13, 2))
     assert worst_error(logits, oracle_logits(model)) < MARGIN["kernel"]
 
 
@@ -159,12 +161,12 @@ def test_forks_share_pages_and_do_not_disturb_each_other(make_model, path):
     model, (_, other, tokens, _) = make_model("qwen2 sliding"), SEQUENCES
     runner = runner_of(path, model)
     runner.pool.memory.fill_(torch.nan)
-    slot = runner.new_state()
-    assert not len(runner.forward([ForwardChunk(slot, tokens[:50], 0)]))
-    fork = slot.fork(40)
-    assert runner.pool.used_bytes == slot.nbytes
-    slot.rewind(35)
-    first = runner.forward([ForwardChunk(slot, other, len(other))])
+    state = runner.new_state()
+    assert not len(runner.forward([ForwardChunk(state, tokens[:50], 0)]))
+    fork = state.fork(40)
+    assert runner.pool.used_bytes == state.nbytes
+    state.rewind(35)
+    first = runner.forward([ForwardChunk(state, other, len(other))])
     second = runner.forward(
         [ForwardChunk(fork, tokens[40:], 60), ForwardChunk(runner.new_state(), tokens[:60], 0)]
     )
@@ -173,7 +175,7 @@ def test_forks_share_pages_and_do_not_disturb_each_other(make_model, path):
 
 
 @pytest.mark.parametrize("path", [KERNEL, "torch"])
-def test_reads_out_of_bounds_are_refused_and_change_no_slot(make_model, path):
+def test_chunks_out_of_bounds_are_refused_and_change_no_state(make_model, path):
     runner = runner_of(path, make_model("llama tied"))
     good = runner.new_state()
     for tokens, outputs in [([VOCAB], 1), ([-1], 1), ([1] * (WINDOW + 1), 1), ([1], 2)]:
@@ -256,7 +258,7 @@ CHAT = [
 @needs_compiler
 def test_the_real_model_is_within_the_margin_of_float32(smol_engine, oracle, tokenizer):
     sequences = [tokenizer.encode(text) for text in CHAT]
-    logits = read_together(smol_engine._scheduler.runner, sequences, chunks=(1, 13, 37))
+    logits = run_together(smol_engine._scheduler.runner, sequences, chunks=(1, 13, 37))
     expected = oracle_logits(oracle, sequences)
     divergence = torch.kl_div(logits.log_softmax(1), expected.log_softmax(1), log_target=True)
     assert smol_engine._scheduler.runner.name == "kernel"
@@ -265,7 +267,7 @@ def test_the_real_model_is_within_the_margin_of_float32(smol_engine, oracle, tok
 
 
 @needs_compiler
-def test_a_seed_gives_the_real_model_s_reply_batched_chunked_cached_or_guessed(
+def test_a_seed_gives_the_real_model_s_reply_batched_chunked_cached_or_drafted(
     smol_engine, monkeypatch
 ):
     pipelines = ["top_p(0.9)", "temperature(0.4) -> mirostat(3)", "xtc(0.5) -> top_k(9)"]
@@ -285,6 +287,6 @@ def test_a_seed_gives_the_real_model_s_reply_batched_chunked_cached_or_guessed(
     one_by_one = [[one] for one in requests]
     plain, passes, _ = run(one_by_one, False, speculate=False)
     batched, _, _ = run([requests], True, chunk_tokens=17)
-    guessed, fewer_passes, cached = run(one_by_one, True)
-    assert plain == batched == guessed
+    drafted, fewer_passes, cached = run(one_by_one, True)
+    assert plain == batched == drafted
     assert fewer_passes < passes and cached > 50
