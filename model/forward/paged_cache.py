@@ -1,4 +1,4 @@
-"""The paged KV cache: a pool of pages that is allocated once, and a block table a sequence."""
+"""The paged KV cache: one pool of pages, allocated once, and a block table for each sequence."""
 
 from collections.abc import Sequence
 

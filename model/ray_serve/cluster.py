@@ -33,7 +33,7 @@ def join(options: RayOptions, relay_logs: bool = False) -> None:
     # Ray itself would try for minutes.
     if not is_listening(address):
         remedy = "Check address." if options.address else "Start it with `samplecord serve`."
-        raise ModelError(f"No Ray responses at {address}. {remedy}")
+        raise ModelError(f"No Ray answers at {address}. {remedy}")
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=relay_logs)
     except Exception as error:

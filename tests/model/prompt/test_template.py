@@ -11,8 +11,8 @@ pytestmark = pytest.mark.slow
 
 STRICT_TEMPLATE = (
     "{% for m in messages %}"
-    "{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}{{ raise_exception('Roles must alternate') }}"
-    "{% endif %}"
+    "{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
+    "{{ raise_exception('Roles must alternate') }}{% endif %}"
     "[{{ m.role }}]{{ m.content }}{% endfor %}[assistant]{{ '<think>' if open_thinking }}"
 )
 
