@@ -1,1 +1,1 @@
-"""What `make bench` measures. docs/speed.md has the method and the figures."""
+"""What `make bench` measures. benchmarks/README.md has the method, docs/speed.md the figures."""

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/speed.md, and fails if a figure misses what it must reach."""
+"""Prints the tables of docs/speed.md, and fails if a figure is beyond its limit."""
 
 import argparse
 import asyncio
@@ -43,7 +43,7 @@ async def measure(parts: list[str], sizes: list[str]) -> Results:
 
 
 def machine() -> str:
-    packages = (f"{one.__name__} {one.__version__}" for one in (torch, transformers, llama_cpp))
+    packages = (f"{lib.__name__} {lib.__version__}" for lib in (torch, transformers, llama_cpp))
     processor = f"{platform.machine()} with {torch.backends.cpu.get_cpu_capability()}"
     return f"{thread_count()} threads, {processor}, {', '.join(packages)}"
 
@@ -61,7 +61,10 @@ def main() -> int:
     print("", *tables(results), sep="\n\n")
     if "scaling" in results:
         plot(results["scaling"], results.get("peers", {}), FOLDER / "speed.png")
-    return int(missed(results))
+    problems = list(missed(results))
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    return 1 if problems else 0
 
 
 if __name__ == "__main__":

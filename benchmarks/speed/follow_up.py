@@ -15,11 +15,11 @@ _NEXT_TURN = (
 
 
 async def follow_up(size: str) -> Figures:
-    unread, cached = [], []
+    uncached, cached = [], []
     async with worker(size) as backend:
         for number in range(3):
             history = conversation(number, HISTORY, 1)
-            unread.append((await first_token(backend, history))[0])
+            uncached.append((await first_token(backend, history))[0])
             longer = dataclasses.replace(history, messages=history.messages + _NEXT_TURN)
             cached.append((await first_token(backend, longer))[0])
-    return {"unread": statistics.median(unread), "cached": statistics.median(cached)}
+    return {"uncached": statistics.median(uncached), "cached": statistics.median(cached)}

@@ -36,7 +36,7 @@ class Transformers:
         torch.set_num_threads(thread_count())
         load = functools.partial(transformers.AutoModelForCausalLM.from_pretrained, MODELS[size])
         self.model, self._prompt = load(dtype=dtype), torch.tensor([prompt])
-        # The prompt is read once, and in float32: many CPUs take very long over it in 16 bits.
+        # The prompt is prefilled once, and in float32: many CPUs take very long over it in 16 bits.
         reader = self.model if dtype == torch.float32 else load(dtype=torch.float32)
         with torch.no_grad():
             self._cache = reader(self._prompt[:, :-1], logits_to_keep=1).cache

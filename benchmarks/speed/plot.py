@@ -7,7 +7,10 @@ from matplotlib.figure import Figure
 from .throughput import CONTEXTS, COUNTS
 from .workload import LONG, SHORT, Figures
 
-_ENGINES = {"worker": ("samplecord", "#0072B2"), "llama.cpp": ("llama.cpp F16", "#D55E00")}
+_ENGINES = {
+    "worker": ("samplecord, speculate off", "#0072B2"),
+    "llama.cpp": ("llama.cpp F16", "#D55E00"),
+}
 _LINES = {SHORT: "o-", LONG: "s--"}
 
 

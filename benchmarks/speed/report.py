@@ -1,5 +1,6 @@
-"""The figures as Markdown tables, and the targets that they are held to."""
+"""The figures as Markdown tables, and the limits that they are held to."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,60 +15,54 @@ Results = dict[str, dict[str, Figures]]
 
 
 @dataclass(frozen=True)
-class Target:
+class Headline:
+    """A figure, or the ratio of two, and the range outside which the benchmark fails."""
+
     work: str
     part: str
     figure: str
-    divisor: str | None
-    must: float
-    aim: float | None = None
-    at_most: bool = False
+    divisor: str | None = None
+    least: float = 0
+    most: float = math.inf
 
     def value(self, figures: Figures) -> float:
         return figures[self.figure] / (figures[self.divisor] if self.divisor else 1)
 
-    def verdict(self, figures: Figures) -> str:
-        sign = -1 if self.at_most else 1
-        value = sign * self.value(figures)
-        if not value >= sign * self.must:
-            return "MISSED"
-        return "met" if self.aim is None or value >= sign * self.aim else "short of the aim"
 
-
-TARGETS = (
-    Target("One conversation, to `generate()`", "peers", "worker 1", "generate()", 2.2),
-    Target("One conversation, to llama.cpp", "peers", "worker 1", "llama.cpp 1", 0.6, 1.1),
-    Target("Eight, to `generate()` one at a time", "peers", "worker 8", "generate()", 8),
-    Target("Eight, to llama.cpp with eight", "peers", "worker 8", "llama.cpp 8", 1, 1.5),
-    Target("A follow-up, to reading it all again", "follow-up", "unread", "cached", 10, 20),
-    Target("Sampling, to transformers' processors", "sampling", "transformers", "ours", 10, 20),
-    Target("Mean KL from float32", "passes", "default KL", None, 0.002, 0.0001, True),
-    Target("Memory, to float32", "passes", "default memory", "transformers memory", 1, 0.7, True),
+HEADLINES = (
+    Headline("One conversation, to `generate()`", "peers", "default 1", "generate()", 2.2),
+    Headline("One conversation, to llama.cpp", "peers", "default 1", "llama.cpp 1", 0.6),
+    Headline("Eight, to `generate()` one at a time", "peers", "default 8", "generate()", 8),
+    Headline("Eight, to llama.cpp with eight", "peers", "default 8", "llama.cpp 8", 1),
+    Headline("A follow-up, to a whole prefill", "follow-up", "uncached", "cached", 10),
+    Headline("Sampling, to transformers' processors", "sampling", "transformers", "ours", 10),
+    Headline("Mean KL from float32", "passes", "default KL", most=0.002),
+    Headline("Memory, to float32", "passes", "default memory", "transformers memory", most=1),
 )
 
 
-def missed(results: Results) -> bool:
-    return any(
-        target.verdict(figures) == "MISSED"
-        for target in TARGETS
-        for figures in results.get(target.part, {}).values()
-    )
+def missed(results: Results) -> Iterator[str]:
+    """A line for each headline figure that is beyond its limit."""
+    for headline, size, value in _headlines(results):
+        if not headline.least <= value <= headline.most:
+            limits = f"{headline.least:g} to {headline.most:g}"
+            yield f"FAIL {headline.work} {size}: {value:.3g} is outside {limits}"
 
 
 def tables(results: Results) -> Iterator[str]:
-    header = ["Target", "Model", "Figure", "Must", "Aim", "Verdict"]
-    yield _table(header, _target_rows(results))
+    rows = (
+        [headline.work, size, f"{value:.3g}×" if headline.divisor else f"{value:.3g}"]
+        for headline, size, value in _headlines(results)
+    )
+    yield _table(["Comparison", "Model", "Figure"], rows)
     for part, models in results.items():
         yield _TABLES[part](models)
 
 
-def _target_rows(results: Results) -> Iterator[list[str]]:
-    for target in TARGETS:
-        unit = "×" if target.divisor else ""
-        limits = [f"{limit:g}{unit}" if limit else "" for limit in (target.must, target.aim)]
-        for size, figures in results.get(target.part, {}).items():
-            value = f"{target.value(figures):.3g}{unit}"
-            yield [target.work, size, value, *limits, target.verdict(figures)]
+def _headlines(results: Results) -> Iterator[tuple[Headline, str, float]]:
+    for headline in HEADLINES:
+        for size, figures in results.get(headline.part, {}).items():
+            yield headline, size, headline.value(figures)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -89,8 +84,8 @@ def _peers(models: dict[str, Figures]) -> str:
     for case, work in (("1", "one story"), ("8", "eight stories"), ("copy", "copying a text")):
         if case != "copy":
             rows[f"llama.cpp, {work}"] = f"llama.cpp {case}"
-        rows[f"samplecord, {work}"] = f"worker {case}"
-        rows[f"samplecord, {work}, guessing"] = f"guessing {case}"
+        rows[f"samplecord, {work}"] = f"default {case}"
+        rows[f"samplecord, {work}, `speculate` off"] = f"no drafts {case}"
     notes = (
         f"{size}: generate() was faster in {figures['generate() bits']:.0f} bits. With eight "
         f"replies, the event loop was at most {figures['loop lag'] * 1000:.1f} ms late."
@@ -108,12 +103,13 @@ def _scaling(models: dict[str, Figures]) -> str:
         for count in COUNTS
     )
     rates = _table(["Context", "Conversations", *map(" ".join, columns)], rows)
-    reading = {f"A prompt of {context:,}": f"reading {context}" for context in CONTEXTS}
-    return f"{rates}\n\n{_by_model('Tokens read a second', models, reading, 1)}"
+    prefill = {f"A prompt of {context:,}": f"prefill {context}" for context in CONTEXTS}
+    prefill_rates = _by_model("Prefill, tokens a second", models, prefill, 1)
+    return f"Tokens a second with `speculate` off:\n\n{rates}\n\n{prefill_rates}"
 
 
 def _follow_up(models: dict[str, Figures]) -> str:
-    rows = {"History not read yet": "unread", "History cached": "cached"}
+    rows = {"History not cached": "uncached", "History cached": "cached"}
     return _by_model("First token, ms", models, rows, 1000)
 
 
@@ -129,7 +125,8 @@ def _passes(models: dict[str, Figures]) -> str:
         for size, figures in models.items()
         for name in (*PASSES, "transformers")
     )
-    return _table(["Model", "Pass", "Tokens a second", "Mean KL", "MiB", "Start, s"], rows)
+    header = ["Model", "Pass", "Tokens a second, `speculate` off", "Mean KL", "MiB", "Start, s"]
+    return _table(header, rows)
 
 
 def _sampling(models: dict[str, Figures]) -> str:

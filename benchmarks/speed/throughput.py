@@ -26,20 +26,20 @@ from .workload import (
 )
 
 CONTEXTS, COUNTS = (SHORT, LONG), (1, 2, 4, 8, 16, 32)
-# Guessing is off, so that a reply that repeats itself cannot flatter the worker.
-_UNAIDED = {"speculate": False, "parallel_replies": 32, "cache_megabytes": 4096}
+# Speculative decoding is off, which shows the forward pass's speed whatever the reply says.
+_NO_DRAFTS = {"speculate": False, "parallel_replies": 32, "cache_megabytes": 4096}
 _TICK = 0.01
 
 Peer = TypeVar("Peer")
 
 
 async def against_peers(size: str) -> Figures:
-    """The targets' figures, and the same work with guessing on, as it is by default."""
+    """The worker with its defaults beside its peers, and again without speculative decoding."""
     stories = [conversation(number, SHORT, 40) for number in range(8)]
     copies = [copying(0, SHORT, 40)]
-    async with worker(size, **_UNAIDED) as unaided, worker(size) as default:
-        for backend in (unaided, default):
-            _, prompt = await _read(backend, [*stories, *copies])
+    async with worker(size, **_NO_DRAFTS) as no_drafts, worker(size) as default:
+        for backend in (no_drafts, default):
+            _, prompt = await _prefill(backend, [*stories, *copies])
         generate = await _faster(
             [Transformers(size, prompt, dtype) for dtype in (torch.float32, torch.bfloat16)],
             lambda peer: partial(peer.rate, 5),
@@ -48,11 +48,11 @@ async def against_peers(size: str) -> Figures:
         trials: dict[str, Trial] = {"generate()": partial(generate.rate, 12)}
         for count in (1, 8):
             llama = await _faster(llamas, lambda peer, count=count: partial(peer.rate, count, 8))
-            trials[f"worker {count}"] = partial(worker_rate, unaided, stories[:count])
+            trials[f"no drafts {count}"] = partial(worker_rate, no_drafts, stories[:count])
             trials[f"llama.cpp {count}"] = partial(llama.rate, count, 24)
-            trials[f"guessing {count}"] = partial(worker_rate, default, stories[:count])
-        trials["worker copy"] = partial(worker_rate, unaided, copies)
-        trials["guessing copy"] = partial(worker_rate, default, copies)
+            trials[f"default {count}"] = partial(worker_rate, default, stories[:count])
+        trials["no drafts copy"] = partial(worker_rate, no_drafts, copies)
+        trials["default copy"] = partial(worker_rate, default, copies)
         figures = await interleaved(trials, rounds=5)
         figures["generate() bits"] = 8 * generate.model.dtype.itemsize
         figures["loop lag"] = await _worst_lag(partial(worker_rate, default, stories))
@@ -61,11 +61,11 @@ async def against_peers(size: str) -> Figures:
 
 async def scaling(size: str) -> Figures:
     figures: Figures = {}
-    async with worker(size, **_UNAIDED) as backend:
+    async with worker(size, **_NO_DRAFTS) as backend:
         for context in CONTEXTS:
             requests = [conversation(number, context, 16) for number in range(max(COUNTS))]
-            figures[f"reading {context}"], prompt = await _read(backend, requests)
-            # On a CPU, flash attention reads a prompt faster but replies more slowly after it.
+            figures[f"prefill {context}"], prompt = await _prefill(backend, requests)
+            # On a CPU, flash attention prefills faster but decodes more slowly after it.
             llama = LlamaCpp(size, prompt, max(COUNTS), flash=False)
             trials: dict[str, Trial] = {}
             for count in COUNTS:
@@ -76,9 +76,9 @@ async def scaling(size: str) -> Figures:
     return figures
 
 
-async def _read(backend: LocalBackend, requests: list[Request]) -> tuple[float, Sequence[int]]:
-    """Put the prompts in the worker's cache. Returns the tokens read a second, and one prompt."""
-    times, prompts = zip(*[await first_token(backend, one) for one in requests], strict=True)
+async def _prefill(backend: LocalBackend, requests: list[Request]) -> tuple[float, Sequence[int]]:
+    """Put the prompts in the worker's cache. Returns the prefill rate, and one prompt."""
+    times, prompts = zip(*[await first_token(backend, asked) for asked in requests], strict=True)
     return sum(map(len, prompts)) / sum(times), prompts[0]
 
 
