@@ -1,10 +1,11 @@
 """Turns a transformers `LogitsProcessor` into a step."""
 
 import copy
+import functools
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field, TypeAdapter, create_model
@@ -20,7 +21,7 @@ Processor = Callable[[Tensor, Tensor], Tensor]
 class _Wrapped(Step):
     """A step that runs a processor on the whole vocabulary, with `-inf` for removed tokens."""
 
-    make_processor: ClassVar[Callable[..., Processor]]
+    make_processor: ClassVar[Callable[..., Any]]
     _processor: Processor
     # This token's scores, before and after. A processor with state expects one call for a token.
     _answered: tuple[Tensor, Tensor] | None = None
@@ -49,20 +50,18 @@ def wrap_processor(processor: Any, name: str, **fixed: Any) -> type[Step]:
     instance, the step has no parameters and each reply uses a copy of it.
     """
     if inspect.isclass(processor):
-        origin, fields = processor, _fields(processor, fixed)
-
-        def make(**values: Any) -> Processor:
-            return cast(Processor, processor(**fixed, **values))
+        origin = processor
+        fields = _fields(processor, fixed)
+        make = functools.partial(processor, **fixed)
     else:
-        origin, fields = type(processor), {}
-
-        def make(**values: Any) -> Processor:
-            return copy.deepcopy(processor)
-
+        origin = type(processor)
+        fields = {}
+        make = functools.partial(copy.deepcopy, processor)
     step = create_model(
         origin.__name__, __base__=_Wrapped, __doc__=f"Run {origin.__name__}.", **fields
     )
-    step.name, step.make_processor = name, staticmethod(make)
+    step.name = name
+    step.make_processor = staticmethod(make)
     return step
 
 
