@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from samplecord.strategies import Candidates, Context, Picker, Step, hookimpl
+from samplecord.strategies import Candidates, Context, Picker, Step, StepFacts, hookimpl
 
 
 class Cliff(Step):
@@ -14,6 +14,9 @@ class Cliff(Step):
 
     name = "cliff"
     among: int = Field(20, ge=2, le=1000, description="How many of the top tokens to look at")
+
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="cut", cuts=True, keeps_top_token=True)
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         if len(candidates) == 1:
@@ -24,11 +27,14 @@ class Cliff(Step):
 
 
 class Lipogram(Step):
-    """Write without a letter, as in the novel Gadsby. Put it before any cut."""
+    """Write without a letter, as in the novel Gadsby."""
 
     name = "lipogram"
     letters: str = Field("e", min_length=1, max_length=26, description="The letters to avoid")
     _forbidden: Tensor
+
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="first", forbids_tokens=True)
 
     def prepare(self, context: Context) -> None:
         vocabulary = context.vocabulary
@@ -43,7 +49,7 @@ class Lipogram(Step):
 
 
 class Acrostic(Step):
-    """Start each word with the next letter of a text. One letter alliterates. Put it first."""
+    """Start each word with the next letter of a text. One letter alliterates."""
 
     name = "acrostic"
     text: str = Field(pattern="^[A-Za-z]{1,200}$", description="Letters", examples=["cat", "s"])
@@ -53,12 +59,15 @@ class Acrostic(Step):
     _words: int = 0
     _in_word: bool = False
 
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="first", forbids_tokens=True)
+
     def prepare(self, context: Context) -> None:
         texts = [*context.vocabulary.texts, ""]
         for special in context.vocabulary.special_ids:
             texts[special] = ""
         letters = [re.search(r"[^\W\d_]", text) for text in texts]
-        self._initial = torch.tensor([ord(one[0].lower()[0]) if one else 0 for one in letters])
+        self._initial = torch.tensor([ord(hit[0].lower()[0]) if hit else 0 for hit in letters])
         self._separated = torch.tensor([not text.lstrip("'’")[:1].isalpha() for text in texts])
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
@@ -89,7 +98,7 @@ class BestOf(Picker):
 
 
 def look_up(table: Tensor, candidates: Candidates) -> Tensor:
-    """Many models have more logits than tokens. Those ids share the table's extra, last entry."""
+    """Each candidate's entry. Ids past the last token, which many models have, share the last."""
     return table[candidates.ids.clamp(max=len(table) - 1)]
 
 

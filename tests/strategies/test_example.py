@@ -1,4 +1,4 @@
-"""The example package's steps, and the guide that lists them."""
+"""The example package's steps, and the listings in the guide."""
 
 import asyncio
 import collections
@@ -14,6 +14,8 @@ import torch
 from samplecord.config.options import ModelOptions
 from samplecord.model.worker.supervisor import LocalBackend
 from samplecord.strategies import Registry
+from samplecord.strategies.pipeline import editing
+from samplecord.strategies.pipeline.lint import advise
 from support.models import SMOL
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "wordplay"
@@ -34,11 +36,6 @@ def babble(wordplay, vocabulary, text):
     return vocabulary.decode([sampler.sample(logits) for _ in range(80)])
 
 
-@pytest.mark.parametrize("file", [CODE, EXAMPLE / "pyproject.toml"], ids=lambda file: file.name)
-def test_the_guides_listing_is_the_package(file):
-    assert f"\n{file.read_text(encoding='utf-8')}```" in GUIDE.read_text(encoding="utf-8")
-
-
 @pytest.mark.parametrize(
     ("text", "kept"), [("cliff", 4), ("cliff(3)", 2), ("top_k(1) -> cliff", 1)]
 )
@@ -48,16 +45,26 @@ def test_cliff(wordplay, text, kept):
     assert probabilities.nonzero().flatten().tolist() == list(range(kept))
 
 
+@pytest.mark.slow
 def test_lipogram(wordplay, vocabulary):
     assert set("eEtT") <= set(babble(wordplay, vocabulary, "multinomial"))
     assert set("eEtT").isdisjoint(babble(wordplay, vocabulary, 'lipogram("eT")'))
 
 
+@pytest.mark.slow
 def test_acrostic(wordplay, vocabulary):
     text = babble(wordplay, vocabulary, 'acrostic("Cat")')
     words = re.findall(r"[^\W\d_]+", text)
     initials = "".join(word[0] for word in words).lower()
     assert len(words) > 9 and initials == ("cat" * 80)[: len(words)], text
+
+
+def test_the_word_games_go_first_and_are_told_to_stay_before_a_cut(wordplay):
+    added = editing.add(
+        wordplay.parse("temperature(2) -> cliff"), *wordplay.build_steps("lipogram")
+    )
+    assert added.steps[0].name == "lipogram"
+    assert "acrostic comes after cliff" in advise(wordplay.parse('cliff -> acrostic("s")'))[0]
 
 
 def test_best_of_two_takes_the_rarer_token_only_when_both_draws_do(wordplay):
@@ -66,16 +73,22 @@ def test_best_of_two_takes_the_rarer_token_only_when_both_draws_do(wordplay):
     assert counts[0] / 1500 == pytest.approx(0.4**2, abs=0.03)
 
 
-def test_the_guides_other_listings_run(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_guides_listings_run(tmp_path, monkeypatch):
     listings = re.findall(r"```python\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
-    cutoff, use, wrapped, _ = listings
+    cutoff, facts, use, wrapped = listings
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "cutoff.py").write_text(cutoff)
+    (tmp_path / "cutoff.py").write_text(
+        facts.replace("class Cutoff(Step)", cutoff + "class Cutoff(Cutoff)")
+    )
     (tmp_path / "wrapped.py").write_text(wrapped)
     exec(use, {})
-    assert {"cutoff", "hf_top_k", "hf_suppress"} <= set(Registry.discover(folder=tmp_path).steps)
+    registry = Registry.discover(folder=tmp_path)
+    assert {"cutoff", "hf_top_k", "hf_suppress"} <= set(registry.steps)
+    assert "ban comes after cutoff" in advise(registry.parse('cutoff -> ban(["a"])'))[0]
 
 
+@pytest.mark.slow
 async def test_installed_it_changes_the_real_models_replies_in_one_channel(
     tmp_path, monkeypatch, world, stopped_bot
 ):

@@ -16,6 +16,7 @@ WORDS = Vocabulary(["<end>", "a", " a", "b", ":", "c"], end_ids=[0])
 
 
 @pytest.mark.parametrize("across", ["positions", "seeds"])
+@pytest.mark.slow
 def test_draws_pass_a_chi_square_test(registry, across):
     pipeline, draws = registry.parse("multinomial"), 3000
     sampler = pipeline.start(seed=7)
@@ -28,7 +29,7 @@ def test_draws_pass_a_chi_square_test(registry, across):
     assert chi_square < 9.21  # The 1% point for two degrees of freedom.
 
 
-def test_row_8_a_seed_gives_the_same_draws_whatever_else_samples(registry):
+def test_a_seed_gives_the_same_draws_whatever_else_samples(registry):
     pipeline = registry.parse("xtc(0.5) -> mirostat")
     alone, crowded, other = (pipeline.start(seed=seed) for seed in (4, 4, 5))
     expected = [alone.sample(THREE) for _ in range(50)]
@@ -51,7 +52,7 @@ def test_minus_infinity_is_not_a_candidate(registry):
 
 
 @pytest.mark.parametrize("logits", [[0, math.nan], [0, math.inf], [-math.inf, -math.inf]])
-def test_row_4_bad_logits_are_blamed_on_the_model(registry, logits):
+def test_bad_logits_are_blamed_on_the_model(registry, logits):
     with pytest.raises(ValueError, match="The model gave"):
         registry.parse("greedy").start().sample(torch.tensor(logits))
 
@@ -70,7 +71,7 @@ def test_row_4_bad_logits_are_blamed_on_the_model(registry, logits):
         ("twice", "twice"),
     ],
 )
-def test_row_4_a_broken_step_is_named(registry, how, problem):
+def test_a_broken_step_is_named(registry, how, problem):
     sampler = registry.parse(f"top_k(2) -> misbehave({how})").start(seed=1)
     sampler.sample(THREE)
     with pytest.raises(StepError, match=f"The step misbehave .*{problem}"):
@@ -144,6 +145,7 @@ finite = st.floats(allow_nan=False, allow_infinity=False, width=32) | st.sampled
     values=st.lists(finite, min_size=1, max_size=8),
     prompt=st.lists(st.integers(0, 9), max_size=10),
 )
+@pytest.mark.slow
 def test_any_pipeline_gives_a_distribution(registry, chosen, picker, values, prompt):
     pipeline = Pipeline([*chosen, picker])
     assert registry.parse(str(pipeline)) == pipeline

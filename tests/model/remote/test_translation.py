@@ -13,16 +13,16 @@ from samplecord.strategies.steps import BUILT_IN_STEPS
 
 EXAMPLES = {
     "temperature": [0, 0.5, 1, 1.7, 3],
-    "top_k": [0, 3, 12],
+    "top_k": [0, 1, 3, 12],
     "top_p": [0, 0.6, 1],
-    "min_p": [0.2],
-    "typical": [0.6],
+    "min_p": [0.2, 1],
+    "typical": [0, 0.6],
     "top_n_sigma": [1],
     "repetition_penalty": ["1.8, spare_special=false", "1.8, window=3, spare_special=false"],
     "frequency_penalty": [1, '1, scope="context", spare_special=false'],
     "presence_penalty": [1.5, '1.5, scope="context", spare_special=false'],
     "logit_bias": ['{"#3": 2}'],
-    "dynamic_temperature": ["0.3, 1.5"],
+    "dynamic_temperature": ["0.3, 1.5", "0, 0"],
     "top_a": [0.5],
 }
 
@@ -58,6 +58,7 @@ def as_the_server_runs(dialect, sent):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.slow
 def test_without_a_limitation_the_server_draws_from_the_same_distribution(dialect, registry):
     chance, exact = random.Random(1), 0
     logits = torch.randn(24, generator=torch.Generator().manual_seed(1))
@@ -85,10 +86,10 @@ def test_every_built_in_step_is_sent_or_named(dialect):
     neutral = translate(dialect, "multinomial")
     assert not neutral.limitations
     for kind in BUILT_IN_STEPS:
-        required = {key: one for key, one in kind.model_fields.items() if one.is_required()}
-        pipeline = Pipeline([kind(**{key: one.examples[0] for key, one in required.items()})])
+        required = {key: field for key, field in kind.model_fields.items() if field.is_required()}
+        pipeline = Pipeline([kind(**{key: field.examples[0] for key, field in required.items()})])
         result = translate(dialect, str(pipeline))
-        named = any(kind.name in one for one in result.limitations)
+        named = any(kind.name in note for note in result.limitations)
         assert named or result.fields != neutral.fields or kind.name == "multinomial", kind.name
 
 
@@ -131,6 +132,12 @@ def test_what_cannot_be_honoured_is_named(dialect, text, told):
 def test_steps_that_change_nothing_get_no_note():
     assert not translate("openai", "top_k(0) -> xtc(0) -> min_p(0)").limitations
     assert not translate("openai", "temperature(0.7) -> top_k(50) -> greedy").limitations
+
+
+def test_a_step_is_sent_as_greedy_only_if_it_leaves_just_the_top_token():
+    assert translate("openai", "top_k(1)") == translate("openai", "greedy")
+    for text in ("typical(0)", "min_p(1)"):
+        assert translate("ollama", text).fields["temperature"] == 1
 
 
 def test_an_omitted_field_is_not_sent_and_its_step_is_named():

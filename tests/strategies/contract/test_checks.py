@@ -12,6 +12,8 @@ from samplecord.strategies.contract import examine
 from samplecord.strategies.contract.values import example_step
 from samplecord.strategies.steps import BUILT_IN_STEPS
 
+pytestmark = pytest.mark.slow
+
 SEEN = []
 
 
@@ -24,7 +26,7 @@ class SecondBest(Named):
         return candidates.keep(candidates.logits >= candidates.logits.topk(2).values[1])
 
 
-class PlaceForId(Named, Picker):
+class IndexForId(Named, Picker):
     def pick(self, candidates, context):
         return int(candidates.logits.argmax())
 
@@ -111,7 +113,11 @@ class InventsIds(Named):
 
 
 def failures(kind):
-    found = {one.check: one.detail for one in examine(example_step(kind, {})) if not one.passed}
+    found = {
+        finding.check: finding.detail
+        for finding in examine(example_step(kind, {}))
+        if not finding.passed
+    }
     if kind is not Slow:
         # A loaded machine must not fail a test.
         found = {check: why for check, why in found.items() if "holds up every" not in why}
@@ -127,7 +133,7 @@ def test_every_built_in_step_passes(kind):
     ("kind", "check", "reason"),
     [
         (SecondBest, "one survivor", "out of range"),
-        (PlaceForId, "one survivor", "was not a candidate"),
+        (IndexForId, "one survivor", "was not a candidate"),
         (AssumesOneBest, "ties", "All equal"),
         (OwnSoftmax, "extreme logits", "NaN"),
         (DividesByItsBound, "parameter bounds", "value=0"),

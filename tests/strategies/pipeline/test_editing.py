@@ -1,8 +1,12 @@
+import itertools
+
 import pytest
 
-from samplecord.strategies import PipelineError
+from samplecord.strategies import Picker, PipelineError
 from samplecord.strategies.pipeline import editing
-from samplecord.strategies.pipeline.lint import advise
+from samplecord.strategies.pipeline.parameters import example_call
+from samplecord.strategies.pipeline.pipeline import Pipeline
+from samplecord.strategies.steps import BUILT_IN_STEPS
 from samplecord.strategies.steps.cuts import TopK
 from samplecord.strategies.steps.penalties import RepetitionPenalty
 
@@ -22,9 +26,9 @@ START = "temperature(0.7) -> top_k(50) -> top_p(0.9)"
         ("mirostat", None, "temperature top_k top_p mirostat"),
     ],
 )
-def test_a_step_goes_to_its_position_or_its_default_place(registry, step, position, expected):
+def test_a_step_goes_to_its_position_or_its_default_one(registry, step, position, expected):
     pipeline = editing.add(registry.parse(START), registry.build_steps(step)[0], position)
-    assert [one.name for one in pipeline.steps] == expected.split()
+    assert [step.name for step in pipeline.steps] == expected.split()
 
 
 @pytest.mark.parametrize(
@@ -75,35 +79,23 @@ def test_a_bad_edit_says_what_is_allowed(registry, edit, arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "advice"),
+    ("text", "added", "expected"),
     [
-        ("top_k(1) -> repetition_penalty(1.2)", "top_k(1) leaves one token, so repetition_penalty"),
-        ("temperature(0) -> dry(1) -> top_p(0.5)", "so dry and top_p after it can do nothing"),
-        ('min_p(0.1) -> ban(["a"])', "ban comes after min_p(0.1)"),
-        ("top_p(0.9) -> no_repeat_ngram(3)", "no_repeat_ngram comes after top_p(0.9)"),
-        ('p_less -> logit_bias({"#1": 5})', "logit_bias comes after p_less"),
-        ("top_k(5) -> top_k(9)", "top_k(9) can do nothing after top_k(5)"),
-        ("top_k(5) -> mirostat", "mirostat makes its own cut"),
-        ("adaptive_p(0.5)", "draws from the whole tail"),
-        ("dry(1) -> temperature(2) -> greedy", "which temperature before it cannot change"),
+        ("top_k(5)", "temperature(2)", "temperature top_k multinomial"),
+        ("temperature(2) -> top_p(1)", "top_k(5)", "temperature top_k top_p multinomial"),
+        ("slow -> top_k(5)", 'ban(["a"])', "ban slow top_k multinomial"),
+        ("temperature(2) -> top_k(5)", "slow", "temperature slow top_k multinomial"),
+        ("top_k(5) -> greedy", "mirostat", "top_k mirostat"),
     ],
 )
-def test_an_order_that_cannot_work_is_pointed_out(registry, text, advice):
-    (given,) = advise(registry.parse(text))
-    assert advice in given
+def test_default_positions(registry, text, added, expected):
+    edited = editing.add(registry.parse(text), registry.build_steps(added)[0])
+    assert " ".join(step.name for step in edited.steps) == expected
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        START,
-        "repetition_penalty(1.2) -> top_k(1)",
-        'top_k(0) -> top_p(1) -> ban(["a"])',
-        "top_k(9) -> top_k(5)",
-        "min_p(0.05) -> adaptive_p(0.5)",
-        "top_k(9) -> dry(1) -> greedy",
-        "xtc(0.5) -> greedy",
-    ],
-)
-def test_a_sound_order_draws_no_advice(registry, text):
-    assert advise(registry.parse(text)) == []
+def test_built_in_steps_are_added_in_the_order_of_the_reference(registry):
+    kinds = [kind for kind in BUILT_IN_STEPS if not issubclass(kind, Picker)]
+    steps = [registry.build_steps(example_call(kind))[0] for kind in kinds]
+    for earlier, later in itertools.combinations(steps, 2):
+        assert editing.add(Pipeline([earlier]), later).steps[:2] == (earlier, later)
+        assert editing.add(Pipeline([later]), earlier).steps[:2] == (earlier, later)

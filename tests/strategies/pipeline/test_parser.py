@@ -1,16 +1,10 @@
 import contextlib
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samplecord.strategies import PipelineError
-from samplecord.strategies.pipeline import editing
-from samplecord.strategies.pipeline.lint import advise
-from samplecord.strategies.pipeline.parameters import example_call, parameters_of
-from samplecord.strategies.reference import step_reference
-from samplecord.strategies.steps import BUILT_IN_STEPS
 
 FULL = "temperature(0.7) -> repetition_penalty(1.1, window=64) -> top_k(50) -> top_p(0.9) -> greedy"
 
@@ -91,56 +85,8 @@ pieces = [
 
 @settings(max_examples=500)
 @given(st.text() | st.lists(st.sampled_from(pieces)).map("".join))
+@pytest.mark.slow
 def test_any_text_gives_a_pipeline_or_a_pipeline_error(registry, text):
     with contextlib.suppress(PipelineError):
         pipeline = registry.parse(text)
         assert registry.parse(str(pipeline)) == pipeline
-
-
-@pytest.mark.parametrize("kind", BUILT_IN_STEPS)
-def test_every_step_is_described_bounded_and_credited(registry, kind):
-    assert kind.__doc__ and kind.credit
-    assert kind.name in str(registry.parse(example_call(kind)))
-    for parameter in parameters_of(kind):
-        assert parameter.description
-        assert "number" not in parameter.allowed or " from " in parameter.allowed
-
-
-def test_the_step_reference_is_fresh():
-    page = Path(__file__).parents[2] / "docs" / "steps.md"
-    assert page.read_text(encoding="utf-8") == step_reference(), "run: make docs"
-
-
-@pytest.mark.parametrize(
-    ("text", "added", "expected"),
-    [
-        ("top_k(5)", "temperature(2)", "temperature top_k multinomial"),
-        ("temperature(2) -> top_p(1)", "top_k(5)", "temperature top_k top_p multinomial"),
-        ("slow -> top_k(5)", 'ban(["a"])', "ban slow top_k multinomial"),
-        ("temperature(2) -> top_k(5)", "slow", "temperature slow top_k multinomial"),
-        ("top_k(5) -> greedy", "mirostat", "top_k mirostat"),
-    ],
-)
-def test_default_places(registry, text, added, expected):
-    edited = editing.add(registry.parse(text), registry.build_steps(added)[0])
-    assert " ".join(step.name for step in edited.steps) == expected
-
-
-@pytest.mark.parametrize(
-    ("text", "advice"),
-    [
-        ("top_k(1) -> repetition_penalty(1.2)", "so repetition_penalty after it can do nothing"),
-        ("temperature(0) -> dry(1) -> greedy", "so dry after it"),
-        ('top_p(0.9) -> ban(["a"])', "ban comes after top_p(0.9)"),
-        ('min_p(0.1) -> logit_bias({"a": 5})', "logit_bias comes after"),
-        ("top_k(5) -> top_k(9)", "top_k(9) can do nothing after top_k(5)"),
-        ("top_k(5) -> mirostat", "may never reach its target"),
-        ("dry(1) -> temperature(2) -> top_k(5) -> greedy", "temperature and top_k before it"),
-        ('top_k(0) -> top_p(1) -> ban(["a"]) -> top_k(1)', None),
-        ("top_k(5) -> repetition_penalty(2) -> greedy", None),
-        ("temperature(0.7) -> repetition_penalty(1.1) -> top_k(50) -> top_p(0.9)", None),
-    ],
-)
-def test_advice(registry, text, advice):
-    notes = advise(registry.parse(text))
-    assert advice in " ".join(notes) if advice else not notes

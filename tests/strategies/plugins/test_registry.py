@@ -108,9 +108,9 @@ def test_a_reload_takes_new_code_and_keeps_the_old_if_the_new_fails(tmp_path, in
     write_plugin(file, ">=", "> >")
     third = second.reloaded(files, None)
 
-    assert [survivors(one, "cutoff(0.4)") for one in (first, second, third)] == [1, 2, 2]
+    assert [survivors(version, "cutoff(0.4)") for version in (first, second, third)] == [1, 2, 2]
     assert "The earlier version stays. SyntaxError" in third.failures[0][1]
-    versions = [one.fingerprints(one.parse("cutoff")) for one in (first, second, third)]
+    versions = [version.fingerprints(version.parse("cutoff")) for version in (first, second, third)]
     assert versions[0] != versions[1] == versions[2]
     # The worker is given the code that the bot has. A package it can only keep while it runs.
     assert survivors(Registry(third.sources, second if packaged else None), "cutoff(0.4)") == 2

@@ -6,6 +6,8 @@ from samplecord.strategies import PipelineError, Registry, wrap_processor
 from samplecord.strategies.pipeline.parameters import build_step, parameters_of
 from samplecord.strategies.pipeline.pipeline import Pipeline
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 import torch
 import transformers as t
@@ -69,7 +71,7 @@ def test_the_processors_own_check_refuses_a_value_when_it_is_typed(wrapped):
 def test_each_reply_has_its_own_copy_of_a_stateful_processor(wrapped):
     pipeline = wrapped.parse("counting -> greedy")
     first, second = pipeline.start(), pipeline.start()
-    assert [one.sample(LOGITS) for one in (first, first, second, first)] == [1, 2, 1, 3]
+    assert [sampler.sample(LOGITS) for sampler in (first, first, second, first)] == [1, 2, 1, 3]
 
 
 def test_asking_for_the_probabilities_does_not_advance_a_stateful_processor(wrapped):

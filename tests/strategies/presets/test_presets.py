@@ -38,7 +38,7 @@ SAMPLES = {
 
 
 def sample(name):
-    return (Path(__file__).with_name("presets") / name).read_text(encoding="utf-8")
+    return (Path(__file__).with_name("samples") / name).read_text(encoding="utf-8")
 
 
 def respelt(change):
@@ -140,6 +140,7 @@ def test_orders_units_and_switches(registry, settings, expected):
         {"top_k": 0, "typical_p": 0.5, "eta_cutoff": 0.0005, "no_repeat_ngram_size": 1},
     ],
 )
+@pytest.mark.slow
 def test_a_generation_config_gives_the_distribution_that_transformers_draws_from(
     registry, tokenizer, settings
 ):
@@ -263,6 +264,7 @@ VALUES = st.recursive(
 
 @settings(max_examples=100)
 @given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=4), st.booleans())
+@pytest.mark.slow
 def test_any_values_give_a_storable_pipeline_or_a_clear_error(registry, values, as_json):
     try:
         imported = import_preset((json.dumps if as_json else yaml.dump)(values), registry)

@@ -11,6 +11,8 @@ from samplecord.strategies.pipeline.parameters import build_step
 from samplecord.strategies.pipeline.pipeline import Pipeline
 from samplecord.strategies.presets import from_generation_config
 
+pytestmark = pytest.mark.slow
+
 TEXT = "The cat sat on the mat. The dog sat on the log. My friend likes to write. The cat sat on"
 PAIRS = {
     "temperature(1.3)": hf.TemperatureLogitsWarper(1.3),
@@ -28,11 +30,14 @@ PAIRS = {
 
 @pytest.fixture(scope="module")
 def moments(oracle, tokenizer):
-    """(tokens so far, next logits) at several places in a text."""
+    """(tokens so far, next logits) at several positions in a text."""
     ids = tokenizer(TEXT, return_tensors="pt").input_ids
     with torch.no_grad():
         logits = oracle(ids).logits[0]
-    return [(ids[:, : place + 1], logits[place]) for place in (2, 7, 10, 17, 20, len(logits) - 1)]
+    return [
+        (ids[:, : position + 1], logits[position])
+        for position in (2, 7, 10, 17, 20, len(logits) - 1)
+    ]
 
 
 def compare(pipeline, processors, moments):

@@ -1,4 +1,4 @@
-"""Each step on cases that can be checked by hand. Row numbers name reported faults."""
+"""Each step on cases that can be checked by hand."""
 
 import json
 import math
@@ -10,7 +10,7 @@ import torch
 
 from samplecord.strategies import StepError, Vocabulary
 
-LLAMA_CPP_CASES = Path(__file__).parents[3] / "shared" / "sampler_cases.json"
+LLAMA_CPP_CASES = Path(__file__).parents[4] / "shared" / "sampler_cases.json"
 
 
 def distribution(registry, text, probs, reply=(), prompt=(), vocabulary=None, seed=1):
@@ -73,7 +73,7 @@ def softmax(logits):
         ('logit_bias({"#2": 1, "#99": 5})', [0.5, 0.3, 0.2], [5, 3, 2 * math.e]),
         ("mirostat(1)", [0.5, 0.3, 0.2], [5, 3, 0]),
         ("adaptive_p(0.3)", [0.6, 0.3, 0.1], [math.e**-5, 1, math.e ** (-8 / 3)]),
-        # Row 6: a later step sees only the survivors.
+        # A later step sees only the survivors.
         ("top_k(2) -> top_p(0.6)", [0.5, 0.3, 0.2], [1, 0, 0]),
         ("top_k(2) -> top_n_sigma(2.1)", [0.5, 0.3, 0.2], [5, 3, 0]),
         ('top_k(2) -> logit_bias({"#2": 100})', [0.5, 0.3, 0.2], [5, 3, 0]),
@@ -114,7 +114,7 @@ def test_penalties(registry, text, logits):
     assert got.tolist() == pytest.approx(torch.tensor(logits).float().log_softmax(0).tolist(), 1e-4)
 
 
-def test_row_5_the_penalty_spares_the_end_token_and_lowers_a_negative_logit(registry):
+def test_the_penalty_spares_the_end_token_and_lowers_a_negative_logit(registry):
     vocabulary = Vocabulary(["a", "b", "<end>"], end_ids=[2])
     logits = torch.tensor([-2.0, 0, 3])
 
@@ -135,7 +135,7 @@ def test_row_5_the_penalty_spares_the_end_token_and_lowers_a_negative_logit(regi
         " -> ".join(["temperature(0.0001)"] * 12),
     ],
 )
-def test_row_2_extreme_settings_on_float16(registry, text):
+def test_extreme_settings_on_float16(registry, text):
     logits = torch.tensor([11.0, 30.0, -20.0, 29.0], dtype=torch.float16)
     assert registry.parse(text).start(seed=1).sample(logits) == 1
 
@@ -144,6 +144,7 @@ def test_top_p_beyond_its_first_look(registry):
     assert sum(p > 0 for p in distribution(registry, "top_p(0.5)", [1 / 4000] * 4000)) == 2000
 
 
+@pytest.mark.slow
 def test_xtc_never_removes_an_end_token_and_acts_as_often_as_asked(registry):
     vocabulary = Vocabulary(["<end>", "a", "b", "c"], end_ids=[0])
     probs = [0.4, 0.3, 0.2, 0.1]
@@ -186,6 +187,7 @@ def repeat_length(history, token, breakers):
     return max(lengths, default=-1)
 
 
+@pytest.mark.slow
 def test_dry_and_the_ngram_ban_agree_with_a_naive_reference(registry):
     chance = random.Random(3)
     vocabulary = Vocabulary(["a", "b", "c", "d:", "e"])
@@ -207,7 +209,8 @@ def test_dry_and_the_ngram_ban_agree_with_a_naive_reference(registry):
 
 
 @pytest.mark.parametrize("length", [1300, 200_000])
-def test_row_7_dry_over_a_long_repeat(registry, length):
+@pytest.mark.slow
+def test_dry_over_a_long_repeat(registry, length):
     # A quadratic search would not finish the longer one.
     got = distribution(registry, "dry(100, 10)", [0.9, 0.05, 0.05], [0] * 5, [0] * length)
     assert got == normalised([0, 1, 1])
@@ -221,6 +224,7 @@ def banned_after(registry, vocabulary, words, reply):
     return {vocabulary.texts[token] for token in (probs == 0).nonzero().flatten()}
 
 
+@pytest.mark.slow
 def test_ban_covers_space_capital_and_other_splits(registry, vocabulary):
     def banned(words, text):
         return banned_after(registry, vocabulary, words, vocabulary.encode(text))
@@ -232,6 +236,7 @@ def test_ban_covers_space_capital_and_other_splits(registry, vocabulary):
     assert " AI" not in banned(["as an AI"], "Well. It is an")
 
 
+@pytest.mark.slow
 def test_ban_sees_a_character_that_spans_tokens(registry, vocabulary):
     *start, last = vocabulary.encode("🦊")
     sampler = registry.parse('ban(["🦊"])').start(seed=1, vocabulary=vocabulary)
@@ -241,6 +246,7 @@ def test_ban_sees_a_character_that_spans_tokens(registry, vocabulary):
     assert sampler.probabilities(torch.zeros(len(vocabulary)))[last] == 0
 
 
+@pytest.mark.slow
 def test_logit_bias_takes_one_tokens_text(registry, vocabulary):
     logits = torch.zeros(len(vocabulary))
     sampler = registry.parse('logit_bias({" cat": 50})').start(seed=1, vocabulary=vocabulary)
