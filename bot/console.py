@@ -1,7 +1,6 @@
-"""The process's streams and its log."""
+"""The process's standard streams and its log, and names for the files that it saves."""
 
 import io
-import itertools
 import logging
 import os
 import re
@@ -15,7 +14,7 @@ _INTERACTION_TOKEN = re.compile(r"(/(?:webhooks|interactions)/\d+/)[\w.-]+")
 
 
 def printable(text: str) -> str:
-    """Without the control characters with which text could drive a terminal."""
+    """The text without control characters, which could drive a terminal."""
     return _CONTROL.sub("", text)
 
 
@@ -24,14 +23,14 @@ def wants_colour() -> bool:
 
 
 def tolerate_any_character() -> None:
-    """A console that cannot show an emoji gets an escape, and not an exception."""
+    """Make a console that cannot show a character print an escape instead of raising."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
 
 
 def reserve_standard_output() -> TextIO:
-    """The only way left to write to standard output. A plugin's print() goes to standard error."""
+    """A private stream to standard output. From now on, print() goes to standard error."""
     sys.stdout.flush()
     reserved = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
@@ -41,12 +40,17 @@ def reserve_standard_output() -> TextIO:
 def unused_stem(wanted: Path, *suffixes: str) -> list[Path]:
     """A path for each suffix, numbered if need be, so that no earlier result is replaced."""
     stem = str(wanted.with_suffix("") if wanted.suffix.lower() in suffixes else wanted)
-    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    choices = ([Path(one + suffix) for suffix in suffixes] for one in stems)
-    return next(paths for paths in choices if not any(path.exists() for path in paths))
+    paths = [Path(stem + suffix) for suffix in suffixes]
+    number = 1
+    while any(path.exists() for path in paths):
+        number += 1
+        paths = [Path(f"{stem}-{number}{suffix}") for suffix in suffixes]
+    return paths
 
 
 class _Formatter(logging.Formatter):
+    """Hides secrets and drops control characters, in tracebacks too."""
+
     def __init__(self, pattern: str, secrets: list[str]) -> None:
         super().__init__(pattern, "%Y-%m-%d %H:%M:%S")
         self._secrets = secrets
@@ -59,6 +63,7 @@ class _Formatter(logging.Formatter):
 
 
 def set_up_logging(level: str, secrets: list[str], timestamps: bool) -> None:
+    """Log to standard error, with these secrets hidden."""
     handler = logging.StreamHandler()
     pattern = "%(asctime)s %(levelname)s %(message)s" if timestamps else "%(message)s"
     handler.setFormatter(_Formatter(pattern, secrets))

@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 class Tasks:
-    """Unlike a TaskGroup, one task's error is logged and leaves the others running."""
+    """A set of background tasks. Unlike in a TaskGroup, one's error is only logged."""
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
@@ -25,7 +25,7 @@ class Tasks:
         return task
 
     async def wait(self, seconds: float) -> None:
-        """Until no task is left, including those that are spawned meanwhile, or time is up."""
+        """Wait until time is up or no task is left, counting those spawned meanwhile."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         while self._running and loop.time() < deadline:
@@ -46,9 +46,7 @@ class Locks:
     """A lock for each key. It exists only while someone holds it or waits for it."""
 
     def __init__(self) -> None:
-        self._locks: weakref.WeakValueDictionary[Hashable, asyncio.Lock] = (
-            weakref.WeakValueDictionary()
-        )
+        self._locks = weakref.WeakValueDictionary[Hashable, asyncio.Lock]()
 
     def __getitem__(self, key: Hashable) -> asyncio.Lock:
         return self._locks.setdefault(key, asyncio.Lock())

@@ -24,16 +24,19 @@ _LOW_DISK_BYTES = 100 * 2**20
 
 
 class _Report:
+    """Prints a line for each check, and remembers whether one failed."""
+
     def __init__(self) -> None:
         self.has_failure = False
 
     def line(self, verdict: str, part: str, text: str) -> None:
-        self.has_failure |= verdict == "FAIL"
+        if verdict == "FAIL":
+            self.has_failure = True
         print(printable(f"{verdict:<4}  {part:<8}  {text}"), flush=True)
 
 
 async def examine(load_config: Callable[[], Config]) -> int:
-    """Returns the exit code. Nothing is changed, so it is safe beside a running bot."""
+    """Run every check and return the exit code. It is safe beside a running bot."""
     report = _Report()
     try:
         config = load_config()
@@ -58,7 +61,7 @@ async def examine(load_config: Callable[[], Config]) -> int:
                 report.line("ok", "model", await _check_model(config, generator, name))
             except ModelError as error:
                 report.line("FAIL", "model", f"{name}: {error}" if config.models else str(error))
-    return int(report.has_failure)
+    return 1 if report.has_failure else 0
 
 
 async def _check_discord(report: _Report, config: Config) -> None:

@@ -27,12 +27,12 @@ Plugins = Annotated[
 
 def gather_sources(
     context: typer.Context,
-    model: str | None,
-    config: Path | None,
-    data_dir: Path | None,
-    plugin: list[Path] | None,
+    model: Model = None,
+    config: ConfigFile = None,
+    data_dir: DataDir = None,
+    plugin: Plugins = None,
 ) -> ConfigSources:
-    """Options may stand before the command's name, after it, or both."""
+    """The config's sources: these options, and those that stood before the command's name."""
     earlier: ConfigSources = context.obj or ConfigSources()
     given: dict[str, Any] = {"model": model, "data_dir": data_dir}
     given["plugins"] = [*earlier.flags.get("plugins", []), *(plugin or [])]
@@ -41,6 +41,7 @@ def gather_sources(
 
 
 def prepare(sources: ConfigSources, timestamps: bool = False) -> Config:
+    """Load the config, and set up the environment and the log for it."""
     config = sources.load()
     # The hub's client reads its own settings, such as HF_TOKEN, from the environment.
     for name, value in read_dotenv().items():

@@ -1,21 +1,35 @@
-"""The command line. It imports the heavy parts only once it knows that it needs them."""
+"""The command line: every command with its options.
+
+A command imports the heavy parts only when it runs, so that `--help` is quick.
+"""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ...config.loader import ConfigError
+from ...config.schema import Config
 from ...config.storage.backup import back_up
 from ...config.storage.database import StorageError
 from ...config.template import config_template
+from ...model.errors import ModelError
 from ..console import reserve_standard_output, tolerate_any_character
+from .errors import UsageError, writing
 from .flags import ConfigFile, DataDir, Model, Plugins, gather_sources, prepare
-from .lab import commands as lab
-from .lab.errors import LabError
+
+if TYPE_CHECKING:
+    from ...strategies import Registry
+
+Pipeline = Annotated[
+    str | None,
+    typer.Argument(help="Pipeline text or a built-in preset; else the config's pipeline."),
+]
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+plugin_app = typer.Typer(help="Start a plugin, or check one.", no_args_is_help=True)
+app.add_typer(plugin_app, name="plugin")
 
 
 @app.callback(invoke_without_command=True)
@@ -89,20 +103,16 @@ def serve(
     config: ConfigFile = None,
 ) -> None:
     """Run a model's replicas on Ray."""
-    loaded = prepare(gather_sources(context, None, config, None, None), timestamps=True)
-    from ...model.errors import ModelError
+    loaded = prepare(gather_sources(context, config=config), timestamps=True)
     from .serve import serve_replicas
 
-    try:
-        serve_replicas(loaded, name)
-    except ModelError as error:
-        sys.exit(f"samplecord: {error}")
+    serve_replicas(loaded, name)
 
 
 @app.command()
 def plugins(context: typer.Context, config: ConfigFile = None, plugin: Plugins = None) -> None:
     """List the plugins that load and those that fail."""
-    loaded = prepare(gather_sources(context, None, config, None, plugin))
+    loaded = prepare(gather_sources(context, config=config, plugin=plugin))
     from ...strategies import Registry
     from ..commands.plugins import plugin_report
 
@@ -128,14 +138,9 @@ def doctor(
 @app.command()
 def init(context: typer.Context, config: ConfigFile = None) -> None:
     """Write a commented config file."""
-    path = gather_sources(context, None, config, None, None).path
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(config_template())
-    except FileExistsError:
-        raise ConfigError(f"{path} exists and is kept. Name another with --config.") from None
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be written: {error.strerror}.") from None
+    path = gather_sources(context, config=config).path
+    with writing(path, "Name another with --config."), path.open("x", encoding="utf-8") as file:
+        file.write(config_template())
     print(f"Wrote {path}. Edit it, then check it with `samplecord doctor`.")
 
 
@@ -147,18 +152,114 @@ def backup(
     data_dir: DataDir = None,
 ) -> None:
     """Copy the database, also while the bot runs."""
-    loaded = prepare(gather_sources(context, None, config, data_dir, None))
+    loaded = prepare(gather_sources(context, config=config, data_dir=data_dir))
     print(f"Backed up to {back_up(loaded.data_dir, target.expanduser())}.")
 
 
-app.command("try")(lab.try_pipeline)
-app.command()(lab.sweep)
-app.add_typer(lab.plugin_app, name="plugin")
+@app.command("try")
+def try_pipeline(
+    context: typer.Context,
+    pipeline: Pipeline = None,
+    prompt: Annotated[str, typer.Option(help="What to say. With --logits, earlier tokens.")] = "",
+    logits: Annotated[
+        str | None,
+        typer.Option(metavar="TABLE", help='As in "cat=2, dog=1", or a file; uses no model.'),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**63 - 1, help="Else random.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(min=1, help="Else the config's.")] = None,
+    token: Annotated[
+        str | None, typer.Option(metavar="N", help="A token, or all; else the most contested.")
+    ] = None,
+    picture: Annotated[Path | None, typer.Option(metavar="FILE.png", help="Save it too.")] = None,
+    model: Model = None,
+    config: ConfigFile = None,
+    plugin: Plugins = None,
+) -> None:
+    """Print one reply, and why its tokens were chosen."""
+    loaded, registry = _load(context, model=model, config=config, plugin=plugin)
+    from ..app import assembly
+    from .lab.trial import run_trial
+
+    trial = run_trial(loaded, registry, pipeline, prompt, logits, seed, max_tokens, token, picture)
+    assembly.run(trial)
+
+
+@app.command()
+def sweep(
+    context: typer.Context,
+    vary: Annotated[
+        str,
+        typer.Option(
+            metavar="STEP[.PARAMETER]=VALUES", help="As in temperature=0.5,1 or top_p=0.5:1:0.1."
+        ),
+    ],
+    pipeline: Pipeline = None,
+    prompt: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
+    prompts: Annotated[Path | None, typer.Option(metavar="FILE", help="One to a line.")] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Seeds 1 to N for each.")] = 4,
+    max_tokens: Annotated[int, typer.Option(min=1, help="The length of each reply.")] = 64,
+    out: Annotated[Path, typer.Option(metavar="NAME", help="Writes NAME.csv and NAME.png.")] = Path(
+        "sweep"
+    ),
+    model: Model = None,
+    config: ConfigFile = None,
+    plugin: Plugins = None,
+) -> None:
+    """Vary one parameter over prompts and seeds, for a CSV and a plot."""
+    loaded, registry = _load(context, model=model, config=config, plugin=plugin)
+    from ..app import assembly
+    from .lab.sweep import read_prompts, run_sweep
+
+    asked = read_prompts(prompt or [], prompts)
+    assembly.run(run_sweep(loaded, registry, pipeline, vary, asked, seeds, max_tokens, out))
+
+
+@plugin_app.command()
+def new(
+    context: typer.Context, name: Annotated[str, typer.Argument(help="The step's name.")]
+) -> None:
+    """Write an installable package with a step and its test."""
+    from .lab.plugin import write_package
+
+    _, registry = _load(context)
+    write_package(name, registry)
+
+
+@plugin_app.command()
+def check(
+    context: typer.Context,
+    wanted: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE_OR_NAME",
+            help="A file, a folder, a plugin's or a step's name, or a step with its parameters.",
+        ),
+    ],
+    config: ConfigFile = None,
+    plugin: Plugins = None,
+) -> None:
+    """Check that steps keep the contract. It needs no model."""
+    from .lab.plugin import check_plugin
+
+    _, registry = _load(context, config=config, plugin=plugin)
+    sys.exit(check_plugin(wanted, registry))
+
+
+def _load(context: typer.Context, **options: Any) -> tuple[Config, "Registry"]:
+    """The config for these shared options, and the steps of its plugins."""
+    loaded = prepare(gather_sources(context, **options))
+    from ...strategies import Registry
+    from ..chat.plugins import log_failures
+
+    registry = Registry.discover(loaded.plugins, loaded.plugins_dir)
+    log_failures(registry)
+    return loaded, registry
 
 
 def main() -> None:
+    """Run the command line. A known problem is one line, and never a traceback."""
     tolerate_any_character()
     try:
         app(prog_name="samplecord")
-    except (ConfigError, LabError, StorageError) as error:
+    except (ConfigError, ModelError, StorageError, UsageError) as error:
         sys.exit(f"samplecord: {error}")

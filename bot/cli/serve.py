@@ -17,7 +17,8 @@ _WATCH_SECONDS = 2
 
 
 def serve_replicas(config: Config, name: str | None) -> None:
-    options = _chosen(config, name)
+    """Run the replicas of the Ray model of this name, or of the only one, until a signal."""
+    options = _find_options(config, name)
     require_ray()
     # The replicas inherit this environment.
     take_keys(config)
@@ -33,7 +34,7 @@ def serve_replicas(config: Config, name: str | None) -> None:
             time.sleep(_WATCH_SECONDS)
 
 
-def _chosen(config: Config, name: str | None) -> RayOptions:
+def _find_options(config: Config, name: str | None) -> RayOptions:
     tables = {key: table for key, table in config.models.items() if table.kind == "ray"}
     if not tables:
         raise ConfigError(

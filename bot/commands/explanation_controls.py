@@ -10,34 +10,33 @@ _MENU_CHOICES = 25
 
 
 def explanation_controls(
-    explanation: Explanation, place: int | None, reference: str, wants_text: bool
+    explanation: Explanation, index: int | None, reference: str, wants_text: bool
 ) -> Sequence[Action]:
-    view, count = {"reply": reference, "text": str(int(wants_text))}, len(explanation.traces)
-    shown = "all" if place is None else str(place + 1)
-    other_form = {"token": shown, "text": str(int(not wants_text))}
+    """The controls for the token at `index` or, without one, for the whole reply."""
+    count = len(explanation.traces)
+    shown = "all" if index is None else str(index + 1)
+    view = {"reply": reference, "text": "1" if wants_text else "0"}
+    other_form = {"token": shown, "text": "0" if wants_text else "1"}
     switch = Action("Picture" if wants_text else "Text", "explain", view | other_form)
 
-    def tokens(label: str, places: Sequence[int]) -> Menu:
-        choices = [
-            (
-                str(at + 1),
-                f"{at + 1}: {explanation.label(at)} {percent(explanation.probability(at))}",
-            )
-            for at in places[:_MENU_CHOICES]
-        ]
+    def token_menu(label: str, tokens: Sequence[int]) -> Menu:
+        choices = []
+        for token in tokens[:_MENU_CHOICES]:
+            title = f"{explanation.label(token)} {percent(explanation.probability(token))}"
+            choices.append((str(token + 1), f"{token + 1}: {title}"))
         return Menu(label, "explain", view, option="token", choices=choices)
 
-    contested = tokens("Go to a contested token", explanation.by_contest)
-    if place is None:
+    contested = token_menu("Go to a contested token", explanation.by_contest)
+    if index is None:
         return [switch, contested]
 
     def move(label: str, by: int) -> Action:
-        target = min(max(place + by, 0), count - 1)
-        return Action(label, "explain", view | {"token": str(target + 1)}, target != place)
+        target = min(max(index + by, 0), count - 1)
+        return Action(label, "explain", view | {"token": str(target + 1)}, target != index)
 
-    first = max(0, min(place - _MENU_CHOICES // 2, count - _MENU_CHOICES))
+    first = max(0, min(index - _MENU_CHOICES // 2, count - _MENU_CHOICES))
     candidates = [
-        (str(row.number), f"{row.number}: {row.label}") for row in explanation.rows(place)
+        (str(row.number), f"{row.number}: {row.label}") for row in explanation.rows(index)
     ]
     return [
         move(f"Back {_MENU_CHOICES}", -_MENU_CHOICES),
@@ -46,7 +45,7 @@ def explanation_controls(
         move(f"On {_MENU_CHOICES}", _MENU_CHOICES),
         Action("Whole reply", "explain", view | {"token": "all"}),
         switch,
-        tokens("Go to a token nearby", range(first, count)),
+        token_menu("Go to a token nearby", range(first, count)),
         contested,
         Menu(
             "Branch: take another candidate",

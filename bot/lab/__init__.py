@@ -1,1 +1,1 @@
-"""The sampling lab: explanations, comparisons and the tools for plugin authors."""
+"""The sampling lab: explanations and comparisons of replies, and the views of them."""

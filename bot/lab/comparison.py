@@ -1,4 +1,4 @@
-"""One prompt under several pipelines."""
+"""A comparison of the replies that several pipelines give to one prompt."""
 
 import functools
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ LETTERS = "ABCD"
 
 @dataclass(frozen=True)
 class Entry:
+    """One pipeline of a comparison, and its reply."""
+
     letter: str
     # A preset's name, or nothing.
     name: str
@@ -39,8 +41,9 @@ class Entry:
     def figures(self) -> list[str]:
         if not self.traces:
             return [self.remark]
+        length = f"{len(self.traces):,} tokens"
         return [
-            f"{len(self.traces):,} tokens{f' ({self.remark})' if self.remark else ''}",
+            f"{length} ({self.remark})" if self.remark else length,
             f"repetition {measures.repetition(self.tokens):.0%}",
             f"mean log-probability {measures.mean_log_probability(self.traces):.2f}",
         ]
@@ -48,27 +51,33 @@ class Entry:
 
 @dataclass(frozen=True)
 class Comparison:
+    """One prompt and seed, and an entry for each pipeline."""
+
     prompt: str
     seed: int
     entries: Sequence[Entry]
 
+    @property
+    def _answered(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.traces]
+
     def parts_at(self, entry: Entry) -> int | None:
-        """Where it leaves the first reply. For the first, where any other leaves it."""
-        answered = [one for one in self.entries if one.traces]
+        """The index at which a reply leaves the first. For the first, where any other does."""
         if not entry.traces:
             return None
-        others = answered if entry is answered[0] else [answered[0], entry]
-        return measures.first_difference(*(one.tokens for one in others))
+        first = self._answered[0]
+        compared = self._answered if entry is first else [first, entry]
+        return measures.first_difference(*(other.tokens for other in compared))
 
     @property
     def verdict(self) -> str:
-        answered = [one for one in self.entries if one.traces]
-        if len(answered) < 2:
+        """A sentence for each later reply, which says where it parts from the first."""
+        if len(self._answered) < 2:
             return "Too few replies came to compare."
-        places = [(one.letter, self.parts_at(one)) for one in answered[1:]]
-        return " ".join(
-            f"{letter} is the same as {answered[0].letter}."
-            if place is None
-            else f"{letter} parts from {answered[0].letter} at token {place + 1}."
-            for letter, place in places
-        )
+        first, *others = self._answered
+        return " ".join(self._verdict_on(entry, first) for entry in others)
+
+    def _verdict_on(self, entry: Entry, first: Entry) -> str:
+        if (index := self.parts_at(entry)) is None:
+            return f"{entry.letter} is the same as {first.letter}."
+        return f"{entry.letter} parts from {first.letter} at token {index + 1}."

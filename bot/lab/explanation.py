@@ -1,4 +1,4 @@
-"""A traced reply, and the questions that its views ask of it. Places count from 0."""
+"""The explanation of a reply: what each step did at each token. A token's index counts from 0."""
 
 import functools
 import math
@@ -27,9 +27,12 @@ class Row:
 
 @dataclass(frozen=True)
 class Explanation:
+    """A traced reply, and the questions that its views ask of it."""
+
     pipeline: Pipeline
     seed: int
     traces: Sequence[TokenTrace]
+    # The indexes of the tokens that a person chose, in a branch.
     chosen_at: Sequence[int] = ()
     # Why it may not be what happened at the time.
     warnings: Sequence[str] = ()
@@ -39,64 +42,72 @@ class Explanation:
         return [step.name for step in self.pipeline.steps]
 
     @functools.cached_property
+    def stages(self) -> list[str]:
+        """The names of a token's columns: the model, and then each step."""
+        return ["model", *self.steps]
+
+    @functools.cached_property
     def pieces(self) -> list[str]:
+        """Each token as it reads in the reply."""
         return running_text(trace.taken.data for trace in self.traces)
 
     @functools.cached_property
     def by_contest(self) -> list[int]:
-        """The most open draw first. Among sure ones, as with greedy, the model's doubt decides."""
+        """The tokens' indexes, least certain draw first. In a tie, the model's doubt decides."""
 
-        def certainty(place: int) -> tuple[float, float]:
-            trace = self.traces[place]
-            return max(map(trace.final, trace.contenders)), self._favourite(place)
+        def certainty(index: int) -> tuple[float, float]:
+            trace = self.traces[index]
+            under_model = max(trace.contenders[0].probabilities[:1], default=0)
+            return max(map(trace.final, trace.contenders)), under_model
 
         return sorted(range(len(self.traces)), key=certainty)
 
     @functools.cached_property
     def mean_removed(self) -> list[float]:
         """For each step, how many candidates it removed at an average token."""
+        survivors = [trace.survivors for trace in self.traces]
         return [
-            statistics.fmean(one.survivors[step] - one.survivors[step + 1] for one in self.traces)
+            statistics.fmean(counts[step] - counts[step + 1] for counts in survivors)
             for step in range(len(self.steps))
         ]
 
     @property
     def redrawn_at(self) -> list[int]:
         """Where the pipeline now draws another token than the reply has."""
-        differing = (at for at, trace in enumerate(self.traces) if trace.drawn != trace.token)
-        return [at for at in differing if at not in self.chosen_at]
+        differing = [index for index, trace in enumerate(self.traces) if trace.drawn != trace.token]
+        return [index for index in differing if index not in self.chosen_at]
 
-    def probability(self, place: int) -> float:
-        """The model's own probability of the token at this place."""
-        return math.exp(self.traces[place].log_probability)
+    def probability(self, index: int) -> float:
+        """The model's own probability of the token at this index."""
+        return math.exp(self.traces[index].log_probability)
 
-    def label(self, place: int) -> str:
-        return label(self.traces[place].taken.data, self._pending(place))
+    def label(self, index: int) -> str:
+        return label(self.traces[index].taken.data, self._pending(index))
 
-    def rows(self, place: int) -> list[Row]:
-        trace, pending = self.traces[place], self._pending(place)
+    def rows(self, index: int) -> list[Row]:
+        """The candidates that the table of this token follows."""
+        # A candidate has a probability for each stage before the one that removed it.
+        removers = ["the model", *self.steps, ""]
         return [
             Row(
                 number,
-                one.token,
-                label(one.data, pending),
-                one.probabilities,
-                ["the model", *self.steps, ""][len(one.probabilities)],
-                self._mark(place, one),
+                contender.token,
+                label(contender.data, self._pending(index)),
+                contender.probabilities,
+                removers[len(contender.probabilities)],
+                self._mark(index, contender),
             )
-            for number, one in enumerate(trace.contenders, start=1)
+            for number, contender in enumerate(self.traces[index].contenders, start=1)
         ]
 
-    def _favourite(self, place: int) -> float:
-        return max(self.traces[place].contenders[0].probabilities[:1], default=0)
+    def _pending(self, index: int) -> bytes:
+        """The start of a character that the tokens before this one leave unfinished."""
+        return pending_after(trace.taken.data for trace in self.traces[max(0, index - 3) : index])
 
-    def _pending(self, place: int) -> bytes:
-        return pending_after(trace.taken.data for trace in self.traces[max(0, place - 3) : place])
-
-    def _mark(self, place: int, contender: Contender) -> str:
-        trace = self.traces[place]
+    def _mark(self, index: int, contender: Contender) -> str:
+        trace = self.traces[index]
         if contender.token == trace.drawn:
             return "drawn"
         if contender.token != trace.token:
             return ""
-        return "chosen" if place in self.chosen_at else "taken"
+        return "chosen" if index in self.chosen_at else "taken"

@@ -5,7 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
+_LABEL_SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
+_TEXT_SIGNS = {" ": " ", "\n": "↵\n", "\t": "⇥"}
 _LONGEST = 24
 # Stands in running text for a token that holds only the start of a character.
 PART = "·"
@@ -14,11 +15,11 @@ PART = "·"
 def label(data: bytes, pending: bytes = b"") -> str:
     """One token, on one line. After `pending` bytes it also shows the character it completes."""
     text = re.sub(r" {4,}", lambda run: f" ×{len(run[0])}", data.decode(errors="surrogateescape"))
-    shown = "".join(_SIGNS.get(one) or _visible(one, at == 0) for at, one in enumerate(text))
-    shown = re.sub(r"(?<=[‹ ][0-9A-F]{2})›‹(?=[0-9A-F]{2}›)", " ", shown)
+    # Neighbouring bytes share one pair of brackets.
+    shown = re.sub(r"(?<=[‹ ][0-9A-F]{2})›‹(?=[0-9A-F]{2}›)", " ", _spell(text, _LABEL_SIGNS))
     completed = (pending + data).decode(errors="surrogateescape")[:1] if pending else ""
     if completed and not _is_byte(completed):
-        shown += f" {_visible(completed, True)}"
+        shown += f" {_visible(completed, is_first=True)}"
     return (shown if len(shown) <= _LONGEST else shown[: _LONGEST - 1] + "…") or "‹empty›"
 
 
@@ -36,18 +37,21 @@ def pending_after(tokens: Iterable[bytes]) -> bytes:
 
 
 def visible(text: str) -> str:
-    """Spaces stay. A line break stays too, after its sign."""
-    signs = {" ": " ", "\n": "↵\n", "\t": "⇥"}
-    return "".join(signs.get(one) or _visible(one, at == 0) for at, one in enumerate(text))
+    """Text with its invisible characters spelt out. Spaces and line breaks stay."""
+    return _spell(text, _TEXT_SIGNS)
 
 
 def percent(probability: float) -> str:
-    """Never 0% or 100% for what is only nearly so."""
+    """A probability in per cent. It is never 0% or 100% for what is only nearly so."""
     if 0 < probability < 0.0005:
         return "<0.1%"
     if 0.9995 <= probability < 1:
         return ">99.9%"
     return f"{probability:.0%}" if probability in (0, 1) else f"{probability:.1%}"
+
+
+def _spell(text: str, signs: dict[str, str]) -> str:
+    return "".join(signs.get(char) or _visible(char, index == 0) for index, char in enumerate(text))
 
 
 def _visible(character: str, is_first: bool) -> str:
@@ -63,4 +67,5 @@ def _visible(character: str, is_first: bool) -> str:
 
 
 def _is_byte(character: str) -> bool:
+    """Whether it is what "surrogateescape" makes of a byte that is no whole character."""
     return 0xDC80 <= ord(character) <= 0xDCFF

@@ -1,5 +1,6 @@
 """Figures that describe replies."""
 
+import itertools
 import statistics
 from collections.abc import Iterable, Sequence
 
@@ -7,7 +8,7 @@ from ...strategies.trace import TokenTrace
 
 
 def mean_log_probability(traces: Sequence[TokenTrace]) -> float:
-    """In nats, under the model alone, so that it can be compared between pipelines."""
+    """The tokens' mean, in nats. It is the model's own, so that pipelines can be compared."""
     return statistics.fmean(trace.log_probability for trace in traces) if traces else 0.0
 
 
@@ -24,11 +25,12 @@ def diversity(replies: Iterable[Sequence[int]]) -> float:
 
 
 def first_difference(*replies: Sequence[object]) -> int | None:
-    """The first place at which they are not all the same, or None if they are equal."""
-    shortest = min(map(len, replies))
-    differing = (at for at in range(shortest) if len({one[at] for one in replies}) > 1)
-    return next(differing, None if shortest == max(map(len, replies)) else shortest)
+    """The first index at which they are not all the same, or None if they are equal."""
+    for index, tokens in enumerate(itertools.zip_longest(*replies)):
+        if len(set(tokens)) > 1:
+            return index
+    return None
 
 
 def _runs(tokens: Sequence[int], length: int) -> list[tuple[int, ...]]:
-    return [tuple(tokens[at : at + length]) for at in range(len(tokens) - length + 1)]
+    return [tuple(tokens[start : start + length]) for start in range(len(tokens) - length + 1)]

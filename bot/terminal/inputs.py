@@ -23,6 +23,8 @@ _LONGEST_LINE = 4 * (MAX_MESSAGE_CHARACTERS + 1)
 
 
 class Input(Protocol):
+    """A source of typed lines."""
+
     is_interactive: bool
 
     async def read(self, prompt: str, default: str = "") -> str | None:
@@ -38,6 +40,8 @@ def is_stop(line: str | None) -> bool:
 
 
 class PipeInput:
+    """Lines from a pipe or a file on standard input."""
+
     is_interactive = False
 
     def __init__(self) -> None:
@@ -46,7 +50,8 @@ class PipeInput:
         self._pipe = os.fdopen(os.dup(0), "rb")
 
     async def read(self, prompt: str, default: str = "") -> str | None:
-        line, self._next = await self._peek(), None
+        line = await self._peek()
+        self._next = None
         return line
 
     async def wait_for_stop(self) -> None:
@@ -56,7 +61,7 @@ class PipeInput:
     def _peek(self) -> "asyncio.Future[str | None]":
         if self._next is None:
             self._next = asyncio.get_running_loop().create_future()
-            # A daemon, since a read from a pipe cannot be interrupted.
+            # The thread is a daemon, since a read from a pipe cannot be interrupted.
             threading.Thread(target=self._fill, args=(self._next,), daemon=True).start()
         return self._next
 
@@ -71,6 +76,8 @@ class PipeInput:
 
 
 class KeyboardInput:
+    """Lines from a person at a terminal, with history and completion."""
+
     is_interactive = True
 
     def __init__(self, history: list[str], complete: Complete) -> None:
@@ -95,7 +102,8 @@ class KeyboardInput:
             return None
 
     async def wait_for_stop(self) -> None:
-        loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        stopped = asyncio.Event()
 
         def take_line() -> None:
             data = os.read(sys.stdin.fileno(), _LONGEST_LINE)
@@ -117,6 +125,8 @@ class KeyboardInput:
 
 
 class _Completer(Completer):
+    """Gives prompt_toolkit the completions of an async function."""
+
     def __init__(self, complete: Complete) -> None:
         self._complete = complete
 
@@ -138,7 +148,8 @@ def _without_echo() -> Iterator[None]:
     import termios
 
     before = termios.tcgetattr(sys.stdin)
-    quiet = [*before[:3], before[3] & ~termios.ECHO, *before[4:]]
+    quiet = list(before)
+    quiet[3] &= ~termios.ECHO  # The local modes.
     termios.tcsetattr(sys.stdin, termios.TCSANOW, quiet)
     try:
         yield

@@ -19,6 +19,8 @@ _DIM, _RED, _CYAN = "2", "31", "36"
 
 
 class Output(Protocol):
+    """Where a terminal session shows its results, errors and replies."""
+
     def answer(self, answer: CommandResult) -> None: ...
 
     def error(self, message: str) -> None: ...
@@ -29,6 +31,8 @@ class Output(Protocol):
 
 
 class TextOutput:
+    """Text for a person: streamed, wrapped and, if wanted, in colour."""
+
     def __init__(self, stream: TextIO, colour: bool) -> None:
         self._stream = stream
         self._colour = colour
@@ -52,11 +56,12 @@ class TextOutput:
         pass
 
     def stream(self, text: str) -> None:
-        """More of a text, which must end with a line break."""
+        """Write the next piece of a text. The last piece must end with a line break."""
         self._write(text)
 
     async def reply(self, reply: LiveReply) -> None:
-        shown, has_thought = "", False
+        shown = ""
+        has_thought = False
         async for _ in reply.changes():
             if reply.reasoning and not has_thought:
                 has_thought = True
@@ -66,9 +71,9 @@ class TextOutput:
             self._write("\n")
         if reply.failed:
             self.error(reply.failed.message)
-        hint = ["/continue goes on."] if reply.can_continue and reply.notes else []
         if reply.notes:
-            self._write(f"({' '.join([*reply.notes, *hint])})\n", _DIM)
+            hint = " /continue goes on." if reply.can_continue else ""
+            self._write(f"({' '.join(reply.notes)}{hint})\n", _DIM)
 
     def _write_new(self, text: str, shown: str) -> str:
         # After a failed regeneration the text goes back to the old answer, which was shown before.
@@ -87,6 +92,8 @@ class TextOutput:
 
 
 class JsonOutput:
+    """One JSON object for each line of input, for a script."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
@@ -121,7 +128,7 @@ class JsonOutput:
 
 
 def save_file(file: File) -> Path:
-    """Into the current folder, under a name that replaces nothing."""
+    """Save a file in the current folder, under a name that replaces nothing."""
     wanted = Path(file.name)
     (path,) = unused_stem(wanted, wanted.suffix)
     try:

@@ -27,12 +27,12 @@ def split_command(line: str, own: Mapping[str, Command]) -> tuple[Command, str]:
 
 
 def split_values(command: Command, text: str) -> dict[str, str]:
-    """Each option but the last takes one word. The option that is still being typed is last."""
+    """The text of each option, in order. Each takes one word, and the last takes the rest."""
     values: dict[str, str] = {}
     for option in command.options:
-        end = len(text) if option is command.options[-1] else _word_end(text)
-        is_optional = option.looks_like and option is not command.options[-1]
-        if is_optional and not re.fullmatch(option.looks_like, text[:end]):
+        is_last = option is command.options[-1]
+        end = len(text) if is_last else _word_end(text)
+        if option.looks_like and not is_last and not re.fullmatch(option.looks_like, text[:end]):
             continue
         values[option.name] = text[:end]
         if end == len(text):
@@ -42,6 +42,7 @@ def split_values(command: Command, text: str) -> dict[str, str]:
 
 
 def read_arguments(command: Command, text: str) -> Arguments:
+    """The arguments in the text after a command's name. A file option's path is an upload."""
     text = text.strip()
     if text and not command.options:
         raise ChatError(f"/{command.name} takes no value.")
@@ -63,7 +64,7 @@ def _first_word(text: str) -> tuple[str, str]:
 
 
 def _word_end(text: str) -> int:
-    """Spaces inside brackets or quotes, or around an arrow or a bar, do not end a word."""
+    """Where the first word ends: at a space outside brackets and quotes, with no `->` or `|`."""
     awaited: list[str] = []
     for found in re.finditer(_PIECE, text):
         if found[0] in _CLOSERS:
@@ -76,7 +77,7 @@ def _word_end(text: str) -> int:
 
 
 def _path(text: str) -> Path:
-    """As typed, or as a file that is dragged onto a terminal arrives."""
+    """The path in typed text. A file dragged onto a terminal comes quoted or escaped."""
     return Path(os.path.expanduser(text.strip("\"'").replace("\\ ", " ")))  # noqa: PTH111
 
 

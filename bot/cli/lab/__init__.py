@@ -1,1 +1,1 @@
-"""The lab's tools on the command line: `try`, `sweep` and `plugin`."""
+"""The work of the lab's commands, one to a module: `try`, `sweep` and `plugin`."""

@@ -2,39 +2,41 @@
 
 import asyncio
 import csv
-import dataclasses
-import itertools
 import re
-import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from ....config.schema import Config
+from ....config.text import storable
 from ....model.generator import Generator
-from ....model.request import Request
 from ....strategies import Registry
 from ....strategies.errors import clip, did_you_mean
 from ....strategies.pipeline import editing
 from ....strategies.pipeline.parameters import build_step, parameters_of, show_value
 from ....strategies.pipeline.parser import read_value
 from ....strategies.pipeline.pipeline import Pipeline
+from ...console import printable, unused_stem
 from ...lab import measures
-from .errors import LabError
-from .files import writing
-from .trial import traced_reply
+from ..errors import UsageError, writing
+from . import shared
+from .shared import TracedReply
 
-MOST_VALUES, MOST_REPLIES = 100, 100_000
+MOST_VALUES = 100
+MOST_REPLIES = 100_000
 _DECIMAL = r"\s*(-?\d{0,9}\.?\d{1,9})\s*"
-_COLUMNS = "value prompt seed tokens finish mean_log_probability repetition diversity text pipeline"
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """The replies to make: one for each pipeline, prompt and seed."""
+
     # As STEP.PARAMETER.
     parameter: str
     # The pipeline for each value, by the value's text.
@@ -43,127 +45,220 @@ class Sweep:
     seeds: Sequence[int]
 
 
-@dataclass(frozen=True)
-class Point:
-    """One value's means, over the prompts."""
+class _Row(NamedTuple):
+    """One reply, as a row of the CSV. The fields are its columns."""
 
     value: str
+    prompt: str
+    seed: int
+    tokens: int
+    finish: str
+    mean_log_probability: float
+    repetition: float
+    # Of all the seeds' replies to this prompt.
+    diversity: float
+    text: str
+    pipeline: str
+
+
+class _Means(NamedTuple):
+    """The mean figures of all the replies for one value."""
+
     diversity: float
     log_probability: float
     repetition: float
 
 
-@dataclass(frozen=True)
-class _Sample:
-    tokens: list[int]
-    log_probability: float
-    finish: str
-    text: str
+async def run_sweep(
+    config: Config,
+    registry: Registry,
+    pipeline_text: str | None,
+    vary: str,
+    prompts: list[str],
+    seeds: int,
+    max_tokens: int,
+    out: Path,
+) -> int:
+    """Write the CSV and the plot, and print each value's means. Returns the exit code."""
+    base = shared.read_pipeline(config, registry, pipeline_text)
+    sweep = plan_sweep(registry, base, vary, prompts, seeds)
+    table, plot = unused_stem(out, ".csv", ".png")
+    shared.require_folder(table)
+    async with shared.open_model(config, registry) as generator:
+        means = await _write_table(config, generator, sweep, max_tokens, table)
+    _save_plot(sweep, means, plot)
+    print(f"{sweep.parameter}  diversity  log-probability  repetition")
+    for value, mean in means.items():
+        figures = f"{mean.diversity:9.2f}  {mean.log_probability:15.2f}  {mean.repetition:10.1%}"
+        print(printable(f"{value.rjust(len(sweep.parameter))}  {figures}"))
+    print(f"Wrote {table} and {plot}.")
+    return 0
+
+
+def read_prompts(given: list[str], file: Path | None) -> list[str]:
+    """The prompts from the options and from the file, each of them once."""
+    lines = [storable(prompt) for prompt in given]
+    if file:
+        lines += shared.read_text(file).splitlines()
+    prompts = list(dict.fromkeys(line.strip() for line in lines if line.strip()))
+    if not prompts:
+        raise UsageError('Give --prompt "What to say", or --prompts FILE with one to a line.')
+    return prompts
 
 
 def plan_sweep(
-    registry: Registry, base: Pipeline, vary: str, prompts: Sequence[str], seeds: int
+    registry: Registry, base: Pipeline, vary: str, prompts: list[str], seeds: int
 ) -> Sweep:
-    """`vary` is STEP[.PARAMETER]=VALUES. A step that the pipeline lacks is added."""
+    """Make a pipeline for each value in STEP[.PARAMETER]=VALUES. A missing step is added."""
     target, _, listed = vary.partition("=")
-    which, _, name = target.strip().lower().partition(".")
-    values = _values(listed)
-    present = not which[:1].isalpha() or which in [step.name for step in base.steps]
-    kind = type(base.steps[editing.find(base, which)]) if present else registry.find(which)
+    step, _, name = target.strip().lower().partition(".")
+    values = _read_values(listed)
+    # A step of the pipeline is given by its name or by its number.
+    is_present = not step[:1].isalpha() or step in [present.name for present in base.steps]
+    index = editing.find(base, step) if is_present else None
+    kind = registry.find(step) if index is None else type(base.steps[index])
     names = [parameter.name for parameter in parameters_of(kind)]
     if not names or (name and name not in names):
         hint = did_you_mean(name, names) or f" It takes {', '.join(names) or 'none'}."
-        raise LabError(f"{kind.name} has no parameter {clip(name) or 'to vary'}.{hint}")
+        raise UsageError(f"{kind.name} has no parameter {clip(name) or 'to vary'}.{hint}")
     name = name or names[0]
-    pipelines = {
-        show_value(value): editing.change(base, editing.find(base, which), {name: value})
-        if present
-        else editing.add(base, build_step(kind, {name: value}))
-        for value in values
-    }
+    pipelines = {}
+    for value in values:
+        if index is None:
+            pipelines[show_value(value)] = editing.add(base, build_step(kind, {name: value}))
+        else:
+            pipelines[show_value(value)] = editing.change(base, index, {name: value})
     if len(pipelines) * len(prompts) * seeds > MOST_REPLIES:
-        raise LabError(
+        raise UsageError(
             f"That is over {MOST_REPLIES:,} replies. Use fewer values, prompts or seeds."
         )
     return Sweep(f"{kind.name}.{name}", pipelines, prompts, range(1, seeds + 1))
 
 
-async def run_sweep(
-    sweep: Sweep, generator: Generator, request: Callable[[Pipeline, str, int], Request], path: Path
-) -> list[Point]:
-    """Rows are written as they come, so that an interrupted sweep keeps what it has."""
-    slots = asyncio.Semaphore(generator.models.max_concurrent(generator.models.default))
-    total = len(sweep.pipelines) * len(sweep.prompts) * len(sweep.seeds)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    progress = Progress(*columns, console=Console(stderr=True))
-    bar = progress.add_task("Replies", total=total)
-
-    async def sample(pipeline: Pipeline, prompt: str, seed: int) -> _Sample:
-        pieces: list[str] = []
-        # A cache entry for each seed, as they run side by side.
-        asked = dataclasses.replace(request(pipeline, prompt, seed), conversation=f"sweep {seed}")
-        async with slots:
-            traces, finish = await traced_reply(generator, asked, pieces.append)
-        progress.advance(bar)
-        tokens = [trace.token for trace in traces]
-        return _Sample(tokens, measures.mean_log_probability(traces), finish, "".join(pieces))
-
-    points = []
-    # The byte-order mark makes a spreadsheet read it as UTF-8.
-    with writing(path), path.open("w", encoding="utf-8-sig", newline="") as file, progress:
-        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        table.writerow(_COLUMNS.split())
-        for value, pipeline in sweep.pipelines.items():
-            groups = []
-            for prompt in sweep.prompts:
-                group = await asyncio.gather(*(sample(pipeline, prompt, s) for s in sweep.seeds))
-                table.writerows(_rows(value, pipeline, prompt, group))
-                file.flush()
-                groups.append(group)
-            points.append(_point(value, groups))
-    return points
-
-
-def as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts with one of these signs as a formula."""
-    return f"'{cell}" if re.match(r"\s*[=+\-@＝＋－＠]|[\t\r\n']", cell) else cell
-
-
-def _rows(value: str, pipeline: Pipeline, prompt: str, group: Sequence[_Sample]) -> list[list[Any]]:
-    number, diversity = read_value(value), measures.diversity(one.tokens for one in group)
-    return [
-        [
-            *(number if type(number) in (int, float) else as_text(value), as_text(prompt), seed),
-            *(len(one.tokens), one.finish, round(one.log_probability, 4)),
-            *(round(measures.repetition(one.tokens), 4), round(diversity, 4)),
-            *(as_text(one.text), str(pipeline)),
-        ]
-        for seed, one in enumerate(group, start=1)
-    ]
-
-
-def _point(value: str, groups: Sequence[Sequence[_Sample]]) -> Point:
-    samples = list(itertools.chain(*groups))
-    return Point(
-        value,
-        statistics.fmean(measures.diversity(one.tokens for one in group) for group in groups),
-        statistics.fmean(one.log_probability for one in samples),
-        statistics.fmean(measures.repetition(one.tokens) for one in samples),
-    )
-
-
-def _values(text: str) -> list[Any]:
-    """A list, as in 0.5,1,1.5, or START:STOP:STEP with both ends included."""
+def _read_values(text: str) -> list[Any]:
+    """The values of a list such as 0.5,1,1.5, or of START:STOP:STEP with both ends included."""
     values: Any
-    if span := re.fullmatch(":".join([_DECIMAL] * 3), text):
+    if span := re.fullmatch(f"{_DECIMAL}:{_DECIMAL}:{_DECIMAL}", text):
         start, stop, step = map(Decimal, span.groups())
         count = min(int((stop - start) // step) + 1, MOST_VALUES + 1) if step else 0
         values = [read_value(f"{start + index * step:f}") for index in range(count)]
     else:
         values = read_value(f"[{text}]") if text.strip() else []
     if not isinstance(values, list) or not 1 <= len(values) <= MOST_VALUES:
-        raise LabError(
+        raise UsageError(
             f"Give a step and 1 to {MOST_VALUES} values, as in temperature=0.5,1,1.5 or "
             "top_p.p=0.5:1:0.1."
         )
     return values
+
+
+async def _write_table(
+    config: Config, generator: Generator, sweep: Sweep, max_tokens: int, path: Path
+) -> dict[str, _Means]:
+    """Make the replies and write a row for each. Returns the means for each value."""
+    # No more at once than the model runs, so that none waits and the queue never fills.
+    slots = asyncio.Semaphore(generator.models.max_concurrent(generator.models.default))
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    progress = Progress(*columns, console=Console(stderr=True))
+    total = len(sweep.pipelines) * len(sweep.prompts) * len(sweep.seeds)
+    bar = progress.add_task("Replies", total=total)
+
+    async def sample(pipeline: Pipeline, prompt: str, seed: int) -> TracedReply:
+        request = shared.make_request(config, pipeline, prompt, seed, max_tokens)
+        async with slots:
+            reply = await shared.generate(generator, request)
+        progress.advance(bar)
+        return reply
+
+    means = {}
+    # The byte-order mark makes a spreadsheet read it as UTF-8.
+    with writing(path), path.open("w", encoding="utf-8-sig", newline="") as file, progress:
+        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        table.writerow(_Row._fields)
+        for value, pipeline in sweep.pipelines.items():
+            rows: list[_Row] = []
+            for prompt in sweep.prompts:
+                replies = await _gather([sample(pipeline, prompt, seed) for seed in sweep.seeds])
+                new_rows = _make_rows(value, pipeline, prompt, replies)
+                table.writerows(map(_for_spreadsheet, new_rows))
+                # So that an interrupted sweep keeps what it has.
+                file.flush()
+                rows += new_rows
+            means[value] = _Means(
+                fmean(row.diversity for row in rows),
+                fmean(row.mean_log_probability for row in rows),
+                fmean(row.repetition for row in rows),
+            )
+    return means
+
+
+async def _gather(replies: list[Awaitable[TracedReply]]) -> list[TracedReply]:
+    """Wait for all the replies. A failure cancels the rest, which would start the model again."""
+    tasks = [asyncio.ensure_future(reply) for reply in replies]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _make_rows(
+    value: str, pipeline: Pipeline, prompt: str, replies: Sequence[TracedReply]
+) -> list[_Row]:
+    diversity = measures.diversity(reply.tokens for reply in replies)
+    return [
+        _Row(
+            value,
+            prompt,
+            seed,
+            len(reply.tokens),
+            reply.finish,
+            measures.mean_log_probability(reply.traces),
+            measures.repetition(reply.tokens),
+            diversity,
+            reply.text,
+            str(pipeline),
+        )
+        for seed, reply in enumerate(replies, start=1)
+    ]
+
+
+def _for_spreadsheet(row: _Row) -> list[Any]:
+    """The row's cells: the value as a number if it is one, figures rounded and text kept text."""
+    value = read_value(row.value)
+    cells = [value if type(value) in (int, float) else as_text(row.value)]
+    for cell in row[1:]:
+        cells.append(as_text(cell) if isinstance(cell, str) else round(cell, 4))
+    return cells
+
+
+def as_text(cell: str) -> str:
+    """The cell, with an apostrophe in front if a spreadsheet would run it as a formula."""
+    return f"'{cell}" if re.match(r"\s*[=+\-@＝＋－＠]|[\t\r\n']", cell) else cell
+
+
+def _save_plot(sweep: Sweep, means: dict[str, _Means], path: Path) -> None:
+    """Plot each value's diversity against its log-probability."""
+    # matplotlib takes a second to import, and may build a cache.
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 4.4), dpi=170, layout="constrained")
+    axes = figure.subplots()
+    points = [(mean.log_probability, mean.diversity) for mean in means.values()]
+    axes.plot(*zip(*points, strict=True), marker="o", color="#1858c8")
+    # Values that gave the same replies share one label.
+    labels: dict[tuple[float, float], list[str]] = {}
+    for point, value in zip(points, means, strict=True):
+        labels.setdefault(point, []).append(value[:24])
+    for point, values in labels.items():
+        # In ASCII, which the plot's font is sure to have.
+        text = ", ".join(values).encode("ascii", "backslashreplace").decode()
+        axes.annotate(text, point, xytext=(7, 5), textcoords="offset points", parse_math=False)
+    counts = f"prompts: {len(sweep.prompts)}, seeds: {len(sweep.seeds)}"
+    axes.set_title(f"{sweep.parameter} ({counts})", parse_math=False)
+    axes.set_xlabel("Mean log-probability under the model (likelier text →)")
+    axes.set_ylabel("Diversity: share of distinct token pairs")
+    axes.margins(0.12)
+    axes.grid(alpha=0.3)
+    with writing(path):
+        figure.savefig(path, format="png")

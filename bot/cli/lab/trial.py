@@ -1,78 +1,101 @@
 """`samplecord try`: one pipeline on one prompt or on typed logits, with no database."""
 
-import contextlib
+import json
+import math
+import os.path
 import re
-from collections.abc import AsyncIterator, Callable
+import secrets
+import sys
 from pathlib import Path
 
 import torch
 
 from ....config.schema import Config
-from ....model.events import Failed, Finished, Text
-from ....model.factory import open_generator
-from ....model.generator import Generator, Requester
-from ....model.request import Message, Request
+from ....config.text import storable
 from ....strategies import Registry, StepError, Vocabulary
 from ....strategies.errors import clip
 from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.trace import TokenTrace, trace_token
-from ...chat.errors import NEEDS_LOGITS, explain_failure
-from ...chat.planning import fill_placeholders
 from ...commands.result import CommandResult
+from ...console import wants_colour
 from ...lab.explanation import Explanation
 from ...lab.views.figures import explanation_figure
 from ...lab.views.pictures import explanation_picture
-from .errors import LabError
-from .files import writing
+from ...terminal.outputs import TextOutput
+from ..errors import UsageError, writing
+from .shared import generate, make_request, open_model, read_pipeline, read_text, require_folder
+
+MOST_TOKENS = 10_000
+_QUOTED = r'"(?:[^"\\\n]|\\.|"")*+"'
+_NUMBER = r"[-+−]?(?:\d+(?:[.,]\d+|\.)?|\.\d+)(?:[eE][-+]?\d+)?|-inf"
+# A token, a separator and a score, then a separator or the end.
+_ENTRY = re.compile(
+    rf"""({_QUOTED}|'[^'\n]*+'|[^\s"][^\s=:,;]*+)[ \t]*+[=:,;]?[ \t]*+"""
+    rf'"?((?>{_NUMBER}))"?(?:[\s,;]++|$)',
+    re.IGNORECASE,
+)
+# What may stand before the first entry: blank cells, and a spreadsheet's row of headings.
+_PREAMBLE = re.compile(
+    r'\A[\s,;]*("?(token|word|text)s?"?[ \t,;]+"?(logit|score|value)s?"?[ \t,;]*\n[\s,;]*)?', re.I
+)
 
 
-def lone_request(config: Config, pipeline: Pipeline, prompt: str, seed: int, limit: int) -> Request:
-    """As the first message of a channel with the config's settings."""
-    return Request(
-        conversation="lab",
-        messages=(Message("user", prompt),),
-        pipeline=str(pipeline),
-        seed=seed,
-        max_tokens=limit,
-        system=fill_placeholders(config.system, Request.bot_name),
-        stop=config.stop,
-        trace=True,
+async def run_trial(
+    config: Config,
+    registry: Registry,
+    pipeline_text: str | None,
+    prompt: str,
+    logits: str | None,
+    seed: int | None,
+    max_tokens: int | None,
+    token: str | None,
+    picture: Path | None,
+) -> int:
+    """Print the reply or the single draw, and then its explanation. Returns the exit code."""
+    pipeline = read_pipeline(config, registry, pipeline_text)
+    prompt = storable(prompt)
+    seed = secrets.randbelow(1_000_000) if seed is None else seed
+    output = TextOutput(sys.stdout, wants_colour())
+    if picture:
+        require_folder(picture)
+    if logits is not None:
+        # Not Path.is_file, which raises on a long text.
+        is_file = logits == "-" or os.path.isfile(logits)  # noqa: PTH113
+        table = read_logits(read_text(Path(logits)) if is_file else storable(logits))
+        traces = [trace_table(pipeline, table, prompt, seed)]
+    elif prompt.strip():
+        request = make_request(config, pipeline, prompt, seed, max_tokens or config.max_tokens)
+        async with open_model(config, registry) as generator:
+            traces = (await generate(generator, request, output.stream)).traces
+        output.stream("\n\n")
+    else:
+        raise UsageError('Give --prompt "What to say", or --logits "cat=2, dog=1" to use no model.')
+    output.answer(_present(Explanation(pipeline, seed, traces), token, picture))
+    return 0
+
+
+def _present(explanation: Explanation, token: str | None, picture: Path | None) -> CommandResult:
+    """What to print for the token that --token names. It also saves the picture."""
+    count = len(explanation.traces)
+    if token is None or token.lower() == "all":
+        index = None if token else explanation.by_contest[0]
+    elif token.isdecimal() and len(token) < 9 and 1 <= int(token) <= count:
+        index = int(token) - 1
+    else:
+        raise UsageError(f"--token must be all or a number from 1 to {count}, not {clip(token)}.")
+    saved = ""
+    if picture:
+        with writing(picture):
+            picture.write_bytes(explanation_picture(explanation, index))
+        saved = f"Saved the picture to {picture}."
+    hint = f"--seed {explanation.seed} gives this again, and --token N shows another token."
+    return CommandResult(
+        explanation_figure(explanation, index), saved, hint=hint if count > 1 else ""
     )
 
 
-@contextlib.asynccontextmanager
-async def open_model(config: Config, registry: Registry) -> AsyncIterator[Generator]:
-    """A generator whose default model has started and gives logits."""
-    async with (
-        open_generator(config, registry.sources) as generator,
-        generator.models.use(generator.models.default) as backend,
-    ):
-        if not backend.info.has_logits:
-            raise LabError(NEEDS_LOGITS)
-        yield generator
-
-
-async def traced_reply(
-    generator: Generator, request: Request, show: Callable[[str], None]
-) -> tuple[list[TokenTrace], str]:
-    """The traces and how it finished. `show` gets the text as it comes."""
-    traces, finish = [], ""
-    # Each conversation counts as a person, so that the queue's limit per person is never reached.
-    async for event in generator.generate(request, Requester("lab", request.conversation)):
-        match event:
-            case Text():
-                show(event.text)
-            case TokenTrace():
-                traces.append(event)
-            case Finished():
-                finish = event.finish
-            case Failed():
-                raise LabError(explain_failure(event))
-    return traces, finish
-
-
 def trace_table(pipeline: Pipeline, table: dict[str, float], prompt: str, seed: int) -> TokenTrace:
-    """One draw. The prompt's words are earlier tokens, for the steps that look back."""
+    """One draw from a table of logits. The prompt's words count as earlier tokens."""
     words = [word for word in re.split(r"[\s,]+", prompt) if word]
     ids = {text.strip(): token for token, text in enumerate(table)}
     ids |= {text: token for token, text in enumerate(table)}
@@ -84,24 +107,49 @@ def trace_table(pipeline: Pipeline, table: dict[str, float], prompt: str, seed: 
         sampler = pipeline.start([ids[word] for word in words], seed, Vocabulary(texts))
         drawn, stages = sampler.draw(logits, keep_stages=True)
     except StepError as error:
-        raise LabError(str(error)) from None
+        raise UsageError(str(error)) from None
     return trace_token(stages, drawn, drawn, lambda token: texts[token].encode(errors="replace"))
 
 
-def present(explanation: Explanation, token: str | None, picture: Path | None) -> CommandResult:
-    count = len(explanation.traces)
-    if token is None or token.lower() == "all":
-        place = None if token else explanation.by_contest[0]
-    elif token.isdecimal() and len(token) < 9 and 1 <= int(token) <= count:
-        place = int(token) - 1
-    else:
-        raise LabError(f"--token must be all or a number from 1 to {count}, not {clip(token)}.")
-    saved = ""
-    if picture:
-        with writing(picture):
-            picture.write_bytes(explanation_picture(explanation, place))
-        saved = f"Saved the picture to {picture}."
-    hint = f"--seed {explanation.seed} gives this again, and --token N shows another token."
-    return CommandResult(
-        explanation_figure(explanation, place), saved, hint=hint if count > 1 else ""
-    )
+def read_logits(text: str) -> dict[str, float]:
+    """Read a table of tokens and scores, as people type it or save it from a spreadsheet.
+
+    It may be pairs such as `cat=2.1, " the"=0`, lines with any separator, or a JSON object.
+    """
+    text = re.sub(r"\r\n?", "\n", text).strip()
+    if text.startswith("{") and text.endswith("}"):
+        text = text[1:-1]
+    text = _PREAMBLE.sub("", text)
+    table: dict[str, float] = {}
+    position = 0
+    while position < len(text):
+        entry = _ENTRY.match(text, position)
+        if not entry:
+            line = text[position : position + 80].partition("\n")[0]
+            raise UsageError(
+                f"Cannot read {clip(line)!r} as a token and its score. "
+                'Write pairs, and quote a token with a space: cat=2, " the"=0'
+            )
+        token = _unquoted(entry[1])
+        score = float(entry[2].replace(",", ".").replace("−", "-"))
+        if token in table:
+            raise UsageError(f"The token {clip(token)!r} is in the table twice.")
+        if abs(score) > 1e38 and entry[2].lower() != "-inf":
+            raise UsageError(f"The score of {clip(token)!r} is too large.")
+        if len(table) == MOST_TOKENS:
+            raise UsageError(f"The table may have {MOST_TOKENS:,} tokens.")
+        table[token] = score
+        position = entry.end()
+    if not any(map(math.isfinite, table.values())):
+        raise UsageError("The table needs a token with a score, as in: cat=2.1, dog=1.5")
+    return table
+
+
+def _unquoted(token: str) -> str:
+    if len(token) < 2 or token[0] != token[-1] or token[0] not in "\"'":
+        return token
+    try:
+        return json.loads(token) if token[0] == '"' else token[1:-1]
+    except ValueError:
+        # A spreadsheet doubles a quote.
+        return token[1:-1].replace('""', '"')

@@ -34,7 +34,7 @@ class Span:
 
 
 class Canvas:
-    """Drawing is put off until the end, when the picture's height is known."""
+    """A picture of fixed width. Drawing is put off until the end, when its height is known."""
 
     def __init__(self) -> None:
         self._strokes: list[Callable[[ImageDraw.ImageDraw], None]] = []
@@ -48,10 +48,11 @@ class Canvas:
     def text(
         self, x: float, middle: float, text: str, size: int, colour: Colour = INK, align: float = 0
     ) -> None:
-        """`align` is 0 for text that starts at x, 0.5 for centred text and 1 for text to it."""
+        """Draw a line of text. With an `align` of 0, 0.5 or 1, x is its start, centre or end."""
         x -= align * measure(text, size)
         for face, run in _runs(text):
-            font, start = _font(face, size), (x, middle + 0.35 * size)
+            font = _font(face, size)
+            start = (x, middle + 0.35 * size)
             self._strokes.append(
                 lambda draw, at=start, run=run, font=font: draw.text(at, run, colour, font, "ls")
             )
@@ -103,6 +104,7 @@ def flow(pieces: Sequence[str], size: int, width: float, gap: float = 0) -> list
 
 
 def _words(pieces: Sequence[str]) -> Iterator[list[tuple[int, str]]]:
+    """Each word as its parts, each with the index of the piece that it comes from."""
     word: list[tuple[int, str]] = []
     for index, piece in enumerate(pieces):
         for text in re.findall(r"[^\n]*\n|[^\n]+", piece):
@@ -116,7 +118,7 @@ def _words(pieces: Sequence[str]) -> Iterator[list[tuple[int, str]]]:
 
 
 def _within(text: str, size: int, width: float) -> Iterator[str]:
-    """In parts, if it is wider than a whole line."""
+    """The text, in parts if it is wider than a whole line."""
     if len(text) < 2 or measure(text, size) <= width:
         yield text
     else:
@@ -125,13 +127,14 @@ def _within(text: str, size: int, width: float) -> Iterator[str]:
 
 
 def _runs(text: str) -> list[tuple[str, str]]:
-    spelt = "".join(one if face_of(one) else f"‹U+{ord(one):04X}›" for one in text)
+    """The text in runs of one font, each with its font's name."""
+    spelt = "".join(char if face_of(char) else f"‹U+{ord(char):04X}›" for char in text)
     return [(face, "".join(run)) for face, run in itertools.groupby(spelt, face_of)]
 
 
 @functools.lru_cache(maxsize=8192)
 def face_of(character: str) -> str:
-    """Empty if no font has the character."""
+    """The name of the first font that has the character, or nothing if none does."""
     code = ord(character)
     faces = ("NotoEmoji", *_FACES) if code >= _FIRST_EMOJI else _FACES
     return next((face for face in faces if code in _characters(face)), "")

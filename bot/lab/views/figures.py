@@ -1,4 +1,4 @@
-"""Each view in all its forms."""
+"""Figures: an explanation or a comparison as sentences, a terminal table and a picture."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,16 +24,16 @@ class Figure:
     picture_is_enough: bool = True
 
 
-def explanation_figure(explanation: Explanation, place: int | None, drawn: bool = True) -> Figure:
-    """For one token or, without a place, for the whole reply."""
-    if place is None:
+def explanation_figure(explanation: Explanation, index: int | None, drawn: bool = True) -> Figure:
+    """The figure for one token or, without an index, for the whole reply."""
+    if index is None:
         text = sentences.overview_text(explanation)
     else:
-        text = sentences.token_text(explanation, place)
+        text = sentences.token_text(explanation, index)
     return Figure(
         text=text,
-        table=partial(tables.explanation_table, explanation, place),
-        picture=partial(pictures.explanation_picture, explanation, place) if drawn else None,
+        table=partial(tables.explanation_table, explanation, index),
+        picture=partial(pictures.explanation_picture, explanation, index) if drawn else None,
     )
 
 

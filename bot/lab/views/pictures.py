@@ -1,5 +1,6 @@
 """The lab's views as pictures, laid out to be read on a phone, at a third of their width."""
 
+import math
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from ..explanation import Explanation, Row
 from ..labels import percent, visible
 from . import palette, sentences
 from .canvas import WIDTH, Canvas, Span, fitted, flow, measure
-from .palette import ACCENT, ALERT, FAINT, INK, RULE, Colour
+from .palette import ACCENT, ALERT, FAINT, HIGHLIGHT, INK, RULE, Colour
 
 _MARGIN = 24
 _ROOM = WIDTH - 2 * _MARGIN
@@ -23,20 +24,20 @@ _LABEL_WIDTH, _STAGES_ACROSS = 264, 6
 _drawing = threading.Lock()
 
 
-def explanation_picture(explanation: Explanation, place: int | None) -> bytes:
-    """The reply around one token and that token's table or, without a place, the whole reply."""
+def explanation_picture(explanation: Explanation, index: int | None) -> bytes:
+    """A PNG of one token's table under its part of the reply, or of the whole reply."""
     with _drawing:
         page = _Page()
         for warning in explanation.warnings:
             page.paragraph(f"⚠ {warning}", _SMALL, ALERT)
-        _draw_reply(page, explanation, place)
-        if place is None:
+        _draw_reply(page, explanation, index)
+        if index is None:
             page.title("Candidates removed per token, on average")
             for name, count in sentences.removals(explanation):
                 page.paragraph(f"{name}: {count}", _BODY)
         else:
-            page.title(sentences.heading(explanation, place))
-            _draw_table(page, explanation, place)
+            page.title(sentences.heading(explanation, index))
+            _draw_table(page, explanation, index)
         page.y += 12
         page.paragraph(
             f"{_arrows(str(explanation.pipeline))}; seed {explanation.seed}", _SMALL, FAINT
@@ -45,6 +46,7 @@ def explanation_picture(explanation: Explanation, place: int | None) -> bytes:
 
 
 def comparison_picture(comparison: Comparison) -> bytes:
+    """A PNG of the compared replies, in pairs."""
     with _drawing:
         page = _Page()
         page.paragraph(f"“{clip(comparison.prompt, 120)}”", _BODY)
@@ -80,8 +82,9 @@ class _Page(Canvas):
             self.y += 1.4 * size
 
     def tokens(
-        self, spans: Sequence[Span], size: int, fill: Callable[[int], Colour | None], ring: int = -1
+        self, spans: list[Span], size: int, fill: Callable[[int], Colour | None], ring: int | None
     ) -> None:
+        """Draw each token on the colour that `fill` gives its index, with a ring around one."""
         height = _LINE * size / _BODY
         for span in spans:
             x, top = self.left + span.left, self.y + (span.line - spans[0].line) * height
@@ -92,10 +95,10 @@ class _Page(Canvas):
         self.y += (spans[-1].line - spans[0].line + 1) * height if spans else 0
 
 
-def _draw_reply(page: _Page, explanation: Explanation, place: int | None) -> None:
+def _draw_reply(page: _Page, explanation: Explanation, index: int | None) -> None:
     spans = flow(explanation.pieces, _BODY, _ROOM, gap=6)
-    count = _MOST_LINES if place is None else _LINES_NEAR_TOKEN
-    focus = next(span.line for span in spans if span.piece == (place or 0))
+    count = _MOST_LINES if index is None else _LINES_NEAR_TOKEN
+    focus = next(span.line for span in spans if span.piece == (index or 0))
     first = max(0, min(focus - count // 2, spans[-1].line + 1 - count))
     shown = [span for span in spans if first <= span.line < first + count]
 
@@ -109,27 +112,27 @@ def _draw_reply(page: _Page, explanation: Explanation, place: int | None) -> Non
         page.text(x + 43, middle, f"{probability:.0%}", _SMALL, align=0.5)
     page.text(x - 12, middle, "model's probability", _SMALL, FAINT, align=1)
     page.y += _LINE + 10
-    ring = -1 if place is None else place
-    page.tokens(shown, _BODY, lambda at: palette.surprise(explanation.probability(at)), ring)
+    page.tokens(shown, _BODY, lambda piece: palette.surprise(explanation.probability(piece)), index)
 
 
-def _draw_table(page: _Page, explanation: Explanation, place: int) -> None:
-    """The stages go on in further bands below when they do not fit across."""
-    names, rows = ["model", *explanation.steps], explanation.rows(place)
+def _draw_table(page: _Page, explanation: Explanation, index: int) -> None:
+    """Draw a token's table. Stages that do not fit across go on in further bands below."""
+    names = explanation.stages
     footers = {
-        "survivors": [f"{count:,}" for count in explanation.traces[place].survivors],
+        "survivors": [f"{count:,}" for count in explanation.traces[index].survivors],
         "removed, on avg.": ["", *(count for _, count in sentences.removals(explanation))],
     }
-    bands = -(-len(names) // _STAGES_ACROSS)
-    across = -(-len(names) // bands)
+    bands = math.ceil(len(names) / _STAGES_ACROSS)
+    across = math.ceil(len(names) / bands)
     width = (_ROOM - _LABEL_WIDTH) / across
+    left = _MARGIN + _LABEL_WIDTH
     for start in range(0, len(names), across):
         stages = range(start, min(start + across, len(names)))
-        centres = {at: _MARGIN + _LABEL_WIDTH + (at - start + 0.5) * width for at in stages}
+        centres = {stage: left + (stage - start + 0.5) * width for stage in stages}
         for stage, x in centres.items():
             _draw_heading(page, x, names[stage], width - 6)
         page.y += 76
-        for row in rows:
+        for row in explanation.rows(index):
             _draw_row(page, row, centres, width)
         for title, values in footers.items():
             page.text(_MARGIN, page.y + 26, title, _SMALL, FAINT)
@@ -144,10 +147,9 @@ def _draw_heading(page: _Page, x: float, name: str, width: float) -> None:
     if measure(name, _SMALL) > width:
         lines = name.split("_", 1)
     if len(lines) == 1 and measure(name, _SMALL - 4) > width:
-        # At a vowel's end near the middle, which is close enough to a syllable's.
-        cut = max(
-            (m.end() for m in re.finditer("[aeiou]r?", name[: len(name) // 2 + 1])), default=6
-        )
+        # Break after a vowel near the middle, which is close enough to a syllable's end.
+        vowels = re.finditer("[aeiou]r?", name[: len(name) // 2 + 1])
+        cut = max((vowel.end() for vowel in vowels), default=6)
         lines = [name[:cut] + "-", name[cut:]]
     for index, line in enumerate(reversed(lines)):
         text, size = fitted(line, _SMALL - 2, width, _SMALLEST)
@@ -155,7 +157,8 @@ def _draw_heading(page: _Page, x: float, name: str, width: float) -> None:
 
 
 def _draw_row(page: _Page, row: Row, centres: dict[int, float], width: float) -> None:
-    top, middle, room = page.y, page.y + _ROW / 2, _LABEL_WIDTH - 52
+    top, middle = page.y, page.y + _ROW / 2
+    room = _LABEL_WIDTH - 52
     page.text(_MARGIN + 36, middle, str(row.number), _SMALL, FAINT, align=1)
     if row.mark:
         page.text(_MARGIN + _LABEL_WIDTH - 4, middle, row.mark, _SMALLEST, ACCENT, align=1)
@@ -175,7 +178,7 @@ def _draw_row(page: _Page, row: Row, centres: dict[int, float], width: float) ->
 
 
 def _draw_pair(page: _Page, comparison: Comparison, entries: Sequence[Entry]) -> None:
-    """Part by part, so that the two stay level."""
+    """Draw two entries side by side, part by part, so that they stay level."""
 
     def title(entry: Entry) -> None:
         page.paragraph(_arrows(entry.title), _BODY - 2, ACCENT)
@@ -186,10 +189,12 @@ def _draw_pair(page: _Page, comparison: Comparison, entries: Sequence[Entry]) ->
         page.y += 10
 
     def reply(entry: Entry) -> None:
-        spans, parting = flow(entry.pieces, _BODY - 2, page.width), comparison.parts_at(entry)
+        spans = flow(entry.pieces, _BODY - 2, page.width)
+        parting = comparison.parts_at(entry)
         shown = [span for span in spans if span.line < _MOST_LINES_COMPARED]
-        page.tokens(shown, _BODY - 2, lambda at: palette.HIGHLIGHT if at == parting else None)
-        page.paragraph("…" * (len(shown) < len(spans)), _BODY, FAINT)
+        page.tokens(shown, _BODY - 2, lambda piece: HIGHLIGHT if piece == parting else None, None)
+        if len(shown) < len(spans):
+            page.paragraph("…", _BODY, FAINT)
 
     page.width = (_ROOM - _MARGIN) / 2
     for draw in (title, figures, reply):

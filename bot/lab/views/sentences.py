@@ -14,21 +14,23 @@ _LEAST_LIKELY = 5
 _LEAD_IN = 12
 
 
-def heading(explanation: Explanation, place: int) -> str:
-    remark = ", the most contested" if place == explanation.by_contest[0] else ""
-    return f"Token {place + 1} of {len(explanation.traces)}{remark}"
+def heading(explanation: Explanation, index: int) -> str:
+    remark = ", the most contested" if index == explanation.by_contest[0] else ""
+    return f"Token {index + 1} of {len(explanation.traces)}{remark}"
 
 
 def removals(explanation: Explanation) -> list[tuple[str, str]]:
-    counts = (f"{mean:,.{int(0 < mean < 100)}f}" for mean in explanation.mean_removed)
+    """Each step's name, and the mean number of candidates that it removed."""
+    means = explanation.mean_removed
+    counts = [f"{mean:.1f}" if 0 < mean < 100 else f"{mean:,.0f}" for mean in means]
     return list(zip(explanation.steps, counts, strict=True))
 
 
 def annotated(explanation: Explanation) -> str:
     """The reply with each token's probability after it, where there can be no shading."""
     return "".join(
-        f"{piece}[{percent(explanation.probability(place))}]"
-        for place, piece in enumerate(explanation.pieces)
+        f"{piece}[{percent(explanation.probability(index))}]"
+        for index, piece in enumerate(explanation.pieces)
     )
 
 
@@ -37,24 +39,22 @@ def overview_text(explanation: Explanation) -> str:
     return "\n".join([lead, annotated(explanation), _removals_text(explanation)])
 
 
-def token_text(explanation: Explanation, place: int) -> str:
-    before = "".join(explanation.pieces[max(0, place - _LEAD_IN) : place]).replace("\n", "")
-    counts = zip(["model", *explanation.steps], explanation.traces[place].survivors, strict=True)
-    unlikely = sorted(range(len(explanation.traces)), key=explanation.probability)[:_LEAST_LIKELY]
-    return "\n".join(
-        [
-            heading(explanation, place) + (f", after “{before}”." if before else "."),
-            *(_row_text(explanation, row) for row in explanation.rows(place)),
-            "Survivors: " + ", ".join(f"{name} {count:,}" for name, count in counts) + ".",
-            _removals_text(explanation),
-            "The reply's least likely tokens: "
-            + ", ".join(
-                f"number {at + 1} “{explanation.label(at)}” {percent(explanation.probability(at))}"
-                for at in unlikely
-            )
-            + ".",
-        ]
+def token_text(explanation: Explanation, index: int) -> str:
+    before = "".join(explanation.pieces[max(0, index - _LEAD_IN) : index]).replace("\n", "")
+    counts = zip(explanation.stages, explanation.traces[index].survivors, strict=True)
+    lines = [heading(explanation, index) + (f", after “{before}”." if before else ".")]
+    lines += [_row_text(explanation, row) for row in explanation.rows(index)]
+    lines.append("Survivors: " + ", ".join(f"{name} {count:,}" for name, count in counts) + ".")
+    return "\n".join([*lines, _removals_text(explanation), _least_likely_text(explanation)])
+
+
+def _least_likely_text(explanation: Explanation) -> str:
+    indexes = sorted(range(len(explanation.traces)), key=explanation.probability)[:_LEAST_LIKELY]
+    tokens = ", ".join(
+        f"number {index + 1} “{explanation.label(index)}” {percent(explanation.probability(index))}"
+        for index in indexes
     )
+    return f"The reply's least likely tokens: {tokens}."
 
 
 def comparison_text(comparison: Comparison) -> str:
@@ -64,15 +64,16 @@ def comparison_text(comparison: Comparison) -> str:
 
 def _entry_text(comparison: Comparison, entry: Entry) -> str:
     pieces = [piece.replace("↵\n", "\n") for piece in entry.pieces]
-    if (place := comparison.parts_at(entry)) is not None:
-        pieces.insert(place, PARTING)
+    if (index := comparison.parts_at(entry)) is not None:
+        pieces.insert(index, PARTING)
     return "\n".join([entry.title, "; ".join(entry.figures), "".join(pieces)]).strip()
 
 
 def _row_text(explanation: Explanation, row: Row) -> str:
-    stages = zip(["model", *explanation.steps], row.probabilities, strict=False)
+    stages = zip(explanation.stages, row.probabilities, strict=False)
     parts = [f"{name} {percent(probability)}" for name, probability in stages]
-    parts += [f"removed by {row.removed_by}"] if row.removed_by else []
+    if row.removed_by:
+        parts.append(f"removed by {row.removed_by}")
     return f"{row.number}: “{row.label}” {', '.join(parts)}. {_MARKS.get(row.mark, '')}".strip()
 
 

@@ -17,20 +17,23 @@ from . import palette, sentences
 
 _CELL = len("removed")
 _LEAST_COLUMN = 34
+_FOCUS = Style(color="bright_white", bgcolor=Color.from_rgb(*palette.ACCENT), bold=True)
 
 
-def explanation_table(explanation: Explanation, place: int | None, colour: bool) -> Group:
-    reply = _shaded_reply(explanation, place) if colour else Text(sentences.annotated(explanation))
-    scale = [Text(f" {p:.0%} ", _on(palette.surprise(p))) for p in (1, 0.5, 0.1, 0.01)]
-    legend = Text.assemble(("The model's probability: ", "dim"), *scale)
+def explanation_table(explanation: Explanation, index: int | None, colour: bool) -> Group:
+    """The reply and the table of one token or, without an index, the reply alone."""
+    if colour:
+        overview = [_shaded_reply(explanation, index), _legend()]
+    else:
+        overview = [Text(sentences.annotated(explanation))]
     removed = ", ".join(f"{name} {count}" for name, count in sentences.removals(explanation))
-    overview = [reply, *[legend] * colour, Text(f"Removed per token, on average: {removed}", "dim")]
-    if place is None:
+    overview.append(Text(f"Removed per token, on average: {removed}", "dim"))
+    if index is None:
         return Group(*overview)
     if len(explanation.traces) == 1:
-        return Group(_Candidates(explanation, place))
-    heading = Text(f"\n{sentences.heading(explanation, place)}", "bold")
-    return Group(*overview, heading, _Candidates(explanation, place))
+        return Group(_Candidates(explanation, index))
+    heading = Text(f"\n{sentences.heading(explanation, index)}", "bold")
+    return Group(*overview, heading, _Candidates(explanation, index))
 
 
 def comparison_table(comparison: Comparison) -> Group:
@@ -38,13 +41,14 @@ def comparison_table(comparison: Comparison) -> Group:
 
 
 class _Candidates:
-    """Goes on in a second table when the steps do not fit across the terminal."""
+    """A token's table. It goes on in a second one when the steps do not fit across."""
 
-    def __init__(self, explanation: Explanation, place: int) -> None:
-        self._rows = explanation.rows(place)
-        self._survivors = explanation.traces[place].survivors
-        self._headings = [name.replace("_", "_\n", len(name) > 11) for name in explanation.steps]
-        self._headings.insert(0, "model")
+    def __init__(self, explanation: Explanation, index: int) -> None:
+        self._rows = explanation.rows(index)
+        self._survivors = explanation.traces[index].survivors
+        self._headings = [
+            name.replace("_", "_\n", 1) if len(name) > 11 else name for name in explanation.stages
+        ]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Table]:
         room = options.max_width - max(cell_len(_title(row).plain) for row in self._rows) - 1
@@ -70,6 +74,8 @@ class _Candidates:
 
 
 class _SideBySide:
+    """The compared replies in columns: all across if they fit, and otherwise in pairs."""
+
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
 
@@ -89,22 +95,26 @@ class _SideBySide:
 
     def _reply(self, entry: Entry) -> Text:
         parting = self._comparison.parts_at(entry)
-        return Text.assemble(
-            *(
-                (sentences.PARTING + piece, _on(palette.HIGHLIGHT)) if at == parting else piece
-                for at, piece in enumerate(entry.pieces)
-            )
-        )
+        text = Text()
+        for index, piece in enumerate(entry.pieces):
+            if index == parting:
+                text.append(sentences.PARTING + piece, _on(palette.HIGHLIGHT))
+            else:
+                text.append(piece)
+        return text
 
 
-def _shaded_reply(explanation: Explanation, place: int | None) -> Text:
-    focus = Style(color="bright_white", bgcolor=Color.from_rgb(*palette.ACCENT), bold=True)
-    return Text.assemble(
-        *(
-            (piece, focus if at == place else _on(palette.surprise(explanation.probability(at))))
-            for at, piece in enumerate(explanation.pieces)
-        )
-    )
+def _shaded_reply(explanation: Explanation, focus: int | None) -> Text:
+    text = Text()
+    for index, piece in enumerate(explanation.pieces):
+        shade = _on(palette.surprise(explanation.probability(index)))
+        text.append(piece, _FOCUS if index == focus else shade)
+    return text
+
+
+def _legend() -> Text:
+    scale = [Text(f" {p:.0%} ", _on(palette.surprise(p))) for p in (1, 0.5, 0.1, 0.01)]
+    return Text.assemble(("The model's probability: ", "dim"), *scale)
 
 
 def _title(row: Row) -> Text:

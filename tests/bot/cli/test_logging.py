@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from support.command_line import run
 
 TOKEN = "MTIz.abc-def.secret_part"
@@ -17,6 +19,7 @@ logging.getLogger("samplecord.bot").debug("Bot %s", token, exc_info=ValueError(t
 """
 
 
+@pytest.mark.slow
 def test_no_token_reaches_the_log_even_in_a_traceback(tmp_path):
     (tmp_path / ".env").write_text("SAMPLECORD_LOG_LEVEL=debug")
     program = [sys.executable, "-c", LOG_SECRETS]

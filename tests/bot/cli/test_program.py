@@ -66,6 +66,7 @@ def assert_one_line(ran, cause, remedy):
     assert cause in line and remedy in line and TOKEN not in line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mistake", "cause", "remedy"),
     [
@@ -79,6 +80,7 @@ def test_a_failed_start_is_one_line(slow_runs, mistake, cause, remedy):
     assert_one_line(slow_runs[mistake].result(), cause, remedy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "config", "cause", "remedy"),
     [
@@ -94,6 +96,7 @@ def test_a_mistake_in_the_config_is_one_line(tmp_path, command, config, cause, r
     assert_one_line(run(tmp_path, command), cause, remedy)
 
 
+@pytest.mark.slow
 def test_help_does_not_import_torch(tmp_path):
     ran = run(tmp_path, "--help", PYTHONPROFILEIMPORTTIME="1")
     assert ran.returncode == 0 and "doctor" in ran.stdout
@@ -101,11 +104,13 @@ def test_help_does_not_import_torch(tmp_path):
     assert "typer" in imported and imported.isdisjoint({"torch", "transformers", "discord"})
 
 
+@pytest.mark.slow
 def test_plugins_lists_what_loaded_and_what_failed(slow_runs):
     lines = slow_runs["plugins"].result().stdout
     assert "loaded sound.py: cutoff\nfailed broken.py: There is no hook" in lines
 
 
+@pytest.mark.slow
 def test_doctor_on_the_file_that_init_wrote(slow_runs):
     ran = slow_runs["doctor"].result()
     verdicts = {line.split()[1]: line.split()[0] for line in ran.stdout.splitlines()}
@@ -119,6 +124,7 @@ def test_doctor_on_the_file_that_init_wrote(slow_runs):
     }
 
 
+@pytest.mark.slow
 async def test_a_backup_of_a_running_bot_can_be_restored(tmp_path, backend):
     (tmp_path / "restored").mkdir()
     async with chat_service(tmp_path / "data") as service:

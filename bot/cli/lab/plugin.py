@@ -1,4 +1,4 @@
-"""`samplecord plugin new` and `samplecord plugin check`."""
+"""`samplecord plugin new` and `samplecord plugin check`, the tools for a plugin's author."""
 
 import re
 import shlex
@@ -14,40 +14,38 @@ from ....strategies.errors import clip, did_you_mean
 from ....strategies.pipeline.pipeline import show_step
 from ....strategies.plugins.loader import BUILT_IN, Source
 from ...console import printable
-from .errors import LabError
+from ..errors import UsageError, writing
 
 _SKELETON = Path(__file__).with_name("skeleton")
 
 
 def write_package(name: str, registry: Registry) -> None:
-    """Into a new folder of that name."""
+    """Write a package with one step and its test into a new folder of this name."""
     folder = Path(name)
     step = re.sub(r"[\s-]+", "_", folder.name.lower()).removeprefix("samplecord_")
     if not re.fullmatch(r"[a-z]([a-z0-9_]{0,46}[a-z0-9])?", step):
-        raise LabError(
+        raise UsageError(
             f"A plugin cannot be called {clip(name)}. Use up to 48 letters, digits and "
             "underscores, starting with a letter."
         )
     if step in registry.steps:
-        raise LabError(f"There is a step called {step} already. Choose another name.")
+        raise UsageError(f"There is a step called {step} already. Choose another name.")
     module = f"samplecord_{step}"
     names = {"step": step, "module": module, "distribution": module.replace("_", "-")}
     # With a suffix, so that no name can be a keyword or hide an import.
     names["kind"] = step.title().replace("_", "") + "Step"
-    targets = {"pyproject.toml": "pyproject.toml", "step.py": f"{module}.py"}
-    targets["test_step.py"] = f"test_{step}.py"
-    try:
+    # The skeleton's files, and the names that they get.
+    files = {"pyproject.toml": "pyproject.toml", "step.py": f"{module}.py"}
+    files["test_step.py"] = f"test_{step}.py"
+    with writing(folder):
         folder.mkdir(parents=True)
-        for source, target in targets.items():
+        for source, target in files.items():
             template = string.Template((_SKELETON / f"{source}.txt").read_text("utf-8"))
             (folder / target).write_text(template.substitute(names), "utf-8")
-    except FileExistsError:
-        raise LabError(f"{folder} exists and is kept. Choose another name.") from None
-    except OSError as error:
-        raise LabError(f"{folder} cannot be written: {error.strerror}.") from None
-    program, file = shlex.quote(sys.argv[0]), shlex.quote(str(folder / f"{module}.py"))
+    program = shlex.quote(sys.argv[0])
+    file = shlex.quote(str(folder / f"{module}.py"))
     print(
-        f"Wrote {folder}: {', '.join(targets.values())}.\n"
+        f"Wrote {folder}: {', '.join(files.values())}.\n"
         f"Check it:    {program} plugin check {file}\n"
         f"Chat:        {program} chat --plugin {file}\n"
         f"  and type:  /pipeline add {step}\n"
@@ -57,47 +55,48 @@ def write_package(name: str, registry: Registry) -> None:
 
 
 def check_plugin(wanted: str, registry: Registry) -> int:
-    """Returns the exit code."""
+    """Print the result of each check of each step. Returns the exit code."""
     failures = 0
     for step in _steps(wanted, registry):
         print(printable(show_step(step)))
         for finding in examine(step):
-            failures += not finding.passed
-            line = (
-                f"  {'ok' if finding.passed else 'FAIL':<4}  {finding.check:<16}  {finding.detail}"
-            )
+            verdict = "ok" if finding.passed else "FAIL"
+            line = f"  {verdict:<4}  {finding.check:<16}  {finding.detail}"
             print(printable(line.rstrip()), flush=True)
+            if not finding.passed:
+                failures += 1
     print(f"Failed checks: {failures}." if failures else "Every check passed.")
-    return int(failures > 0)
+    return 1 if failures else 0
 
 
 def _steps(wanted: str, registry: Registry) -> list[Step]:
-    """Those of a file, a package's folder or a loaded plugin; or one, by its name or its text."""
+    """The steps that a file, a folder, a plugin's name, a step's name or pipeline text means."""
     try:
         if "(" in wanted and not Path(wanted).exists():
             return registry.build_steps(wanted)
         return [example_step(kind, {}) for kind in _kinds(wanted, registry)]
     except (PipelineError, OSError) as error:
-        raise LabError(str(error)) from None
+        raise UsageError(str(error)) from None
 
 
 def _kinds(wanted: str, registry: Registry) -> Sequence[type[Step]]:
-    path, name = Path(wanted).expanduser(), wanted.strip().lower()
+    path = Path(wanted).expanduser()
     in_folder = [
         file for file in sorted(path.glob("*.py")) if b"sampling_steps" in file.read_bytes()
     ]
     if path.is_file() or in_folder:
-        # Alone, so that it does not clash with an installed copy of itself.
+        # It is loaded alone, so that it does not clash with an installed copy of itself.
         files = [Source("file", file.name, str(file.resolve())) for file in in_folder or [path]]
         registry = Registry([Source("built-in", BUILT_IN), *files])
         for plugin, problem in registry.failures:
-            raise LabError(f"The plugin {plugin} did not load. {problem}")
+            raise UsageError(f"The plugin {plugin} did not load. {problem}")
         return [kind for plugin in registry.plugins[1:] for kind in plugin.steps]
+    name = wanted.strip().lower()
     plugins = {plugin.source.name.lower(): plugin.steps for plugin in registry.plugins}
     if name in plugins or name in registry.steps:
         return plugins.get(name) or [registry.steps[name]]
     for plugin, problem in registry.failures:
         if plugin.lower() == name:
-            raise LabError(f"The plugin {plugin} did not load. {problem}")
+            raise UsageError(f"The plugin {plugin} did not load. {problem}")
     hint = did_you_mean(name, [*plugins, *registry.steps]) or " `samplecord plugins` lists them."
-    raise LabError(f"There is no file, plugin or step called {clip(wanted)}.{hint}")
+    raise UsageError(f"There is no file, plugin or step called {clip(wanted)}.{hint}")

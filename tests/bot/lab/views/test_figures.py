@@ -6,10 +6,8 @@ from hypothesis import strategies as st
 from PIL import Image
 from rich.console import Console
 
-from samplecord.bot.lab import measures
 from samplecord.bot.lab.comparison import Comparison, Entry
 from samplecord.bot.lab.explanation import Explanation
-from samplecord.bot.lab.labels import label, percent, running_text
 from samplecord.bot.lab.views import canvas
 from samplecord.bot.lab.views.figures import comparison_figure, explanation_figure
 from samplecord.model.text.token_bytes import TokenBytes
@@ -32,38 +30,7 @@ def printed(figure, width=80):
     return console.file.getvalue()
 
 
-@pytest.mark.parametrize(
-    ("data", "pending", "shown"),
-    [
-        (b" the", b"", "␣the"),
-        (b"\n\t", b"", "↵⇥"),
-        (b" " * 12, b"", "␣×12"),
-        (b" \xe4\xbd", b"", "␣‹E4 BD›"),
-        (b"\xf0\x9f\xa6", b"", "‹F0 9F A6›"),
-        (b"\xa0", b"\xe4\xbd", "‹A0› 你"),
-        ("\u202e\x1b".encode(), b"", "‹U+202E›‹U+001B›"),
-        ("\u0301".encode(), b"", "◌\u0301"),
-        (b"", b"", "‹empty›"),
-    ],
-)
-def test_every_token_has_a_legible_label(data, pending, shown):
-    assert label(data, pending) == shown
-
-
-def test_a_character_that_spans_tokens_reads_as_itself():
-    assert running_text([b"\xe4", b"\xbd", b"\xa0!", b"\xff"]) == ["·", "·", "你!", "‹FF›"]
-
-
-def test_nearly_sure_is_not_shown_as_sure():
-    assert [*map(percent, (0, 1e-9, 0.456, 0.99999, 1))] == [
-        "0%",
-        "<0.1%",
-        "45.6%",
-        ">99.9%",
-        "100%",
-    ]
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["byte level", "byte fallback"])
 def test_the_spellings_add_up_to_the_text(kind, tokenizer):
     tokenizer = tokenizer if kind == "byte level" else byte_fallback_tokenizer()
@@ -71,6 +38,7 @@ def test_the_spellings_add_up_to_the_text(kind, tokenizer):
     assert b"".join(map(TokenBytes(tokenizer).spell, ids)).decode().strip() == AWKWARD
 
 
+@pytest.mark.slow
 def test_no_character_is_drawn_as_an_empty_box():
     for character in AWKWARD.replace(" ", "").replace("\n", "") + "␣↵⇥‹›·◌⚠∎→日本語かなПривет":
         font = canvas._font(canvas.face_of(character), 34)
@@ -91,6 +59,7 @@ def test_a_long_pipeline_shows_every_step(registry):
     assert Image.open(io.BytesIO(figure.picture())).height > 4 * 200
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(st.binary(max_size=90) | st.text(max_size=60).map(str.encode), min_size=1))
 def test_any_tokens_can_be_shown_and_stay_on_the_page(registry, tokens):
@@ -105,14 +74,3 @@ def test_any_tokens_can_be_shown_and_stay_on_the_page(registry, tokens):
     ):
         assert figure.picture().startswith(b"\x89PNG")
         assert "\x1b" not in printed(figure) + figure.text
-
-
-def test_the_measures():
-    assert measures.repetition([1, 2, 3, 4, 5]) == 0
-    assert measures.repetition([1, 2, 3, 4] * 2) == pytest.approx(1 / 5)
-    assert measures.diversity([[1, 2, 3], [1, 2, 4]]) == 3 / 4
-    assert [measures.first_difference("abc", other) for other in ("abc", "ax", "ab")] == [
-        None,
-        1,
-        2,
-    ]

@@ -1,0 +1,104 @@
+"""What `try` and `sweep` share: reading their arguments, and traced replies from the model."""
+
+import contextlib
+import sys
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ....config.schema import Config
+from ....config.text import NotTextError, read_small_text, storable
+from ....model.events import Failed, Finished, Text
+from ....model.factory import open_generator
+from ....model.generator import Generator, Requester
+from ....model.request import Message, Request
+from ....strategies import Registry
+from ....strategies.pipeline.pipeline import Pipeline
+from ....strategies.presets import BUILT_IN_PRESETS
+from ....strategies.trace import TokenTrace
+from ...chat.errors import NEEDS_LOGITS, explain_failure
+from ...chat.planning import fill_placeholders
+from ..errors import UsageError
+
+
+@dataclass
+class TracedReply:
+    """A reply's text, what each step did at each of its tokens, and how it ended."""
+
+    text: str = ""
+    traces: list[TokenTrace] = field(default_factory=list)
+    finish: str = ""
+
+    @property
+    def tokens(self) -> list[int]:
+        return [trace.token for trace in self.traces]
+
+
+def read_pipeline(config: Config, registry: Registry, text: str | None) -> Pipeline:
+    """The pipeline that this text or built-in preset gives, or else the config's."""
+    text = config.pipeline if text is None else storable(text)
+    return registry.parse(BUILT_IN_PRESETS.get(text.strip().lower(), text))
+
+
+def read_text(path: Path) -> str:
+    """A file's text, in whatever encoding it was saved. The path `-` is standard input."""
+    try:
+        with sys.stdin.buffer if str(path) == "-" else path.expanduser().open("rb") as file:
+            return read_small_text(file)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    except NotTextError as error:
+        raise UsageError(f"{path} {error}.") from None
+
+
+def require_folder(path: Path) -> None:
+    """Refuse a path that cannot be written now, and not after work that may take long."""
+    if not path.parent.is_dir() or path.is_dir():
+        raise UsageError(f"{path} cannot be written. Name a file in a folder that exists.")
+
+
+@contextlib.asynccontextmanager
+async def open_model(config: Config, registry: Registry) -> AsyncIterator[Generator]:
+    """A generator whose default model has started and gives logits."""
+    async with (
+        open_generator(config, registry.sources) as generator,
+        generator.models.use(generator.models.default) as backend,
+    ):
+        if not backend.info.has_logits:
+            raise UsageError(NEEDS_LOGITS)
+        yield generator
+
+
+def make_request(config: Config, pipeline: Pipeline, prompt: str, seed: int, limit: int) -> Request:
+    """The request that a channel's first message makes, with the config's settings."""
+    return Request(
+        # Seeds run side by side, and the queue runs one request of a conversation at a time.
+        conversation=f"lab {seed}",
+        messages=(Message("user", prompt),),
+        pipeline=str(pipeline),
+        seed=seed,
+        max_tokens=limit,
+        system=fill_placeholders(config.system, Request.bot_name),
+        stop=config.stop,
+        trace=True,
+    )
+
+
+async def generate(
+    generator: Generator, request: Request, show: Callable[[str], None] = lambda text: None
+) -> TracedReply:
+    """Run a request to its end. `show` gets the text as it comes."""
+    reply = TracedReply()
+    # Each conversation counts as a person, so that the queue's limit per person is never reached.
+    async for event in generator.generate(request, Requester("lab", request.conversation)):
+        match event:
+            case Text():
+                reply.text += event.text
+                show(event.text)
+            case TokenTrace():
+                reply.traces.append(event)
+            case Finished():
+                reply.finish = event.finish
+            case Failed():
+                raise UsageError(explain_failure(event))
+    return reply
