@@ -99,8 +99,8 @@ async def test_the_operators_lists_of_people_and_roles_hold_in_dms_too(world, st
     lists = {f"{kind}_users": [world.ben.id], f"{kind}_roles": ["Moderators"]}
     await stopped_bot.start(access=lists)
     for person, listed in [(world.ana, True), (world.ben, True), (world.cho, False)]:
-        for place in (world.dm(person), world.general):
-            assert await may_chat(world, person, place) == (listed == (kind == "allow"))
+        for channel in (world.dm(person), world.general):
+            assert await may_chat(world, person, channel) == (listed == (kind == "allow"))
 
 
 async def test_a_channel_list_covers_categories_and_threads(world, stopped_bot):

@@ -77,7 +77,7 @@ async def test_after_a_drop_it_resumes_and_misses_nothing(world, bot, gate, code
     gate.set()
     await world.mention(world.ben, world.random, "During the drop")
     for channel in (world.general, world.random):
-        assert [one.content for one in channel.from_bot] == ["Before after"]
+        assert [message.content for message in channel.from_bot] == ["Before after"]
     assert (world.gateway.counts["identify"], world.gateway.counts["resume"]) == (1, 1)
 
 
@@ -131,8 +131,8 @@ async def test_it_shards_when_discord_asks_and_finishes_the_reply_in_flight(worl
     await world.settle()
     assert world.general.from_bot[0].content == "Before after"
     world.gateway.drop(4000)
-    for place in (world.random, world.add_channel("far", far), world.dm(world.ben)):
-        assert (await world.ask(world.ben, place, "Hello")).content == "Before after"
+    for channel in (world.random, world.add_channel("far", far), world.dm(world.ben)):
+        assert (await world.ask(world.ben, channel, "Hello")).content == "Before after"
 
 
 async def test_shutdown_lets_a_reply_finish_and_turns_newcomers_away(world, stopped_bot, gate):
@@ -153,7 +153,7 @@ async def test_shutdown_marks_what_cannot_finish_and_it_can_go_on_later(world, b
         await world.mention(person, world.general, "Hello", wait=False)
     await until(lambda: len(world.general.from_bot) == 2)
     await bot.start()
-    written, waiting = sorted(world.general.from_bot, key=lambda one: one.reply_to.id)
+    written, waiting = sorted(world.general.from_bot, key=lambda message: message.reply_to.id)
     assert written.content == "Before\n-# Stopped, because the bot is shutting down."
     assert waiting.content == "-# Stopped, because the bot is shutting down."
     gate.set()

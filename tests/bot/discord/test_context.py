@@ -40,9 +40,14 @@ async def test_a_forwarded_message_is_read(world, bot):
 async def test_text_files_are_read_in_the_encodings_that_people_save(world, bot):
     windows = TEXT.replace("\n", "\r\n")
     saved = [
-        *(TEXT.encode(), TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r").encode()),
-        *(windows.encode("cp1252"), windows.encode("utf-16"), windows.encode("utf-16-le")),
-        *(codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"), TEXT.encode("utf-32")),
+        TEXT.encode(),
+        TEXT.encode("utf-8-sig"),
+        TEXT.replace("\n", "\r").encode(),
+        windows.encode("cp1252"),
+        windows.encode("utf-16"),
+        windows.encode("utf-16-le"),
+        codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+        TEXT.encode("utf-32"),
     ]
     await world.ask(world.ben, world.general, "Read", files=[("a.txt", data) for data in saved])
     assert bot.prompt == [f"[Attached file a.txt]\n{TEXT}\n\n" * len(saved) + "Read"]
@@ -126,7 +131,9 @@ async def test_thread_opens_its_own_conversation_with_the_channels_settings(worl
     await world.slash(world.ana, world.general, "settemp", value="0.25")
     await world.ask(world.ben, world.general, "In the channel")
     opened = await world.slash(world.ben, world.general, "thread", name="😀" * 120)
-    thread = next(one for one in world.state.channels.values() if one.mention in opened.text)
+    thread = next(
+        channel for channel in world.state.channels.values() if channel.mention in opened.text
+    )
     await world.say(world.ben, thread, "In the thread")
     assert thread.parent is world.general and reading_bot.prompt == ["In the thread"]
     assert "temperature(0.25)" in reading_bot.backend.requests[-1].pipeline
@@ -139,13 +146,13 @@ async def test_thread_says_why_it_cannot_open_one(world, bot):
     world.overwrite(world.general, world.bot, deny=Permission.CREATE_THREADS)
     world.faults.add("open_thread", 503, after=1)
     post = world.add_thread(world.ben, world.add_channel("help", type=FORUM))
-    for place, reason in [
+    for channel, reason in [
         (world.general, "Create Public Threads"),
         (world.random, "Discord did not open"),
         (post, "only in a text channel"),
         (world.dm(world.ben), "no threads"),
     ]:
-        assert reason in (await world.slash(world.ben, place, "thread")).text
+        assert reason in (await world.slash(world.ben, channel, "thread")).text
 
 
 async def test_a_thread_from_a_reply_begins_with_the_context_up_to_it(world, bot):

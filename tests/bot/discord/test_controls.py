@@ -88,7 +88,7 @@ async def test_a_reply_in_an_archived_thread_is_replaced_by_a_new_message(world,
     world.state.set_archived(thread, True)
     bot.backend.script = lambda request: "Anew"
     await world.press(world.ben, old, "Regenerate")
-    assert [one.content for one in thread.from_bot] == ["Anew"]
+    assert [message.content for message in thread.from_bot] == ["Anew"]
 
 
 async def test_a_reply_that_is_too_old_to_edit_is_replaced_by_a_new_message(world, bot):
@@ -96,7 +96,7 @@ async def test_a_reply_that_is_too_old_to_edit_is_replaced_by_a_new_message(worl
     world.faults.add("edit", Fault(400, 30046))
     bot.backend.script = lambda request: "Anew"
     await world.press(world.ben, old, "Regenerate")
-    assert [one.content for one in world.general.from_bot] == ["Anew"]
+    assert [message.content for message in world.general.from_bot] == ["Anew"]
     await world.ask(world.ben, world.general, "Two")
     assert bot.prompt == ["One", "Anew", "Two"]
 
@@ -167,6 +167,6 @@ async def test_one_persons_flood_does_not_hold_up_another(world, stopped_bot):
         "Ben",
         "Ben",
     ]
-    answers = [one.content for message in flood for one in world.replies_to(message)]
+    answers = [reply.content for message in flood for reply in world.replies_to(message)]
     assert answers[:3] == ["Done"] * 3 and len(answers) == 20
     assert all("Please wait for an answer" in answer for answer in answers[3:])

@@ -19,7 +19,7 @@ async def test_a_transient_fault_costs_nothing_and_repeats_nothing(world, bot, g
     await until(lambda: world.general.from_bot)
     gate.set()
     await world.settle()
-    assert [one.content for one in world.general.from_bot] == ["Before after"]
+    assert [message.content for message in world.general.from_bot] == ["Before after"]
     assert world.faults.injected.total() == 2
 
 
@@ -41,7 +41,7 @@ async def test_an_outage_in_mid_reply_is_made_up_for_by_the_last_edit(world, bot
     await until(lambda: world.faults.injected["503"] == tries)
     gate.set()
     await world.settle()
-    assert [one.content for one in world.general.from_bot] == ["Before after"]
+    assert [message.content for message in world.general.from_bot] == ["Before after"]
 
 
 @pytest.mark.slow

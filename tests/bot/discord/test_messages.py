@@ -18,7 +18,7 @@ async def test_a_mention_gets_a_reply_and_a_follow_up_remembers_it(world, bot):
 async def test_a_reply_to_the_bot_needs_no_mention(world, bot):
     first = await world.ask(world.ben, world.general, "Hello")
     again = await world.say(world.cho, world.general, "Really?", reply_to=first)
-    assert [one.content for one in world.replies_to(again)] == ["You said: Really?"]
+    assert [message.content for message in world.replies_to(again)] == ["You said: Really?"]
 
 
 async def test_ask_is_answered_in_public_and_joins_the_conversation(world, bot):
@@ -120,11 +120,11 @@ async def test_a_word_stays_in_its_channel(world, bot):
     elsewhere = world.add_guild("Elsewhere")
     elsewhere.members[world.ben] = []
     thread = world.add_thread(world.ben, world.general)
-    places = [world.general, world.random, thread, world.add_channel("general", elsewhere)]
-    places.append(world.dm(world.ben))
+    channels = [world.general, world.random, thread, world.add_channel("general", elsewhere)]
+    channels.append(world.dm(world.ben))
     for round_ in ("first", "second"):
-        for number, place in enumerate(places):
-            await world.ask(world.ben, place, f"{round_}{number}")
+        for number, channel in enumerate(channels):
+            await world.ask(world.ben, channel, f"{round_}{number}")
             assert all(text.endswith(str(number)) for text in bot.prompt)
             assert len(bot.prompt) == (1 if round_ == "first" else 3)
 
@@ -134,7 +134,10 @@ async def test_the_prompt_knows_who_spoke_by_their_nickname(world, bot):
     await world.ask(world.ben, world.general, "I like tea")
     await world.slash(world.cho, world.general, "ask", prompt="I like coffee")
     request = bot.backend.requests[-1]
-    assert [one.speaker for one in request.messages if one.role == "user"] == ["Benny", "Cho"]
+    assert [message.speaker for message in request.messages if message.role == "user"] == [
+        "Benny",
+        "Cho",
+    ]
     assert request.bot_name == "Sampler"
 
 

@@ -102,8 +102,8 @@ async def test_every_command_without_options_gets_an_answer_that_discord_accepts
     world.guild.members[world.owner].append(world.moderators)
     await world.ask(world.owner, world.general, "Hello")
     names = []
-    for command in (one for one in world.state.commands if one["type"] == 1):
-        members = [one for one in command["options"] if one["type"] == 1]
+    for command in (entry for entry in world.state.commands if entry["type"] == 1):
+        members = [option for option in command["options"] if option["type"] == 1]
         for member in members or [command]:
             if not any(option["required"] for option in member["options"]):
                 names.append(f"{command['name']} {member['name']}" if members else command["name"])
@@ -153,7 +153,7 @@ async def test_a_slow_command_is_deferred_and_keeps_its_visibility(world, bot, m
             ("ask", {"prompt": "Hi"}),
         ]
     ]
-    await until(lambda: all(one.deferred for one in asked))
+    await until(lambda: all(interaction.deferred for interaction in asked))
     gate.set()
     await world.settle()
     shown, export, edit, reply = asked

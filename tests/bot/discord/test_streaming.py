@@ -72,6 +72,7 @@ def test_splitting_prefers_paragraph_and_then_sentence_ends():
         max_size=12,
     )
 )
+@pytest.mark.slow
 def test_any_text_is_split_into_parts_that_fit(runs):
     text = "".join(piece * (1 if "`" in piece else count) for piece, count in runs)
     parts = split_message(text)
@@ -138,16 +139,18 @@ async def test_nobody_is_pinged_on_send_or_edit(world, bot):
     await world.slash(world.ana, world.general, "setsystem", value=shout)
     await world.slash(world.ana, world.general, "access block", target=world.cho.mention)
     await world.press(world.ben, world.random.from_bot[-1], "Regenerate")
-    posted = [one for place in (world.general, world.random) for one in place.by_id.values()]
-    assert sum("@everyone" in one.content for one in posted) == 5
-    assert [one.pinged for one in posted if one.is_own and one.pinged] == []
+    posted = [
+        message for channel in (world.general, world.random) for message in channel.by_id.values()
+    ]
+    assert sum("@everyone" in message.content for message in posted) == 5
+    assert [message.pinged for message in posted if message.is_own and message.pinged] == []
 
 
 async def test_links_get_no_preview(world, bot):
     bot.backend.script = lambda request: "See https://example.com " + "x" * 2000
     await world.mention(world.ben, world.general, "Go")
     await world.slash(world.ben, world.general, "ask", prompt="Go")
-    assert all(one.flags & SUPPRESS_EMBEDS for one in world.general.from_bot)
+    assert all(message.flags & SUPPRESS_EMBEDS for message in world.general.from_bot)
 
 
 async def test_an_ask_that_outlives_its_token_is_answered_in_the_channel(world, bot, gate):

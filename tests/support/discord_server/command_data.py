@@ -14,7 +14,9 @@ def slash(state, channel, name, values, focused=None):
     if second:
         command = _registered(command["options"], second, _SLASH)
     declared = {option["name"]: option for option in command.get("options", [])}
-    missing = [key for key, one in declared.items() if one.get("required") and key not in values]
+    missing = [
+        key for key, option in declared.items() if option.get("required") and key not in values
+    ]
     assert not missing or focused, f"/{name} needs {missing}"
     assert not focused or declared[focused].get("autocomplete"), f"{focused} has no autocomplete"
     options, resolved = [], {}
@@ -31,7 +33,9 @@ def slash(state, channel, name, values, focused=None):
     if second:
         options = [{"name": second, "type": 1, "options": options}]
     data = {"id": str(snowflake()), "type": _SLASH, "name": first}
-    return data | {key: one for key, one in [("options", options), ("resolved", resolved)] if one}
+    return data | {
+        key: part for key, part in [("options", options), ("resolved", resolved)] if part
+    }
 
 
 def message_menu(state, name, message):
@@ -52,7 +56,11 @@ def modal_submission(opened, texts):
 
 
 def _registered(commands, name, kind):
-    found = [one for one in commands if one["name"] == name and one.get("type", 1) == kind]
+    found = [
+        command
+        for command in commands
+        if command["name"] == name and command.get("type", 1) == kind
+    ]
     assert found, f"The bot has not registered {name}"
     return found[0]
 

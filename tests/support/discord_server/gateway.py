@@ -10,10 +10,14 @@ from aiohttp import WSMsgType, web
 
 from . import payloads
 
-_DISPATCH, _HEARTBEAT, _IDENTIFY, _RESUME, _RECONNECT, _INVALID, _HELLO, _ACK = (
-    *(0, 1, 2, 6),
-    *(7, 9, 10, 11),
-)
+_DISPATCH = 0
+_HEARTBEAT = 1
+_IDENTIFY = 2
+_RESUME = 6
+_RECONNECT = 7
+_INVALID = 9
+_HELLO = 10
+_ACK = 11
 _GUILDS, _GUILD_MESSAGES, _DIRECT_MESSAGES, _CONTENT = 1 << 0, 1 << 9, 1 << 12, 1 << 15
 _MEMBERS_AND_PRESENCES = 1 << 1 | 1 << 8
 

@@ -72,7 +72,12 @@ def _check_rows(rows):
                 fits(control.get("label"), 80, "label", least=0 if control.get("emoji") else 1)
             else:
                 _check_select(control)
-    ids = [one["custom_id"] for row in rows for one in row["components"] if "custom_id" in one]
+    ids = [
+        control["custom_id"]
+        for row in rows
+        for control in row["components"]
+        if "custom_id" in control
+    ]
     _unique(ids, "custom_id")
 
 
@@ -121,10 +126,12 @@ def _check_option(option):
     name, options = option["name"], option.get("options", [])
     require(re.fullmatch(r"[-\w]{1,32}", name) and name == name.lower(), f"bad name {name}")
     require(len(options) <= 25, f"{name} has over 25 options")
-    _unique([one["name"] for one in options], f"option of {name}")
-    required = [one.get("required", False) for one in options]
+    _unique([child["name"] for child in options], f"option of {name}")
+    required = [child.get("required", False) for child in options]
     require(required == sorted(required, reverse=True), f"{name}: required options come first")
-    require(len({one["type"] in (1, 2) for one in options}) <= 1, f"{name} mixes subcommands in")
+    require(
+        len({child["type"] in (1, 2) for child in options}) <= 1, f"{name} mixes subcommands in"
+    )
     if option.get("autocomplete"):
         require(option["type"] in (3, 4, 10), f"{name} cannot have autocomplete")
     size = len(name) + fits(option.get("description"), 100, f"the description of {name}")

@@ -92,7 +92,7 @@ async def _read(request):
         return json.loads(await request.read() or "{}"), []
     form = await request.post()
     body = json.loads(form["payload_json"])
-    described = {str(one["id"]): one for one in body.get("data", body).get("attachments", [])}
+    described = {str(file["id"]): file for file in body.get("data", body).get("attachments", [])}
     uploads = []
     while (part := form.get(f"files[{len(uploads)}]")) is not None:
         alt_text = described.get(str(len(uploads)), {}).get("description") or ""

@@ -56,7 +56,7 @@ class State:
         content = (body.get("content", message.content) or "").strip()
         embeds = body.get("embeds", message.embeds) or []
         components = body.get("components", message.components) or []
-        listed = {str(one["id"]) for one in body.get("attachments") or []}
+        listed = {str(file["id"]) for file in body.get("attachments") or []}
         kept = [f for f in message.files if "attachments" not in body or str(f.id) in listed]
         rules.check_message(content, embeds, components, kept + uploads)
         if any(word in content for word in self.blocked_words):

@@ -151,7 +151,7 @@ class World:
         return reply
 
     def replies_to(self, message):
-        return [one for one in message.channel.from_bot if one.reply_to is message]
+        return [reply for reply in message.channel.from_bot if reply.reply_to is message]
 
     async def edit(self, message, text, wait=True):
         message.content = text
@@ -163,9 +163,9 @@ class World:
         await self._then(None, wait)
 
     async def delete_channel(self, channel, wait=True):
-        for one in list(self.state.channels.values()):
-            if one is channel or (one.type == THREAD and one.parent is channel):
-                del self.state.channels[one.id]
+        for known in list(self.state.channels.values()):
+            if known is channel or (known.type == THREAD and known.parent is channel):
+                del self.state.channels[known.id]
         event = "THREAD_DELETE" if channel.type == THREAD else "CHANNEL_DELETE"
         self.state.tell(channel, event, payloads.channel(channel))
         await self._then(None, wait)
@@ -192,12 +192,12 @@ class World:
         return await self._interact(Interaction(COMMAND, user, message.channel, data), wait)
 
     async def press(self, user, message, label, wait=True):
-        (button,) = [one for one in message.controls if one.get("label") == label]
+        (button,) = [control for control in message.controls if control.get("label") == label]
         return await self._use(user, message, button, {}, wait)
 
     async def select(self, user, message, *values, index=0, wait=True):
         """Choose options by value, in the message's first select menu or the one at `index`."""
-        select = [one for one in message.controls if one["type"] == 3][index]
+        select = [control for control in message.controls if control["type"] == 3][index]
         assert set(values) <= {option["value"] for option in select["options"]}
         return await self._use(user, message, select, {"values": list(values)}, wait)
 
