@@ -10,9 +10,7 @@ from pathlib import Path
 import transformers
 
 from samplecord.bot.chat.planning import messages_from
-from samplecord.config.storage.location import Location
 from samplecord.config.storage.storage import Storage
-from samplecord.config.storage.turn import Turn
 from samplecord.model.prompt.template import PromptBuilder
 from samplecord.model.request import Request
 
@@ -24,11 +22,17 @@ LARGEST_RATIO = 1.5
 
 
 def fill(storage: Storage, count: int) -> None:
-    storage.turns._register(Location("root", "server", "channel"))
+    """Insert the turns in bulk, which the stores have no method for."""
+    connection = storage.database.connection
+    connection.execute("INSERT INTO places VALUES ('channel', NULL)")
+    insert = (
+        "INSERT INTO turns VALUES (NULL, 'channel', ?, 'ana', 'Ana', ?, 'done', NULL, ?, '[]', "
+        "'', NULL)"
+    )
     for left in range(count, 0, -1):
         text = f"Turn {left} from the end says about as much as a line of chat usually does."
         role = "user" if left % 2 else "assistant"
-        storage.turns._insert("channel", Turn(role=role, author="ana", speaker="Ana", text=text))
+        connection.execute(insert, (role, time.time(), text))
 
 
 async def time_once(storage: Storage, builder: PromptBuilder) -> tuple[float, float, int]:
@@ -48,8 +52,10 @@ async def main(folder: Path) -> None:
     stores = {size: Storage(folder / str(size), "terminal") for size in SIZES}
     for size, storage in stores.items():
         await storage.database.run(lambda storage=storage, size=size: fill(storage, size))
-    # In turns, so that a busy moment falls on both. The first round warms up.
-    rounds = [[await time_once(one, builder) for one in stores.values()] for _ in range(RUNS + 1)]
+    # The sizes alternate, so that a busy moment falls on both. The first round warms up.
+    rounds = [
+        [await time_once(storage, builder) for storage in stores.values()] for _ in range(RUNS + 1)
+    ]
     print("| Stored turns | Reading them | The whole prompt | Prompt tokens |\n|---|---|---|---|")
     totals = []
     for size, runs in zip(SIZES, zip(*rounds[1:], strict=True), strict=True):

@@ -29,15 +29,18 @@ _DOTENV = Path(".env")
 _TOKEN_KEY = r"(discord_)?(bot_)?token"
 # Keys of other bots' config files.
 _SAMPLING_KEYS = ("temperature", "temp", "top_k", "top_p", "min_p", "repetition_penalty")
+_PATH_KEYS = {"data_dir", "plugins_dir", "plugins"}
 _KEYS = [key for key in Config.model_fields if key != "discord_token"]
 
 
 class ConfigError(Exception):
-    """The message names the cause and the remedy, on one line."""
+    """A mistake in the config. The message names the cause and the remedy, on one line."""
 
 
 @dataclass(frozen=True)
 class ConfigSources:
+    """Where the config comes from: the flags and the file. It is loaded again after an edit."""
+
     flags: Mapping[str, Any] = field(default_factory=dict)
     # None means ./samplecord.toml if it exists.
     file: Path | None = None
@@ -47,21 +50,19 @@ class ConfigSources:
         return (self.file or DEFAULT_FILE).expanduser()
 
     def load(self) -> Config:
-        saved = read_dotenv()
+        """Read the layers and merge them. A higher layer replaces a key's value whole."""
+        flags = {key: value for key, value in self.flags.items() if value not in (None, [])}
         layers = {
-            str(self.path): _anchored(self._read_file(), self.path.parent),
-            ".env": _from_variables(saved, ".env"),
+            str(self.path): _with_absolute_paths(self._read_file(), self.path.parent),
+            ".env": _from_variables(read_dotenv(), ".env"),
             "the environment": _from_variables(os.environ, "the environment"),
-            "the command line": {k: v for k, v in self.flags.items() if v not in (None, [])},
+            "the command line": flags,
         }
-        values: dict[str, Any] = {}
-        origins: dict[str, str] = {}
-        for origin, layer in layers.items():
-            values |= layer
-            origins |= dict.fromkeys(layer, origin)
-        token = _clean_token(os.environ.get(TOKEN_VARIABLE) or saved.get(TOKEN_VARIABLE, ""))
+        values = {key: value for layer in layers.values() for key, value in layer.items()}
+        origins = {key: origin for origin, layer in layers.items() for key in layer}
+        values["discord_token"] = read_secret(TOKEN_VARIABLE, scheme="Bot") or None
         try:
-            return Config.model_validate(_anchored(values, Path()) | {"discord_token": token})
+            return Config.model_validate(_with_absolute_paths(values, Path()))
         except ValidationError as error:
             first = error.errors()[0]
             origin = origins.get(str(first["loc"][0])) if first["loc"] else self.path
@@ -101,6 +102,15 @@ def read_dotenv() -> dict[str, str]:
     return variables
 
 
+def read_secret(name: str, scheme: str) -> str:
+    """A secret from the environment or .env, without the quotes or scheme pasted with it."""
+    text = os.environ.get(name) or read_dotenv().get(name, "")
+    secret = text.strip().strip("\"'“”<>").removeprefix(f"{scheme} ").strip()
+    if not re.fullmatch(r"[!-~]*", secret):
+        raise ConfigError(f"{name} holds a space or an odd character. Paste it again.")
+    return secret
+
+
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
@@ -111,14 +121,8 @@ def _read_text(path: Path) -> str:
         raise ConfigError(f"{path} {error}.") from None
 
 
-def _clean_token(text: str) -> str | None:
-    token = text.strip().strip("\"'“”<>").removeprefix("Bot ").strip()
-    if token and not re.fullmatch(r"[!-~]+", token):
-        raise ConfigError(f"{TOKEN_VARIABLE} holds a space or an odd character. Paste it again.")
-    return token or None
-
-
 def _from_variables(variables: Mapping[str, str], origin: str) -> dict[str, Any]:
+    """The settings among these variables."""
     values = {}
     for name, text in variables.items():
         key = name.upper().removeprefix(_PREFIX).lower()
@@ -136,7 +140,7 @@ def _from_variables(variables: Mapping[str, str], origin: str) -> dict[str, Any]
 
 
 def _from_text(key: str, text: str, origin: str) -> Any:
-    """Lists and tables are written as JSON."""
+    """A variable's value. Lists and tables are written as JSON."""
     if Config.model_fields[key].annotation is str or not text.startswith(("[", "{")):
         return text
     try:
@@ -146,7 +150,7 @@ def _from_text(key: str, text: str, origin: str) -> Any:
 
 
 def _normalised(table: dict[str, Any], model: type[BaseModel], origin: str) -> dict[str, Any]:
-    """Our keys in lower case with underscores. Names that the user chose are left alone."""
+    """The table with our keys in lower case with underscores. The user's own names stay."""
     values: dict[str, Any] = {}
     for written, value in table.items():
         key = re.sub(r"[\s-]+", "_", written.strip().lower())
@@ -154,44 +158,47 @@ def _normalised(table: dict[str, Any], model: type[BaseModel], origin: str) -> d
             raise ConfigError(f"In {origin}: {key} is set twice. Remove one.")
         kind = model.model_fields[key].annotation if key in model.model_fields else None
         if isinstance(value, dict) and key == "models":
-            value = {
-                name: _normalised(one, TABLE_KINDS["ray"], origin) if isinstance(one, dict) else one
-                for name, one in value.items()
-            }
+            for name, entry in value.items():
+                if isinstance(entry, dict):
+                    value[name] = _normalised(entry, TABLE_KINDS["ray"], origin)
         elif isinstance(value, dict) and kind is Access:
             value = _normalised(value, Access, origin)
         elif isinstance(value, bool) and (kind in (int, float) or model is Access):
-            value = str(value).lower()  # Or true would pass for 1.
+            value = str(value).lower()  # Otherwise true would be accepted as 1.
         values[key] = value
     return values
 
 
-def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Make paths absolute. In a file they are relative to the file's folder."""
+def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The values with each path resolved against the folder. An empty path counts as unset."""
+    resolved = {key: value for key, value in values.items() if key not in _PATH_KEYS or value != ""}
+    for key in resolved.keys() & _PATH_KEYS:
+        resolved[key] = _absolute(resolved[key], folder)
+    model, tables = values.get("model"), values.get("models")
+    names_table = isinstance(tables, dict) and str(model) in tables
+    path = _absolute(model, folder)
+    # Unlike Path.is_dir, this does not raise for a name that is too long.
+    if isinstance(model, str) and not names_table and os.path.isdir(path):  # noqa: PTH112
+        resolved["model"] = str(path)
+    if isinstance(tables, dict):
+        resolved["models"] = dict(tables)
+        for name, table in tables.items():
+            if isinstance(table, dict) and "url" not in table:
+                resolved["models"][name] = _with_absolute_paths(table, folder)
+    return resolved
 
-    def anchor(value: Any) -> Any:
-        if isinstance(value, list):
-            return [anchor(item) for item in value]
-        is_path = isinstance(value, str | Path) and value != ""
-        return (folder / os.path.expanduser(value)).absolute() if is_path else value  # noqa: PTH111
 
-    paths = {key: values[key] for key in ("data_dir", "plugins_dir", "plugins") if key in values}
-    anchored = {key: value for key, value in values.items() if paths.get(key) != ""}
-    anchored |= {key: anchor(value) for key, value in paths.items() if value != ""}
-    model = values.get("model")
-    names_table = isinstance(values.get("models"), dict) and str(model) in values["models"]
-    if isinstance(model, str) and model and not names_table and os.path.isdir(anchor(model)):  # noqa: PTH112
-        anchored["model"] = str(anchor(model))
-    if isinstance(tables := values.get("models"), dict):
-        anchored["models"] = {
-            name: _anchored(one, folder) if isinstance(one, dict) and "url" not in one else one
-            for name, one in tables.items()
-        }
-    return anchored
+def _absolute(value: Any, folder: Path) -> Any:
+    if isinstance(value, list):
+        return [_absolute(item, folder) for item in value]
+    if isinstance(value, str | Path) and value != "":
+        return (folder / os.path.expanduser(value)).absolute()  # noqa: PTH111
+    return value
 
 
 def _explain(error: ErrorDetails) -> str:
-    path = [str(part) for part in error["loc"] if isinstance(part, str)]
+    """A validation error as one sentence that says what to change."""
+    path = [part for part in error["loc"] if isinstance(part, str)]
     model: type[BaseModel] = Access if path[:-1] == ["access"] else Config
     if path[:1] == ["models"] and len(path) > 2:
         model = TABLE_KINDS[path.pop(2)]
@@ -213,7 +220,7 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] == "missing":
         return f"{name} is missing. Add it."
     if model is TABLE_KINDS["remote"]:
-        # Not the value: it may be a key that was pasted in the wrong place.
+        # The value is left out, because it may be an API key that was pasted under the wrong name.
         return f"{name} is not valid. {reason.replace('Input', 'It', 1)}."
     given = str(error["input"]) if isinstance(error["input"], Path) else error["input"]
     return f"{name} cannot be {given!r:.120}. {reason.replace('Input', 'It', 1)}."

@@ -10,40 +10,30 @@ from .servers import RayOptions, RemoteOptions
 
 
 class LocalModelConfig(ModelOptions):
+    """A model that runs in a worker process on this machine."""
+
     kind: Literal["local"] = Field("local", exclude=True)
 
 
-class RemoteModelConfig(RemoteOptions):
-    kind: Literal["remote"] = Field("remote", exclude=True)
+ModelConfig = Annotated[LocalModelConfig | RemoteOptions | RayOptions, Field(discriminator="kind")]
+TABLE_KINDS = {"local": LocalModelConfig, "remote": RemoteOptions, "ray": RayOptions}
 
 
-class RayModelConfig(RayOptions):
-    kind: Literal["ray"] = Field("ray", exclude=True)
-
-
-ModelConfig = Annotated[
-    LocalModelConfig | RemoteModelConfig | RayModelConfig, Field(discriminator="kind")
-]
-TABLE_KINDS = {"local": LocalModelConfig, "remote": RemoteModelConfig, "ray": RayModelConfig}
-
-
-def completed(tables: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
-    """Give each table its kind, and our own engine's tables the top level's model keys."""
-    inherited = {
-        key: top_level[key] for key in ModelOptions.model_fields.keys() - {"model"} & {*top_level}
-    }
+def complete_tables(tables: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
+    """Give each table its kind. Local and Ray tables also inherit the top level's model keys."""
+    inherited = {key: top_level[key] for key in ModelOptions.model_fields if key in top_level}
     if len({name.lower() for name in tables}) < len(tables):
         raise ValueError("two [models] tables have the same name, but for letter case")
-    return {name: _completed(name, table, inherited) for name, table in tables.items()}
+    return {name: _complete_table(name, table, inherited) for name, table in tables.items()}
 
 
-def _completed(name: str, table: Any, inherited: dict[str, Any]) -> Any:
+def _complete_table(name: str, table: Any, inherited: dict[str, Any]) -> Any:
     if not re.fullmatch(r"\w[\w.-]{0,59}", name) or name.lower() == "default":
         raise ValueError(
             f"a model cannot be called {name[:60]!r}: use up to 60 letters, digits, dots and "
             "dashes, other than default"
         )
-    if isinstance(table, LocalModelConfig | RemoteModelConfig | RayModelConfig):
+    if isinstance(table, LocalModelConfig | RemoteOptions | RayOptions):
         return table
     if not isinstance(table, dict) or "model" not in table:
         raise ValueError(f'[models.{name}] must be a table with a key model = "..."')

@@ -1,4 +1,4 @@
-"""The keys of the config file."""
+"""The config keys of a model that runs in our own engine."""
 
 from typing import Any, Literal
 
@@ -31,13 +31,19 @@ class ModelOptions(BaseModel):
     )
     parallel_replies: int = Field(8, ge=1, le=256, description="Replies generated at once")
     cache_megabytes: float = Field(
-        512, ge=0, le=1_048_576, description="Memory for the prefix cache, in MiB; 0 turns it off"
+        512,
+        ge=0,
+        le=1_048_576,
+        description="KV cache that is kept for prompt prefixes, in MiB; 0 turns it off",
     )
     chunk_tokens: int = Field(
-        128, ge=1, le=8192, description="Prompt tokens read between two tokens of other replies"
+        128,
+        ge=1,
+        le=8192,
+        description="Prompt tokens that are prefilled between two tokens of other replies",
     )
     speculate: bool = Field(
-        True, description="Check tokens guessed from the context in the same forward pass"
+        True, description="Use speculative decoding, with n-gram drafts from the context"
     )
     forward_pass: Literal["auto", "torch", "transformers"] = Field(
         "auto", description="auto is the fastest that works; torch does without the C kernel"
@@ -49,7 +55,7 @@ class ModelOptions(BaseModel):
         0, ge=0, le=256, description="CPU threads; 0 follows the cores and a container's limit"
     )
     step_timeout: float = Field(
-        10, ge=0.5, le=3600, description="Seconds that a step may take for one token"
+        10, ge=0.5, le=3600, description="Seconds that a sampling step may take for one token"
     )
     template_arguments: dict[str, Any] = Field(
         default={}, description="Extra arguments for the chat template"
@@ -60,5 +66,5 @@ class ModelOptions(BaseModel):
         return int(self.cache_megabytes * 2**20)
 
     def model_options(self) -> "ModelOptions":
-        """These keys alone, without those that a subclass adds."""
+        """A copy with these keys alone, without those that a subclass adds."""
         return ModelOptions(**{key: getattr(self, key) for key in ModelOptions.model_fields})

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from .models import LocalModelConfig, ModelConfig, completed
+from .models import LocalModelConfig, ModelConfig, complete_tables
 from .options import ModelOptions
 
 DEFAULT_PIPELINE = (
@@ -38,7 +38,7 @@ StopString = Annotated[str, StringConstraints(min_length=1, max_length=MAX_STOP_
 
 
 class Access(BaseModel):
-    """The operator's lists. An empty allow list allows everyone; a block always wins."""
+    """The operator's access lists. An empty allow list allows everyone; a block always wins."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -54,11 +54,15 @@ class Access(BaseModel):
 
 
 class Config(ModelOptions):
+    """Every start-up setting: the default model's keys, and the bot's own."""
+
     pipeline: str = Field(DEFAULT_PIPELINE, description="The default sampling pipeline")
     system: str = Field(
         "", max_length=MAX_SYSTEM_CHARACTERS, description="The default system prompt"
     )
-    max_tokens: int = Field(512, ge=1, le=1_048_576, description="The default length of a reply")
+    max_tokens: int = Field(
+        512, ge=1, le=1_048_576, description="The default limit of a reply, in tokens"
+    )
     stop: Annotated[tuple[StopString, ...], Listed] = Field(
         (), max_length=MAX_STOP_STRINGS, description="The default stop strings"
     )
@@ -79,21 +83,31 @@ class Config(ModelOptions):
     requests_per_minute: int = Field(
         20, ge=0, le=100_000, description="Requests that one person may make; 0 is no limit"
     )
-    queued_per_person: int = Field(3, ge=1, le=1000, description="One person's places in line")
-    queue_size: int = Field(256, ge=1, le=10_000, description="Requests that may wait in all")
+    queued_per_person: int = Field(
+        3, ge=1, le=1000, description="Requests that one person may have in the queue"
+    )
+    queue_size: int = Field(
+        256, ge=1, le=10_000, description="Requests that the whole queue may hold"
+    )
     attachment_bytes: int = Field(
-        100_000, ge=0, le=10_000_000, description="Attached text that is read from one message"
+        100_000,
+        ge=0,
+        le=10_000_000,
+        description="Bytes of attached text files that are read from one message",
     )
     shutdown_seconds: float = Field(
         5, ge=0, le=3600, description="How long replies may go on after SIGTERM"
     )
     log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
+        Literal["debug", "info", "warning", "error"],
+        BeforeValidator(lambda text: str(text).lower()),
     ] = Field("info", description="The least severe messages that are logged")
     metrics_port: int = Field(
         0, ge=0, le=65535, description="The port of /health and /metrics; 0 turns them off"
     )
-    metrics_host: str = Field("127.0.0.1", min_length=1, description="The address they listen on")
+    metrics_host: str = Field(
+        "127.0.0.1", min_length=1, description="The address of /health and /metrics"
+    )
     max_loaded_models: int = Field(
         1, ge=1, le=64, description="Local models that stay in memory at once"
     )
@@ -109,7 +123,7 @@ class Config(ModelOptions):
     @classmethod
     def _complete_tables(cls, values: Any) -> Any:
         if isinstance(values, dict) and isinstance(values.get("models"), dict):
-            return values | {"models": completed(values["models"], values)}
+            return values | {"models": complete_tables(values["models"], values)}
         return values
 
     def all_models(self) -> dict[str, ModelConfig]:

@@ -16,6 +16,7 @@ class RemoteOptions(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
     )
 
+    kind: Literal["remote"] = Field("remote", exclude=True)
     model: str = Field(min_length=1, max_length=500, description="The model's name on the server")
     url: str = Field(
         max_length=2000, description="The server's address, such as http://127.0.0.1:8080"
@@ -61,10 +62,10 @@ class RemoteOptions(BaseModel):
     def _check_url(cls, url: str) -> str:
         try:
             parts = urlsplit(url)
-            sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except ValueError:
             raise ValueError("must be an address such as http://127.0.0.1:8080") from None
-        if not sound:
+        if not is_valid:
             raise ValueError("must be an address such as http://127.0.0.1:8080")
         if "@" in parts.netloc or parts.query or parts.fragment:
             raise ValueError("must hold no password, ? or #; a key goes in api_key_env's variable")
@@ -80,6 +81,7 @@ class RemoteOptions(BaseModel):
 class RayOptions(ModelOptions):
     """A model whose replicas run on Ray Serve. The inherited keys hold for each replica."""
 
+    kind: Literal["ray"] = Field("ray", exclude=True)
     address: str | None = Field(
         None,
         pattern=r"^([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}$",

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -29,18 +28,13 @@ _TABLES = ("access", "models", "discord_token")
 
 
 def config_template() -> str:
-    keys = sorted(_entries(Config), key=lambda entry: "\n# model =" not in entry)
-    return "\n".join([_HEAD, *keys, "[access]\n", *_entries(Access), _MODELS])
+    return "\n".join([_HEAD, *_entries(Config), "[access]\n", *_entries(Access), _MODELS])
 
 
 def _entries(model: type[BaseModel]) -> Iterator[str]:
     for key, field in model.model_fields.items():
         if key not in _TABLES:
             note = " (an example)" if key in _EXAMPLES else ""
-            value = _toml(_EXAMPLES.get(key, field.default))
+            # For these values, JSON is also TOML.
+            value = json.dumps(_EXAMPLES.get(key, field.default))
             yield f"# {field.description}{note}.\n# {key} = {value}\n"
-
-
-def _toml(value: Any) -> str:
-    # For these values, JSON is also TOML.
-    return json.dumps(value)

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import logging
-import os
 import sqlite3
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 FILE_NAME = "samplecord.db"
 # Rewriting a file of this size takes about a tenth of a second.
 _QUICK_REWRITE_BYTES = 16 * 2**20
-# Starts a query in which `below` is a place, given as the first value, and all the places in it.
+# Starts a query in which `below` holds a location, given as the first value, and all within it.
 WITH_BELOW = (
     "WITH RECURSIVE below (key) AS "
     "(SELECT ? UNION SELECT places.key FROM places JOIN below ON parent = below.key)"
@@ -31,11 +31,11 @@ AnyStore = TypeVar("AnyStore", bound="Store")
 
 
 class StorageError(Exception):
-    """The message names the cause and the remedy, on one line."""
+    """A failure of the database. The message names the cause and the remedy, on one line."""
 
 
 class Database:
-    """One connection on one thread, so that transactions run whole and in the order asked."""
+    """The open database. It has one thread, so transactions run whole and in the order asked."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
@@ -55,7 +55,8 @@ class Database:
         when SQLite moves rows between pages it can leave copies in their unused space, which
         only rewriting the file removes. A large file is rewritten only when `thoroughly` is set.
         """
-        self._may_hold_remnants |= not thoroughly
+        if not thoroughly:
+            self._may_hold_remnants = True
         with contextlib.suppress(StorageError):
             await self._on_thread(lambda: self._erase(thoroughly))
 
@@ -98,13 +99,15 @@ class Store:
     def _execute(self, sql: str, *values: Any) -> sqlite3.Cursor:
         return self._database.connection.execute(sql, values)
 
-    def _register(self, place: Location) -> None:
-        keys = list(dict.fromkeys(place.lineage))
-        for parent, key in zip([None, *keys], keys, strict=False):
+    def _register(self, location: Location) -> None:
+        """Record a location and its parents. In `whole_server`, one key stands twice."""
+        for parent, key in itertools.pairwise([None, *dict.fromkeys(location.lineage)]):
             self._execute("INSERT OR IGNORE INTO places VALUES (?, ?)", key, parent)
 
 
 class _Transaction:
+    """A decorator that makes a Store's method a coroutine that runs it in one transaction."""
+
     def __init__(self, write: bool) -> None:
         self._write = write
 
@@ -118,25 +121,23 @@ class _Transaction:
         return run
 
 
-reads, writes = _Transaction(write=False), _Transaction(write=True)
+reads = _Transaction(write=False)
+writes = _Transaction(write=True)
 
 
 def _open(path: Path) -> sqlite3.Connection:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-        connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-    except (OSError, sqlite3.Error) as error:
+            path.touch(mode=0o600)
+        with contextlib.ExitStack() as on_failure:
+            connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            on_failure.callback(connection.close)
+            _prepare(connection, path)
+            on_failure.pop_all()
+    except (OSError, sqlite3.OperationalError) as error:
         raise unusable_folder(path.parent, error) from error
-    try:
-        _prepare(connection, path)
-    except (sqlite3.Error, StorageError) as error:
-        connection.close()
-        if isinstance(error, StorageError):
-            raise
-        if isinstance(error, sqlite3.OperationalError):
-            raise unusable_folder(path.parent, error) from error
+    except sqlite3.Error as error:
         raise StorageError(
             f"{path} is damaged ({error}). Restore a backup, or move it away to start afresh."
         ) from error
@@ -152,6 +153,7 @@ def unusable_folder(folder: Path, error: Exception) -> StorageError:
 
 
 def check_version(connection: sqlite3.Connection, path: Path) -> int:
+    """The number of migrations that the file has had. A newer release's file is refused."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > len(MIGRATIONS):
         raise StorageError(

@@ -7,7 +7,7 @@ from .database import WITH_BELOW, Store, reads, writes
 
 
 class Deletions(Store):
-    """Each method returns the ids of the turns that went, once they are gone from the file."""
+    """The deletions. Each returns the ids of the deleted turns, once they have left the file."""
 
     async def conversation(self, key: str) -> list[int]:
         return await self._erased(await self._delete_turns("conversation = ?", key))
@@ -22,18 +22,17 @@ class Deletions(Store):
             f"SELECT refers_to FROM turns WHERE role = 'assistant' AND id IN ({linked}) "
             "AND NOT EXISTS (SELECT 1 FROM messages WHERE turn = refers_to)"
         )
-        return await self._erased(
-            await self._delete_turns(f"id IN ({linked} UNION {asked})", *ids, *ids)
-        )
+        deleted = await self._delete_turns(f"id IN ({linked} UNION {asked})", *ids, *ids)
+        return await self._erased(deleted)
 
     async def location(self, key: str) -> list[int]:
-        """A server, channel or thread, with its settings and everything below it."""
-        existed, ids = await self._delete_place(key)
+        """Delete a server, channel or thread, with its settings and everything below it."""
+        existed, ids = await self._delete_location(key)
         return await self._erased(ids, always=existed)
 
     async def person(self, author: str, dm_server: str) -> list[int]:
-        """What the person wrote, the replies to it, and their DMs' settings."""
-        had_dms, in_dms = await self._delete_place(dm_server)
+        """Delete what the person wrote, the replies to it, and the settings of their DMs."""
+        had_dms, in_dms = await self._delete_location(dm_server)
         typed = await self._delete_lines("author = ?", author)
         ids = in_dms + await self._delete_turns("author = ?", author)
         return await self._erased(ids, always=had_dms or typed)
@@ -67,14 +66,12 @@ class Deletions(Store):
         return self._execute(f"DELETE FROM typed_lines WHERE {condition}", value).rowcount > 0
 
     @writes
-    def _delete_place(self, key: str) -> tuple[bool, list[int]]:
-        rows = self._execute(
-            f"{WITH_BELOW} SELECT id FROM turns WHERE conversation IN below",
-            key,
-        ).fetchall()
+    def _delete_location(self, key: str) -> tuple[bool, list[int]]:
+        query = f"{WITH_BELOW} SELECT id FROM turns WHERE conversation IN below"
+        rows = self._execute(query, key).fetchall()
         existed = self._execute("DELETE FROM places WHERE key = ?", key).rowcount > 0
         return existed, [row["id"] for row in rows]
 
 
 def _marks(values: Collection[int]) -> str:
-    return ", ".join("?" * len(values))
+    return ", ".join("?" for _ in values)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Location:
-    """Each part is a key in the database. Removing a part removes everything below it."""
+    """A channel or thread, with its parents. Each part is a key in the database."""
 
     # The front end: the terminal, or one Discord application.
     root: str
@@ -20,7 +20,7 @@ class Location:
 
     @property
     def scopes(self) -> dict[str, str]:
-        """Where settings are looked for, nearest first, by the name that people see."""
+        """The keys under which settings are looked up, nearest first, by the scope's name."""
         named = {"thread": self.thread, "channel": self.channel, "server": self.server}
         return {name: key for name, key in named.items() if key}
 
@@ -30,5 +30,5 @@ class Location:
 
     @property
     def whole_server(self) -> "Location":
-        """The place whose own settings are the server's defaults."""
+        """The location whose own settings are the server's defaults."""
         return Location(self.root, self.server, self.server)

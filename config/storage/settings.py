@@ -15,6 +15,8 @@ Kind = Literal["preset", "persona", "rule"]
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The settings that are in effect in one conversation."""
+
     pipeline: str
     system: str
     max_tokens: int
@@ -33,68 +35,70 @@ _NAMES = (*_FROM_CONFIG, "seed", "model", "listen", "playground")
 
 
 class SettingsStore(Store):
+    """Each location's overrides and undo history, and each server's saved items."""
+
     @reads
-    def resolve(self, place: Location, config: Config) -> Settings:
+    def resolve(self, location: Location, config: Config) -> Settings:
+        """The settings here: the thread's first, then the channel's, server's and config's."""
         values = {name: getattr(config, name) for name in _FROM_CONFIG}
         origins = {
             name: "config" if name in config.model_fields_set else "default" for name in _NAMES
         }
-        for scope, key in reversed(place.scopes.items()):
-            for name, value in self._execute(
-                "SELECT name, value FROM settings WHERE place = ?", key
-            ):
-                values[name], origins[name] = json.loads(value), scope
+        query = "SELECT name, value FROM settings WHERE place = ?"
+        for scope, key in reversed(location.scopes.items()):
+            for name, value in self._execute(query, key):
+                values[name] = json.loads(value)
+                origins[name] = scope
         return Settings(**values, origins=origins)
 
     @writes
-    def set(self, place: Location, **values: Any) -> None:
-        self._register(place)
+    def set(self, location: Location, **values: Any) -> None:
+        self._register(location)
         for name, value in values.items():
-            self._replace(place.conversation, name, json.dumps(value))
+            self._replace(location.conversation, name, json.dumps(value))
 
     @writes
-    def clear(self, place: Location, *names: str) -> bool:
+    def clear(self, location: Location, *names: str) -> bool:
         """Remove overrides, and return whether there were any."""
-        return any([self._replace(place.conversation, name, None) for name in names])
+        changed = [self._replace(location.conversation, name, None) for name in names]
+        return any(changed)
 
     @writes
-    def undo_pipeline(self, place: Location) -> bool:
-        last = self._execute(
-            "SELECT id, value FROM earlier_pipelines WHERE place = ? ORDER BY id DESC LIMIT 1",
-            place.conversation,
-        ).fetchone()
+    def undo_pipeline(self, location: Location) -> bool:
+        query = "SELECT id, value FROM earlier_pipelines WHERE place = ? ORDER BY id DESC LIMIT 1"
+        last = self._execute(query, location.conversation).fetchone()
         if last:
             self._execute("DELETE FROM earlier_pipelines WHERE id = ?", last["id"])
-            self._write(place.conversation, "pipeline", last["value"])
+            self._write(location.conversation, "pipeline", last["value"])
         return last is not None
 
     @reads
-    def saved(self, place: Location, kind: Kind) -> dict[str, Any]:
+    def saved(self, location: Location, kind: Kind) -> dict[str, Any]:
         query = "SELECT name, value FROM saved WHERE server = ? AND kind = ? ORDER BY name"
-        return {name: json.loads(value) for name, value in self._execute(query, place.server, kind)}
+        return {
+            name: json.loads(value) for name, value in self._execute(query, location.server, kind)
+        }
 
     @writes
-    def save(self, place: Location, kind: Kind, name: str, value: Any) -> None:
-        self._register(place.whole_server)
-        self._execute(
-            "REPLACE INTO saved VALUES (?, ?, ?, ?)", place.server, kind, name, json.dumps(value)
-        )
+    def save(self, location: Location, kind: Kind, name: str, value: Any) -> None:
+        self._register(location.whole_server)
+        query = "REPLACE INTO saved VALUES (?, ?, ?, ?)"
+        self._execute(query, location.server, kind, name, json.dumps(value))
 
     @writes
-    def delete_saved(self, place: Location, kind: Kind, name: str) -> bool:
+    def delete_saved(self, location: Location, kind: Kind, name: str) -> bool:
         query = "DELETE FROM saved WHERE server = ? AND kind = ? AND name = ?"
-        return self._execute(query, place.server, kind, name).rowcount > 0
+        return self._execute(query, location.server, kind, name).rowcount > 0
 
     def _replace(self, key: str, name: str, value: str | None) -> bool:
+        """Write an override, or remove it with None. Returns whether that changed anything."""
         query = "SELECT value FROM settings WHERE place = ? AND name = ?"
         (old,) = self._execute(query, key, name).fetchone() or (None,)
         if name == "pipeline" and old != value:
             self._execute("INSERT INTO earlier_pipelines (place, value) VALUES (?, ?)", key, old)
-            self._execute(
-                "DELETE FROM earlier_pipelines WHERE id IN (SELECT id FROM earlier_pipelines "
-                "WHERE place = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
-                *(key, UNDO_DEPTH),
-            )
+            oldest = "SELECT id FROM earlier_pipelines WHERE place = ? ORDER BY id DESC"
+            oldest += f" LIMIT -1 OFFSET {UNDO_DEPTH}"
+            self._execute(f"DELETE FROM earlier_pipelines WHERE id IN ({oldest})", key)
         self._write(key, name, value)
         return old != value
 

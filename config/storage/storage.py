@@ -23,13 +23,14 @@ class TypedLines(Store):
     @writes
     def add(self, author: str, line: str) -> None:
         insert = "INSERT INTO typed_lines VALUES (NULL, ?, ?, ?)"
-        id_ = self._execute(insert, author, time.time(), line).lastrowid or 0
-        self._execute("DELETE FROM typed_lines WHERE id <= ?", id_ - _TYPED_LINES_KEPT)
+        newest = self._execute(insert, author, time.time(), line).lastrowid or 0
+        self._execute("DELETE FROM typed_lines WHERE id <= ?", newest - _TYPED_LINES_KEPT)
 
 
 class Storage:
+    """The open data folder. A second front end of the same kind cannot open it meanwhile."""
+
     def __init__(self, folder: Path, front_end: str) -> None:
-        """Each front end has its own conversations, so one of each may use a folder at once."""
         self._lock = claim_folder(folder, front_end)
         try:
             self.database = Database(folder)
@@ -47,7 +48,7 @@ class Storage:
 
 
 def claim_folder(folder: Path, front_end: str) -> filelock.BaseFileLock:
-    """The system releases the lock when this process ends, however it ends."""
+    """Lock the folder for one front end. The system releases the lock when the process ends."""
     lock = filelock.FileLock(folder / f"{front_end}.lock", mode=0o600, thread_local=False)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -7,6 +7,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Attachment:
+    """A text file that came with a message."""
+
     id: int
     name: str
     text: str
@@ -36,7 +38,7 @@ class Record:
     prompt_hash: str
     # A fingerprint of the code of each plugin step in the pipeline, by the step's name.
     plugins: dict[str, str] = field(default_factory=dict)
-    # The places of the tokens that a person chose, by branching.
+    # The positions of the tokens that a person chose, by branching.
     chosen_at: tuple[int, ...] = ()
     # This many tokens were drawn under another prompt, which had changed when the reply went on.
     under_other_prompt: int = 0
@@ -49,6 +51,8 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
+    """One message of a conversation: a person's, the bot's, or a quoted one."""
+
     # A "quote" is a message that the bot saw only because someone replied to it.
     role: Literal["user", "assistant", "quote"]
     # For a reply, the person who asked.

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from .location import Location
 from .turn import Attachment, Record, Turn
 
 _LAST_ID = 2**63 - 1
+# The columns that a prompt needs.
 _PLAIN = "id, role, author, speaker, created, status, refers_to, text, attachments"
 # No template spends fewer tokens on a turn, and no text has more characters to a token.
 _TOKENS_PER_TURN = 2
@@ -36,26 +37,32 @@ class History:
 
 
 class TurnStore(Store):
+    """The turns of every conversation, and the Discord messages that show them.
+
+    In its queries, a + before a column keeps SQLite from choosing that column's slower index.
+    """
+
     @writes
-    def add_exchange(self, place: Location, question: Turn, quote: Turn | None, bot: str) -> Turn:
+    def add_exchange(
+        self, location: Location, question: Turn, quote: Turn | None, bot: str
+    ) -> Turn:
         """Store a question and its pending reply together, so that they stay side by side."""
-        self._register(place)
+        self._register(location)
         if quote:
-            known = self._by_message(place.conversation, quote.message_ids[0])
-            quoted = known or self._insert(place.conversation, quote)
+            known = self._by_message(location.conversation, quote.message_ids[0])
+            quoted = known or self._insert(location.conversation, quote)
             question = dataclasses.replace(question, refers_to=quoted.id)
-        asked = self._insert(place.conversation, question)
+        asked = self._insert(location.conversation, question)
         reply = Turn(
             role="assistant", author=asked.author, speaker=bot, status="pending", refers_to=asked.id
         )
-        return self._insert(place.conversation, reply)
+        return self._insert(location.conversation, reply)
 
     @writes
     def finish(self, turn: Turn) -> None:
-        self._execute(
-            "UPDATE turns SET status = ?, text = ?, reasoning = ?, record = ? WHERE id = ?",
-            *(turn.status, turn.text, turn.reasoning, _dump_record(turn.record), turn.id),
-        )
+        update = "UPDATE turns SET status = ?, text = ?, reasoning = ?, record = ? WHERE id = ?"
+        record = _dump_record(turn.record)
+        self._execute(update, turn.status, turn.text, turn.reasoning, record, turn.id)
 
     @writes
     def link_messages(self, turn: int, message_ids: Sequence[int]) -> None:
@@ -65,12 +72,10 @@ class TurnStore(Store):
     @writes
     def edit(self, message: int, text: str, attachments: Collection[int]) -> bool:
         """Give a person's message its new text, and drop the attachments that it has lost."""
-        rows = self._execute(
-            "SELECT * FROM turns JOIN messages ON turn = id WHERE message = ? AND role != ?",
-            *(message, "assistant"),
-        ).fetchall()
+        query = "SELECT * FROM turns JOIN messages ON turn = id WHERE message = ? AND role != ?"
+        rows = self._execute(query, message, "assistant").fetchall()
         for row in rows:
-            kept = [one for one in json.loads(row["attachments"]) if one["id"] in attachments]
+            kept = [file for file in json.loads(row["attachments"]) if file["id"] in attachments]
             update = "UPDATE turns SET text = ?, attachments = ? WHERE id = ?"
             self._execute(update, text, json.dumps(kept, ensure_ascii=False), row["id"])
         return bool(rows)
@@ -78,45 +83,46 @@ class TurnStore(Store):
     @writes
     def interrupt_pending(self, root: str) -> list[tuple[str, Turn]]:
         """Mark the replies that an earlier run left unfinished. Returns their conversations too."""
-        rows = self._execute(
-            f"{WITH_BELOW} SELECT * FROM turns WHERE status = 'pending' AND conversation IN below",
-            root,
-        ).fetchall()
-        for row in rows:
-            self._execute("UPDATE turns SET status = 'interrupted' WHERE id = ?", row["id"])
-        return [(row["conversation"], self._whole(row)) for row in rows]
+        query = "SELECT * FROM turns WHERE status = 'pending' AND conversation IN below"
+        pending = self._with_conversations(f"{WITH_BELOW} {query}", root)
+        for _, turn in pending:
+            self._execute("UPDATE turns SET status = 'interrupted' WHERE id = ?", turn.id)
+        return pending
 
     @writes
     def mark_rewrite(self, turn: int, in_progress: bool) -> None:
+        """Note whether a reply's messages show a new attempt in place of its stored text."""
         self._execute("DELETE FROM rewrites WHERE turn = ?", turn)
-        self._execute(
-            "INSERT INTO rewrites SELECT id FROM turns WHERE id = ? AND ?", turn, in_progress
-        )
+        if in_progress:
+            self._execute("INSERT INTO rewrites SELECT id FROM turns WHERE id = ?", turn)
 
     @reads
     def rewrites(self, root: str) -> list[tuple[str, Turn]]:
         """The replies that an earlier run left half rewritten, with their conversations."""
         rewritten = "id IN (SELECT turn FROM rewrites) AND +conversation IN below"
-        rows = self._execute(f"{WITH_BELOW} SELECT * FROM turns WHERE {rewritten}", root).fetchall()
-        return [(row["conversation"], self._whole(row)) for row in rows]
+        return self._with_conversations(f"{WITH_BELOW} SELECT * FROM turns WHERE {rewritten}", root)
 
     @reads
     def knows_location(self, key: str) -> bool:
         return self._execute("SELECT 1 FROM places WHERE key = ?", key).fetchone() is not None
 
     @writes
-    def open_thread(self, place: Location, opening: Turn | None, inherit_tokens: int = 0) -> None:
+    def open_thread(
+        self, location: Location, opening: Turn | None, inherit_tokens: int = 0
+    ) -> None:
         """Begin a thread with a message, and with the channel's context up to that message."""
-        self._register(place)
+        self._register(location)
         if opening is None:
             return
-        known = self._by_message(place.channel, opening.message_ids[0])
+        known = self._by_message(location.channel, opening.message_ids[0])
         known = known if known and known.role != "quote" else None
         if inherit_tokens:
-            last = known.id if known else self._last_before(place.channel, opening.created)
-            self._copy(self._history(place.channel, last + 1, inherit_tokens), place.conversation)
+            last = known.id if known else self._last_before(location.channel, opening.created)
+            self._copy(
+                self._history(location.channel, last + 1, inherit_tokens), location.conversation
+            )
         if not known and opening.text:
-            self._insert(place.conversation, opening)
+            self._insert(location.conversation, opening)
 
     @reads
     def get(self, conversation: str, turn: int) -> Turn | None:
@@ -133,19 +139,16 @@ class TurnStore(Store):
 
     @reads
     def history(self, conversation: str, context_tokens: int, before: int = _LAST_ID) -> History:
-        """Reads from the end and stops once a window is full, however much is stored."""
+        """The latest turns. It reads from the end and stops once a context window is full."""
         return self._history(conversation, before, context_tokens)
-
-    @reads
-    def these(self, conversation: str, ids: Sequence[int]) -> History:
-        """Those of the turns that still exist."""
-        turns = list(self._plain_turns(conversation, ids))
-        return History(turns, self._quoted(conversation, turns))
 
     @reads
     def by_author(self, author: str, after: int, count: int) -> list[tuple[str, Turn]]:
         query = "SELECT * FROM turns WHERE author = ? AND id > ? ORDER BY id LIMIT ?"
-        rows = self._execute(query, author, after, count).fetchall()
+        return self._with_conversations(query, author, after, count)
+
+    def _with_conversations(self, query: str, *values: Any) -> list[tuple[str, Turn]]:
+        rows = self._execute(query, *values).fetchall()
         return [(row["conversation"], self._whole(row)) for row in rows]
 
     def _history(self, conversation: str, before: int, context_tokens: int) -> History:
@@ -153,12 +156,16 @@ class TurnStore(Store):
             f"SELECT {_PLAIN}, json_extract(record, '$.turns_read[0]') AS start FROM turns "
             "WHERE conversation = ? AND id < ? AND role != 'quote' AND status = 'done' "
             "AND (role = 'user' OR text != '') ORDER BY id DESC",
-            *(conversation, before),
+            conversation,
+            before,
         )
         turns: list[Turn] = []
-        room, start, has_more = context_tokens * _CHARACTERS_PER_TOKEN, 0, False
+        room = context_tokens * _CHARACTERS_PER_TOKEN
+        start = 0
+        has_more = False
         for row in rows:
-            if has_more := room <= 0:
+            if room <= 0:
+                has_more = True
                 break
             turns.append(_turn(row))
             start = start or row["start"] or 0
@@ -169,14 +176,11 @@ class TurnStore(Store):
 
     def _quoted(self, conversation: str, turns: Sequence[Turn]) -> dict[int, Turn]:
         ids = [turn.refers_to for turn in turns if turn.role == "user" and turn.refers_to]
-        return {turn.id: turn for turn in self._plain_turns(conversation, ids)}
-
-    def _plain_turns(self, conversation: str, ids: Sequence[int]) -> Iterator[Turn]:
         query = f"SELECT {_PLAIN} FROM turns WHERE id = ? AND conversation = ?"
-        return (_turn(row) for id_ in ids for row in self._execute(query, id_, conversation))
+        return {id_: _turn(row) for id_ in ids for row in self._execute(query, id_, conversation)}
 
     def _copy(self, history: History, conversation: str) -> None:
-        """The copies share their Discord messages, so that an edit or deletion reaches them."""
+        """Copy turns. They share their messages, so that an edit or deletion reaches the copies."""
         in_context = {turn.id: turn for turn in history.turns}
         quotes = {i: dataclasses.replace(turn, role="quote") for i, turn in history.quoted.items()}
         new_ids: dict[int | None, int] = {}
@@ -187,9 +191,8 @@ class TurnStore(Store):
             new_ids[id_] = self._insert(conversation, copy).id
 
     def _last_before(self, conversation: str, time: float) -> int:
-        turn = self._first(
-            "WHERE conversation = ? AND +created <= ? ORDER BY id DESC", conversation, time
-        )
+        latest = "WHERE conversation = ? AND +created <= ? ORDER BY id DESC"
+        turn = self._first(latest, conversation, time)
         return turn.id if turn else 0
 
     def _by_message(self, conversation: str, message: int) -> Turn | None:
@@ -213,12 +216,14 @@ class TurnStore(Store):
         return tuple(message for (message,) in self._execute(query, turn))
 
     def _insert(self, conversation: str, turn: Turn) -> Turn:
-        attachments = [dataclasses.asdict(attachment) for attachment in turn.attachments]
-        cursor = self._execute(
-            "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(conversation, turn.role, turn.author, turn.speaker, turn.created, turn.status),
-            *(turn.refers_to, turn.text, json.dumps(attachments, ensure_ascii=False)),
-            *(turn.reasoning, _dump_record(turn.record)),
+        row = dataclasses.asdict(turn)
+        row["conversation"] = conversation
+        row["attachments"] = json.dumps(row["attachments"], ensure_ascii=False)
+        row["record"] = _dump_record(turn.record)
+        cursor = self._database.connection.execute(
+            "INSERT INTO turns VALUES (NULL, :conversation, :role, :author, :speaker, :created, "
+            ":status, :refers_to, :text, :attachments, :reasoning, :record)",
+            row,
         )
         stored = dataclasses.replace(turn, id=cursor.lastrowid)
         self._link(stored.id, turn.message_ids)
@@ -233,7 +238,7 @@ class TurnStore(Store):
 
 def _turn(row: sqlite3.Row) -> Turn:
     values = {column: row[column] for column in _PLAIN.split(", ")}
-    attachments = tuple(Attachment(**one) for one in json.loads(values.pop("attachments")))
+    attachments = tuple(Attachment(**file) for file in json.loads(values.pop("attachments")))
     return Turn(**values, attachments=attachments)
 
 

@@ -29,9 +29,9 @@ def opened(folder, front_end="terminal"):
     return contextlib.aclosing(storage)
 
 
-async def exchange(storage, place, text, author="ana", **fields):
+async def exchange(storage, location, text, author="ana", **fields):
     question = Turn(role="user", author=author, speaker=author, text=text, **fields)
-    reply = await storage.turns.add_exchange(place, question, None, "Bot")
+    reply = await storage.turns.add_exchange(location, question, None, "Bot")
     await storage.turns.finish(dataclasses.replace(reply, status="done", text=f"Re: {text}"))
 
 
@@ -85,9 +85,11 @@ async def test_a_second_bot_is_refused_but_the_terminal_may_run_beside_it(tmp_pa
         assert b"Hello" not in everything_in(tmp_path)
 
 
+@pytest.mark.slow
 @posix_only
 async def test_a_kill_at_any_moment_loses_nothing_that_was_confirmed(tmp_path):
-    moments, confirmed = random.Random(1), []
+    moments = random.Random(1)
+    confirmed = []
     for run in range(10):
         with subprocess.Popen([*WRITER, tmp_path, f"{run}000"], stdout=subprocess.PIPE) as writer:
             confirmed.append(int(writer.stdout.readline()))
@@ -98,6 +100,7 @@ async def test_a_kill_at_any_moment_loses_nothing_that_was_confirmed(tmp_path):
         await assert_sound_and_holds(tmp_path, confirmed)
 
 
+@pytest.mark.slow
 @posix_only
 async def test_a_full_disk_gives_a_clear_message_and_no_corruption(tmp_path):
     ran = subprocess.run([*WRITER, tmp_path, "0", "250000"], capture_output=True, text=True)
@@ -135,7 +138,8 @@ async def test_deleted_text_is_gone_from_the_files_with_a_threads_copy(tmp_path,
 async def test_reading_the_history_takes_the_same_work_however_much_is_stored(tmp_path):
     """Counts SQLite's instructions. benchmarks/history.py has the times."""
     async with opened(tmp_path) as storage:
-        connection, work = storage.database.connection, []
+        connection = storage.database.connection
+        work = []
         await exchange(storage, CHANNEL, "A turn of a usual length, more or less.")
         for doublings in (8, 5):
             for _ in range(doublings):

@@ -15,12 +15,13 @@ from samplecord.config.storage.turn import Turn
 
 async def write(folder, first):
     storage = Storage(folder, "terminal")
-    place, scratch = Location("root", "server", "kept"), Location("root", "server", "scratch")
+    kept = Location("root", "server", "kept")
+    scratch = Location("root", "server", "scratch")
     for number in itertools.count(first):
         question = Turn(role="user", author="ana", speaker="Ana", text="?" * 5000)
-        reply = await storage.turns.add_exchange(place, question, None, "Bot")
+        reply = await storage.turns.add_exchange(kept, question, None, "Bot")
         await storage.turns.finish(dataclasses.replace(reply, status="done", text=str(number)))
-        await storage.settings.set(place, seed=number)
+        await storage.settings.set(kept, seed=number)
         print(number, flush=True)
         # A deletion rewrites the whole file, which is the worst moment for a kill.
         await storage.turns.add_exchange(scratch, question, None, "Bot")

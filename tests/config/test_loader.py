@@ -137,11 +137,25 @@ def test_a_mistake_gets_one_line_without_the_token(toml, dotenv, message):
     assert "\n" not in str(caught.value) and TOKEN not in str(caught.value)
 
 
+def test_a_bad_value_names_its_layer(monkeypatch):
+    monkeypatch.setenv("SAMPLECORD_THREADS", "-1")
+    with pytest.raises(ConfigError, match="In the environment: threads cannot be '-1'"):
+        load("threads = 1", "SAMPLECORD_THREADS=2")
+    with pytest.raises(ConfigError, match="In the command line: threads cannot be -2"):
+        load(threads=-2)
+
+
+def test_a_higher_layer_replaces_a_table_whole():
+    access = load("[access]\ndms = false", 'SAMPLECORD_ACCESS={"owners": [5]}').access
+    assert (access.owners, access.dms) == ((5,), True)
+
+
 def test_a_named_file_must_exist():
     with pytest.raises(ConfigError, match=r"other\.toml cannot be read"):
         ConfigSources(file=Path("other.toml")).load()
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     st.sampled_from([*Config.model_fields, "access.owners", "models.a", "models.a.model"]),
