@@ -111,9 +111,8 @@ def _add_temperature(result: Translation, settings: Settings) -> bool:
         exponent=settings.number("dynatemp_exponent", default=1),
     )
     factor = settings.number("smoothing_factor")
-    result.add(
-        "smoothing", factor > 0, factor=factor, curve=settings.number("smoothing_curve", default=1)
-    )
+    curve = settings.number("smoothing_curve", default=1)
+    result.add("smoothing", factor > 0, factor=factor, curve=curve)
     return value == 0 and not dynamic
 
 
@@ -129,10 +128,8 @@ def _add_cuts(result: Translation, settings: Settings) -> None:
         # Both programs count these in units of 0.0001.
         cutoff = round(settings.number(f"{step}_cutoff") / 10_000, 12)
         result.add(step, cutoff > 0, cutoff=cutoff)
-    chance, threshold = (
-        settings.number("xtc_probability"),
-        settings.number("xtc_threshold", default=0.1),
-    )
+    chance = settings.number("xtc_probability")
+    threshold = settings.number("xtc_threshold", default=0.1)
     result.add("xtc", chance > 0, probability=chance, threshold=threshold)
     n = settings.number("nsigma", "top_n_sigma")
     result.add("top_n_sigma", n > 0, n=n)
@@ -140,14 +137,10 @@ def _add_cuts(result: Translation, settings: Settings) -> None:
 
 def _add_picker(result: Translation, settings: Settings, greedy: bool) -> None:
     mode = settings.whole("mirostat_mode", "mirostat")
-    tau, eta = (
-        settings.number("mirostat_tau", default=5),
-        settings.number("mirostat_eta", default=0.1),
-    )
-    target, decay = (
-        settings.number("adaptive_target"),
-        settings.number("adaptive_decay", default=0.9),
-    )
+    tau = settings.number("mirostat_tau", default=5)
+    eta = settings.number("mirostat_eta", default=0.1)
+    target = settings.number("adaptive_target")
+    decay = settings.number("adaptive_decay", default=0.9)
     if greedy:
         for step in (*_TEMPERATURES, *_CUTS, "top_n_sigma"):
             result.steps.pop(step, None)
@@ -198,7 +191,9 @@ def _add_words(result: Translation, settings: Settings) -> None:
     biases: dict[str, float] = {}
     banned = settings.raw("banned_tokens") or []
     lines = banned if isinstance(banned, list) else str(banned).splitlines()
-    for line in lines if settings.flag("send_banned_tokens", default=True) else []:
+    if not settings.flag("send_banned_tokens", default=True):
+        lines = []
+    for line in lines:
         text = str(line).strip()
         if ids := _token_ids(text):
             biases |= dict.fromkeys(ids, SUPPRESSED)

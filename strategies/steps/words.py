@@ -83,7 +83,8 @@ class Ban(Step):
         self._whole = torch.cat(whole)
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
-        reply, vocabulary = context.reply, context.vocabulary
+        reply = context.reply
+        vocabulary = context.vocabulary
         banned = [self._whole]
         for length in {len(start) for start in self._endings if len(start) <= len(reply)}:
             if endings := self._endings.get(tuple(reply[len(reply) - length :])):
