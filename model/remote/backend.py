@@ -54,11 +54,10 @@ class RemoteBackend:
             )
         self._server = Server(self._dialect.root, self._key, options)
         try:
-            self._window = min(
-                await self._dialect.probe(self._server) or self._window, self._window
-            )
+            reported = await self._dialect.probe(self._server)
         except ServerError as error:
             raise ModelError(f"{options.model} at {options.url}: {error}") from None
+        self._window = min(reported or self._window, self._window)
 
     async def close(self) -> None:
         if server := self._server:
@@ -110,12 +109,9 @@ class RemoteBackend:
     async def _answer(
         self, server: Server, exchange: Exchange, request: Request
     ) -> Finish | Failed:
-        if request.prefix or request.trace:
-            return Failed(
-                "Forcing or explaining tokens needs a local or Ray model.",
-                ErrorCode.INVALID_REQUEST,
-            )
         try:
+            if request.prefix or request.trace:
+                raise RequestError("Forcing or explaining tokens needs a local or Ray model.")
             pipeline = BuiltInSteps().parse(request.pipeline)
             await self._dialect.check(server, pipeline)
             return await exchange.run(self._translate(pipeline).fields, self._window)

@@ -88,7 +88,8 @@ class Exchange:
         yield begin(prompt, share=4)
 
     async def _try(self, question: Question) -> Finish:
-        options, finish = self._server.options, ""
+        options = self._server.options
+        finish = ""
         stream = self._server.stream(self._dialect.chat_path, self._dialect.body(question))
         try:
             async with (

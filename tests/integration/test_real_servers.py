@@ -68,11 +68,11 @@ async def servers(tmp_path_factory):
     convert = [sys.executable, "-m", "benchmarks.speed.to_gguf", SMOL, gguf]
     subprocess.run(convert, cwd=Path(__file__).parents[2], check=True)
     try:
-        await asyncio.gather(*(one.start() for one in served.values()))
+        await asyncio.gather(*(server.start() for server in served.values()))
         yield served
     finally:
-        for one in served.values():
-            one.program.kill()
+        for server in served.values():
+            server.program.kill()
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ async def first_tokens(backend, pipeline):
     asked = [
         request("Hi", system=SYSTEM, pipeline=pipeline, max_tokens=1, seed=n) for n in range(8)
     ]
-    return {(await run_backend(backend, one)).text for one in asked}
+    return {(await run_backend(backend, question)).text for question in asked}
 
 
 @on_both
@@ -173,9 +173,9 @@ async def test_a_wrong_key_or_model_is_named_at_the_start(servers):
 
 async def test_a_conversation_in_the_terminal_moves_between_the_servers(servers, tmp_path):
     tables = [
-        f'[models.{name}]\nmodel = "smol"\nurl = "{one.url}"\ndialect = "{name}"\n'
+        f'[models.{name}]\nmodel = "smol"\nurl = "{server.url}"\ndialect = "{name}"\n'
         'api_key_env = "THE_KEY"\ncontext_tokens = 8192\n'
-        for name, one in servers.items()
+        for name, server in servers.items()
     ]
     head = 'model = "llama-server"\ndata_dir = "data"\npipeline = "greedy"\nmax_tokens = 16\n'
     (tmp_path / "samplecord.toml").write_text("".join([head, *tables]))

@@ -60,8 +60,8 @@ def traced(file):
 
 def assert_loopback_only(file):
     found = re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', file.read_text())
-    addresses = {ipaddress.ip_address(one.removeprefix("::ffff:")) for one in found}
-    assert addresses and all(one.is_loopback for one in addresses), addresses
+    addresses = {ipaddress.ip_address(host.removeprefix("::ffff:")) for host in found}
+    assert addresses and all(host.is_loopback for host in addresses), addresses
 
 
 def is_ready(log):
@@ -166,14 +166,14 @@ async def test_preview_check_and_plugin_reload(backend, sources):
 async def test_full_replicas_push_back_and_still_obey_stop(backend):
     running = [await endless(backend, f"busy {number}").begun() for number in range(4)]
     late = [endless(backend, f"late {number}") for number in range(2)]
-    stops = [asyncio.create_task(one.rest()) for one in late]
+    stops = [asyncio.create_task(reply.rest()) for reply in late]
     refused, (waiting,) = await asyncio.wait(stops, return_when=asyncio.FIRST_COMPLETED)
     assert "Every replica is busy" in refused.pop().result().end.message
-    for one in late:
-        one.stop()
+    for reply in late:
+        reply.stop()
     assert (await waiting).events == [Finished("cancelled", ())]
-    for one in running:
-        end = (await one.stopped()).end
+    for reply in running:
+        end = (await reply.stopped()).end
         assert end.finish == "cancelled" and end.token_ids
 
 
@@ -193,8 +193,8 @@ async def test_killing_a_replica_costs_only_its_replies_and_it_is_replaced(backe
     spared = await endless(backend, other).begun()
     workers = psutil.Process(victim).children()
     os.kill(victim, signal.SIGKILL)
-    for one in lost:
-        assert "replica that was writing this reply has stopped" in (await one.rest()).end.message
+    for reply in lost:
+        assert "replica that was writing this reply has stopped" in (await reply.rest()).end.message
     assert await replica_of(backend, its) != victim
     assert not isinstance((await spared.stopped()).end, Failed)
     await eventually(lambda: all(map(has_ended, workers)))
@@ -222,7 +222,7 @@ async def test_on_an_existing_cluster_replicas_are_added_under_load(
         await backend.start()
         # A replica takes one reply, so the second can begin only on a new one.
         both = [await endless(backend, name, seconds=0.2).begun() for name in "ab"]
-        assert [(await one.stopped()).end.finish for one in both] == ["cancelled"] * 2
+        assert [(await reply.stopped()).end.finish for reply in both] == ["cancelled"] * 2
         assert await program.terminate() == 0
     finally:
         await backend.close()

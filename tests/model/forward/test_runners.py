@@ -281,10 +281,10 @@ def test_a_seed_gives_the_real_model_s_reply_batched_chunked_cached_or_drafted(
         monkeypatch.setattr(batch, "_caching", caching)
         monkeypatch.setattr(batch, "_options", ModelOptions(**options))
         with mock.patch.object(batch.runner, "forward", wraps=batch.runner.forward) as forward:
-            ends = [one.end for group in groups for one in run_engine(smol_engine, *group)]
+            ends = [outcome.end for group in groups for outcome in run_engine(smol_engine, *group)]
         return [end.token_ids for end in ends], forward.call_count, ends[-1].cached_tokens
 
-    one_by_one = [[one] for one in requests]
+    one_by_one = [[asked] for asked in requests]
     plain, passes, _ = run(one_by_one, False, speculate=False)
     batched, _, _ = run([requests], True, chunk_tokens=17)
     drafted, fewer_passes, cached = run(one_by_one, True)
