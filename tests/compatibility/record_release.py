@@ -3,7 +3,7 @@
 Put a plugin.py in a new folder named for the release, add its new steps to PIPELINES, and run
 with that release installed:
 
-    python tests/compatibility/record_release.py tests/compatibility/VERSION
+    python tests/compatibility/record_release.py tests/compatibility/release_X_Y_Z
 
 The inputs come from a hash and are exact in float32, so they are the same on every machine.
 Changing them would make the earlier records useless.

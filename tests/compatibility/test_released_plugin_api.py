@@ -13,7 +13,7 @@ from samplecord.strategies.pipeline import editing
 from samplecord.strategies.pipeline.lint import advise
 from samplecord.strategies.presets import import_preset
 
-FIRST = Path(__file__).with_name("0.1.0")
+FIRST = Path(__file__).with_name("release_0_1_0")
 RELEASES = sorted(path.parent for path in FIRST.parent.glob("*/draws.json"))
 
 # The plugin imports transformers' processors, which takes seconds.
