@@ -8,25 +8,26 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ...config.loader import ConfigError
 from ...config.storage.database import StorageError
+from ...model.pool import ModelPool
 from ...model.worker.supervisor import LocalBackend
-from ..chat.service import ChatService
+from .app import App
 
 
 @contextlib.asynccontextmanager
-async def serve_monitoring(service: ChatService) -> AsyncIterator[None]:
-    """Listens only if the config names a port."""
-    host, port = service.config.metrics_host, service.config.metrics_port
+async def serve_monitoring(app: App) -> AsyncIterator[None]:
+    """Serves /health and /metrics until the block ends, if the config names a port."""
+    host, port = app.config.current.metrics_host, app.config.current.metrics_port
 
     async def health(request: web.Request) -> web.Response:
         parts = {
-            "front_end": service.is_connected(),
-            "model": _workers_are_up(service),
-            "database": await _database_answers(service),
+            "front_end": app.is_connected(),
+            "model": _workers_are_up(app.generator.models),
+            "database": await _database_answers(app),
         }
         return web.json_response(parts, status=200 if all(parts.values()) else 503)
 
     async def metrics(request: web.Request) -> web.Response:
-        body = generate_latest(service.metrics.registry)
+        body = generate_latest(app.generator.metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     application = web.Application()
@@ -52,18 +53,17 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
         ) from None
 
 
-def _workers_are_up(service: ChatService) -> bool:
-    """A model that has made room for another, or is still starting, is no fault."""
-    models = service.models
+def _workers_are_up(models: ModelPool) -> bool:
+    """Whether every loaded model has its worker. One that is not loaded is no fault."""
     backends = map(models.loaded, models.entries)
     return models.state(models.default) != "failed to start" and all(
-        one.worker_pid for one in backends if isinstance(one, LocalBackend)
+        backend.worker_pid for backend in backends if isinstance(backend, LocalBackend)
     )
 
 
-async def _database_answers(service: ChatService) -> bool:
+async def _database_answers(app: App) -> bool:
     try:
-        await service.storage.turns.knows_location("")
+        await app.storage.turns.knows_location("")
     except StorageError:
         return False
     return True

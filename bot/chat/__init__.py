@@ -1,1 +1,1 @@
-"""Everything that a front end does, with no front end in it."""
+"""Conversations, settings and replies: what every chat front end shares."""

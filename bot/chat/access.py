@@ -1,26 +1,73 @@
-"""Who may chat, who may change what, and how often."""
+"""Who may chat, with which rank, and how often."""
 
 import math
 import time
-from collections import OrderedDict, deque
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from ...config.schema import Access
-from .caller import Caller, Rank
+from cachetools import TTLCache
+
+from ...config.schema import Access, LiveConfig
+from ...config.storage.settings import SettingsStore
+from .caller import Admitted, Caller, Rank
 from .errors import ChatError, NotAllowedError
 
-_NEEDS = {
-    Rank.PLAYER: "You need the Manage Channels permission to change this channel.",
-    Rank.MANAGER: "You need the Manage Channels permission for that.",
-    Rank.ADMIN: "You need Manage Server, or Manage Channels for the whole server, for that.",
-}
+
+class Gate:
+    """The one check that every message and command passes before anything else happens."""
+
+    def __init__(self, store: SettingsStore, config: LiveConfig) -> None:
+        self._store = store
+        self._config = config
+
+    async def admit(self, caller: Caller, ignore_lists: bool = False) -> Admitted:
+        """Refuse a caller whom the lists rule out, and look up their rank and settings."""
+        config, rank = self._config.current, caller.person.rank
+        settings = await self._store.resolve(caller.location, config)
+        if not caller.person.is_local:
+            rules = await self._store.saved(caller.location, "rule")
+            both_lists = (_Lists.from_config(config.access), _Lists.from_rules(rules))
+            if not ignore_lists:
+                for lists in both_lists:
+                    lists.check(caller)
+                if caller.in_dm and not config.access.dms:
+                    raise ChatError("This bot does not answer direct messages.")
+            if any(lists.managers & _identities(caller) for lists in both_lists):
+                rank = max(rank, Rank.MANAGER)
+            elif settings.playground:
+                rank = max(rank, Rank.TUNER)
+        return Admitted(**vars(caller), rank=rank, settings=settings)
+
+
+class RateLimit:
+    """Allows each person the config's `requests_per_minute`, or a multiple of it."""
+
+    def __init__(self, config: LiveConfig, multiple: int = 1) -> None:
+        self._config = config
+        self._multiple = multiple
+        self._recent = TTLCache[str, deque[float]](maxsize=math.inf, ttl=60)
+
+    def count(self, caller: Caller) -> None:
+        """Count one request, or raise ChatError if it is one too many."""
+        limit = self._multiple * self._config.current.requests_per_minute
+        if caller.person.is_local or not limit:
+            return
+        now, times = time.monotonic(), self._recent.get(caller.person.id, deque())
+        while times and times[0] <= now - 60:
+            times.popleft()
+        if len(times) >= limit:
+            raise ChatError(
+                f"You have reached the limit of {limit} requests a minute. Please try again "
+                f"in {math.ceil(times[-limit] + 60 - now)} s."
+            )
+        times.append(now)
+        self._recent[caller.person.id] = times
 
 
 @dataclass(frozen=True)
-class Lists:
-    """One set of rules. People, roles and channels are named by id, and roles also by name."""
+class _Lists:
+    """The operator's or a server's rules, as keys such as "user:12" and "role:mods"."""
 
     allow_people: frozenset[str]
     block_people: frozenset[str]
@@ -29,7 +76,7 @@ class Lists:
     managers: frozenset[str]
 
     @classmethod
-    def from_config(cls, access: Access) -> "Lists":
+    def from_config(cls, access: Access) -> "_Lists":
         return cls(
             _keys("user", access.allow_users) | _keys("role", access.allow_roles),
             _keys("user", access.block_users) | _keys("role", access.block_roles),
@@ -39,11 +86,11 @@ class Lists:
         )
 
     @classmethod
-    def from_rules(cls, rules: Mapping[str, Any]) -> "Lists":
-        """A server's saved rules, whose names read "allow user:12" or "manager role:34"."""
+    def from_rules(cls, rules: Iterable[str]) -> "_Lists":
+        """From a server's saved rules, which read "allow user:12" or "manager role:34"."""
 
         def targets(*starts: str) -> frozenset[str]:
-            return frozenset(name.split()[1] for name in rules if name.startswith(starts))
+            return frozenset(rule.split()[1] for rule in rules if rule.startswith(starts))
 
         return cls(
             targets("allow user", "allow role"),
@@ -60,39 +107,6 @@ class Lists:
         if not caller.in_dm and _rules_out(channels, self.allow_channels, self.block_channels):
             raise NotAllowedError("This bot is not available in this channel.")
 
-    def makes_manager(self, caller: Caller) -> bool:
-        return bool(self.managers & _identities(caller))
-
-
-def require_rank(rank: Rank, needed: Rank) -> None:
-    if rank < needed:
-        raise ChatError(_NEEDS[needed])
-
-
-class RateLimit:
-    """Counts each person's requests in the last minute."""
-
-    def __init__(self) -> None:
-        # Ordered by latest request, so that people who have gone quiet are dropped cheaply.
-        self._recent: OrderedDict[str, deque[float]] = OrderedDict()
-
-    def count(self, person: str, per_minute: int) -> None:
-        now = time.monotonic()
-        while self._recent and next(iter(self._recent.values()))[-1] <= now - 60:
-            self._recent.popitem(last=False)
-        if not per_minute:
-            return
-        times = self._recent.setdefault(person, deque())
-        while times and times[0] <= now - 60:
-            times.popleft()
-        if len(times) >= per_minute:
-            raise ChatError(
-                f"You have reached the limit of {per_minute} requests a minute. Please try again "
-                f"in {math.ceil(times[-per_minute] + 60 - now)} s."
-            )
-        times.append(now)
-        self._recent.move_to_end(person)
-
 
 def _keys(kind: str, names: Iterable[object]) -> frozenset[str]:
     return frozenset(f"{kind}:{str(name).lower()}" for name in names)
@@ -103,4 +117,5 @@ def _identities(caller: Caller) -> frozenset[str]:
 
 
 def _rules_out(own: frozenset[str], allowed: frozenset[str], blocked: frozenset[str]) -> bool:
+    """A block always wins, and an empty allow list allows everyone."""
     return bool(own & blocked) or (bool(allowed) and not own & allowed)

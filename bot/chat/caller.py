@@ -1,17 +1,21 @@
-"""Who is asking, where, and through what."""
+"""Who is asking, where, and through which front end."""
 
 import enum
 from dataclasses import dataclass
 from typing import Protocol
 
 from ...config.storage.location import Location
+from ...config.storage.settings import Settings
+from ...config.storage.turn import Turn
 
 
 class Rank(enum.IntEnum):
+    """What a person may change. Each rank may do all that the lower ones may."""
+
     MEMBER = 0
-    # Anyone, in a channel that is marked as a playground.
-    PLAYER = 1
-    # Has Manage Channels here, or a manager role. People are managers of their own DMs.
+    # May change this channel's settings. In a playground, everyone may.
+    TUNER = 1
+    # Manages this channel. People are managers of their own DMs.
     MANAGER = 2
     # Manages the whole server.
     ADMIN = 3
@@ -19,6 +23,8 @@ class Rank(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Person:
+    """Someone who talks to the bot, as their front end knows them."""
+
     id: str
     name: str
     # What the platform grants. Roles and playgrounds can raise it.
@@ -26,15 +32,21 @@ class Person:
     # Each role's id, and its name in lower case.
     roles: frozenset[str] = frozenset()
     is_owner: bool = False
-    # The operator at the terminal: no lists and no rate limit.
+    # The operator at the terminal, to whom no access list or rate limit applies.
     is_local: bool = False
 
     @property
     def dm_server(self) -> str:
+        """The key of the stand-in server that holds this person's direct messages."""
         return f"dm:{self.id}"
+
+    def says(self, text: str) -> Turn:
+        return Turn(role="user", author=self.id, speaker=self.name, text=text)
 
 
 class FrontEnd(Protocol):
+    """What the chat needs from the platform that a caller is on."""
+
     @property
     def bot_name(self) -> str: ...
 
@@ -50,6 +62,8 @@ class FrontEnd(Protocol):
 
 @dataclass(frozen=True)
 class Caller:
+    """The sender of a message or a command, and where it was sent."""
+
     person: Person
     location: Location
     front_end: FrontEnd
@@ -57,5 +71,19 @@ class Caller:
     ancestor_ids: frozenset[str] = frozenset()
 
     @property
+    def conversation(self) -> str:
+        return self.location.conversation
+
+    @property
     def in_dm(self) -> bool:
         return self.location.server == self.person.dm_server
+
+
+@dataclass(frozen=True, kw_only=True)
+class Admitted(Caller):
+    """A caller who has passed `Gate.admit`, with what was looked up for them there."""
+
+    # Their rank here, with roles and playgrounds counted.
+    rank: Rank
+    # The conversation's settings when the message or command arrived.
+    settings: Settings

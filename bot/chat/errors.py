@@ -1,4 +1,4 @@
-"""Sorts a person's mistake or an expected condition from a bug."""
+"""The chat's refusals, and what to tell a person about any error."""
 
 import logging
 
@@ -10,6 +10,9 @@ from ...strategies import PipelineError
 log = logging.getLogger(__name__)
 
 NEEDS_LOGITS = "That needs a local or Ray model: a remote server gives text and no logits."
+NOT_A_REPLY = "That is not a reply of mine in this conversation, or it has been deleted."
+QUESTION_DELETED = "The message that this reply answers has been deleted."
+
 # The model layer says what failed. What to do about it depends on the front end.
 _ADVICE = {
     ErrorCode.SYSTEM_TOO_LONG: "Shorten it with /setsystem.",

@@ -3,58 +3,55 @@
 import asyncio
 import contextlib
 import dataclasses
-import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass, field
 
 from ...config.storage.turn import Turn
 from ...model.events import Event, Failed, Finished, Queued, Reasoning, Started, Text
-from ...model.queue import Ticket
 from ...model.request import Request
 from ...strategies.trace import TokenTrace
 from .errors import explain_failure
 
-# Gives further notes on a reply that has ended.
+# Gives notes on a reply that has finished, such as where a replay left the original.
 Review = Callable[["LiveReply"], Sequence[str]]
 
 
+@dataclass(eq=False)
 class LiveReply:
-    """Holds the latest state, so that a slow front end skips ahead and never holds the model up."""
+    """The latest state of a reply. A slow front end skips ahead, and never holds the model up."""
 
-    def __init__(
-        self, turn: Turn, ticket: Ticket, notes: Sequence[str] = (), review: Review | None = None
-    ) -> None:
-        # As it is stored: until this is done, empty or the answer that is being replaced.
-        self.turn = turn
-        self.ticket = ticket
-        self.notes = list(notes)
-        self.text = ""
-        self.reasoning = ""
-        self.traces: list[TokenTrace] = []
-        self.request: Request | None = None
-        # The place in line, or 0 once it runs.
-        self.position = 0
-        self.started: Started | None = None
-        self.finished: Finished | None = None
-        self.failed: Failed | None = None
-        # Set once the outcome is stored.
-        self.done = asyncio.Event()
-        self.stop_reason = "Stopped."
-        # Its question was deleted, so there is nothing to try again.
-        self.withdrawn = False
-        # The turns of which its plan holds a copy.
-        self.sources: frozenset[int] = frozenset()
-        self.asked_at = time.monotonic()
-        self.first_text_at: float | None = None
-        self._review = review
-        self._changed = asyncio.Event()
+    # As it is stored: until the reply is done, empty or the answer that is being replaced.
+    turn: Turn
+    conversation: str
+    notes: list[str] = field(default_factory=list)
+    review: Review | None = None
+    # The turns of which its request holds a copy.
+    sources: frozenset[int] = frozenset()
+
+    text: str = ""
+    reasoning: str = ""
+    traces: list[TokenTrace] = field(default_factory=list)
+    request: Request | None = None
+    # The position in line, or 0 once it runs.
+    position: int = 0
+    started: Started | None = None
+    finished: Finished | None = None
+    failed: Failed | None = None
+    stop_reason: str = "Stopped."
+    # Its question was deleted, so there is nothing to try again.
+    withdrawn: bool = False
+    on_stop: Callable[[], None] = lambda: None
+    # Set once the outcome is stored.
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    _changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def seed(self) -> int:
         return self.request.seed if self.request else 0
 
     @property
-    def is_aside(self) -> bool:
-        """It is no part of the conversation, and its turn is not stored."""
+    def is_unsaved(self) -> bool:
+        """Whether it is outside the conversation, as a replay is. Its turn is then not stored."""
         return self.turn.id < 0
 
     @property
@@ -63,7 +60,7 @@ class LiveReply:
 
     def stop(self, reason: str = "Stopped.") -> None:
         self.stop_reason = reason
-        self.ticket.cancel()
+        self.on_stop()
 
     async def changes(self, at_least_every: float | None = None) -> AsyncIterator[None]:
         """Yields now, and again whenever something has changed, until the reply is done."""
@@ -75,8 +72,6 @@ class LiveReply:
                     await self._changed.wait()
 
     def take(self, event: Event) -> None:
-        if self.first_text_at is None and isinstance(event, Text | Reasoning):
-            self.first_text_at = time.monotonic()
         match event:
             case Queued():
                 self.position = event.position
@@ -102,15 +97,15 @@ class LiveReply:
         self._changed.set()
 
     def _closing_notes(self) -> list[str]:
-        finish = self.finished.finish if self.finished else "cancelled"
-        if finish == "cancelled":
+        if not self.finished or self.finished.finish == "cancelled":
             return [self.stop_reason]
-        notes = [*self._review(self)] if self._review else []
+        notes = list(self.review(self)) if self.review else []
         if not self.text.strip():
             thought = self.reasoning.strip()
             notes.append("The model only reasoned." if thought else "The model's reply was empty.")
-        if finish == "length" and self.started and self.request:
-            # Continue gets a new allowance. A branch's kept tokens count towards the old one.
-            limit = self.started.max_tokens + (0 if self.request.trim else len(self.request.prefix))
+        if self.finished.finish == "length" and self.started and self.request:
+            # /continue gets a new allowance. A branch's kept tokens count towards the old one.
+            kept = 0 if self.request.trim else len(self.request.prefix)
+            limit = kept + self.started.max_tokens
             notes.append(f"Cut off at the length limit of {limit:,} tokens.")
         return notes

@@ -1,17 +1,146 @@
-"""From stored turns and settings to what the model is asked."""
+"""Builds what the model is asked, from a conversation's settings and stored turns."""
 
+import dataclasses
 import datetime
 import hashlib
 import re
+import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from ...config.storage.turn import Turn
+from ...config.schema import Config
+from ...config.storage.settings import Settings
+from ...config.storage.turn import Record, Turn
 from ...config.storage.turns import History
-from ...model.request import Message
+from ...model.events import Finished, ModelInfo, Started
+from ...model.pool import ModelPool
+from ...model.request import Message, Request
 from ...strategies.errors import clip
+from .caller import Admitted
+from .errors import ChatError
 
-# A turn that the model can also see in its own place is quoted by its start alone.
+# A turn that is also in the context itself is quoted by its start alone.
 _EXCERPT_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A request, and where it came from."""
+
+    request: Request
+    # The turns behind the request's messages.
+    turn_ids: tuple[int, ...] = ()
+    # The reply that it makes again or goes on with, for which it needs the same model.
+    earlier: Record | None = None
+    # Every turn whose text it holds a copy of. If one is deleted, the reply is stopped.
+    sources: frozenset[int] = frozenset()
+
+    def changed(self, **fields: object) -> "Plan":
+        """The same plan, with other values for some of the request's fields."""
+        return dataclasses.replace(self, request=dataclasses.replace(self.request, **fields))
+
+    def record(
+        self,
+        model_name: str,
+        model: ModelInfo,
+        fingerprints: dict[str, str],
+        started: Started,
+        finished: Finished,
+    ) -> Record:
+        """What is stored with the reply that this plan gave, so that it can be made again."""
+        request, earlier, prompt = self.request, self.earlier, prompt_hash(started.prompt_ids)
+        under_other_prompt = len(request.prefix)
+        if earlier and earlier.prompt_hash == prompt:
+            under_other_prompt = min(under_other_prompt, earlier.under_other_prompt)
+        return Record(
+            token_ids=finished.token_ids,
+            finish=finished.finish,
+            seed=request.seed,
+            pipeline=request.pipeline,
+            model_name=model_name,
+            model=model.name,
+            revision=model.revision,
+            system=request.system,
+            stop=request.stop,
+            max_tokens=len(request.prefix) + started.max_tokens,
+            context_tokens=model.context_tokens,
+            bot_name=request.bot_name,
+            turns_read=self.turn_ids[started.start :],
+            prompt_hash=prompt,
+            # The reply's first tokens were drawn by the earlier code.
+            plugins=fingerprints | (earlier.plugins if earlier else {}),
+            chosen_at=earlier.chosen_at if earlier else (),
+            under_other_prompt=under_other_prompt,
+        )
+
+
+def chosen_model(settings: Settings, models: ModelPool) -> str:
+    """The name of the model that answers. A saved choice is kept while the config lacks it."""
+    name = settings.model or models.default
+    if name not in models.entries:
+        raise ChatError(
+            f"The model {name} is no longer in the bot's config. Choose another with /model."
+        )
+    return name
+
+
+def build_request(caller: Admitted, config: Config, messages: Sequence[Message]) -> Request:
+    """A request for a reply to these messages, under the caller's settings."""
+    settings, bot_name = caller.settings, caller.front_end.bot_name
+    return Request(
+        conversation=caller.conversation,
+        messages=tuple(messages),
+        pipeline=settings.pipeline,
+        seed=secrets.randbits(32) if settings.seed is None else settings.seed,
+        max_tokens=min(settings.max_tokens, config.max_tokens_limit),
+        system=fill_placeholders(settings.system, bot_name),
+        stop=tuple(settings.stop),
+        bot_name=bot_name,
+    )
+
+
+def plan_reply(caller: Admitted, config: Config, history: History) -> Plan:
+    """A new reply to the history's last turn."""
+    request = build_request(caller, config, messages_from(history))
+    plan = Plan(request, tuple(turn.id for turn in history.turns))
+    return plan.changed(previous_start=_index_of(history, history.previous_start))
+
+
+def plan_resumed(caller: Admitted, config: Config, history: History, record: Record) -> Plan:
+    """The rest of a reply. Its recorded settings go on, so that it has one seed and pipeline."""
+    return dataclasses.replace(plan_reply(caller, config, history), earlier=record).changed(
+        pipeline=record.pipeline,
+        seed=record.seed,
+        system=record.system,
+        stop=record.stop,
+        prefix=record.token_ids,
+        previous_start=_index_of(history, record.turns_read[0]),
+    )
+
+
+def plan_recorded(conversation: str, history: History, turn: Turn, record: Record) -> Plan:
+    """The request that made a reply, from those of the turns it read that still exist."""
+    wanted = set(record.turns_read)
+    read = {
+        earlier.id: message
+        for earlier, message in zip(history.turns, messages_from(history), strict=True)
+        if earlier.id in wanted
+    }
+    request = Request(
+        conversation=conversation,
+        messages=tuple(read.values()),
+        pipeline=record.pipeline,
+        seed=record.seed,
+        max_tokens=record.max_tokens,
+        system=record.system,
+        stop=record.stop,
+        bot_name=record.bot_name,
+        trim=False,
+    )
+    referred_to = (earlier.refers_to for earlier in history.turns if earlier.id in read)
+    return Plan(
+        request, tuple(read), record, frozenset([turn.id, *read, *filter(None, referred_to)])
+    )
 
 
 def messages_from(history: History) -> tuple[Message, ...]:
@@ -23,12 +152,12 @@ def messages_from(history: History) -> tuple[Message, ...]:
     )
 
 
-def index_of(history: History, turn_id: int) -> int:
+def _index_of(history: History, turn_id: int) -> int:
     return next((index for index, turn in enumerate(history.turns) if turn.id >= turn_id), 0)
 
 
 def fill_placeholders(system: str, bot_name: str) -> str:
-    """Only these names are replaced. Other braces, as in JSON, stay as they are."""
+    """Fill in {date}, {time} and {bot}. Other braces, as in JSON, stay as they are."""
     now = datetime.datetime.now().astimezone()
     values = {"date": f"{now:%A, %B} {now.day}, {now.year}", "time": f"{now:%H:%M %Z}"}
     values |= {"bot": bot_name, "bot_name": bot_name}

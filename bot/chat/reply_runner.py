@@ -1,91 +1,117 @@
-"""Takes a reply from its place in line to its stored record."""
+"""Takes each reply from its place in line, through the model, to its stored record."""
 
 import contextlib
 import dataclasses
 import itertools
 import logging
-import secrets
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 
+from ...config.schema import LiveConfig
+from ...config.storage.storage import Storage
 from ...config.storage.turn import Record, Turn
-from ...config.storage.turns import History
-from ...model.backend import Backend
-from ...model.events import Failed, Queued
+from ...model.errors import ErrorCode
+from ...model.events import Failed, ModelInfo
+from ...model.generator import Generator, Job, Requester
 from ...model.pool import StoppedError
-from ...model.queue import Ticket
-from ...model.request import Request
 from ..tasks import Tasks
-from .caller import Caller
-from .errors import NEEDS_LOGITS, ChatError, explain_error
+from .access import RateLimit
+from .caller import Admitted
+from .errors import NEEDS_LOGITS, QUESTION_DELETED, ChatError, explain_error
 from .live_reply import LiveReply, Review
-from .planning import fill_placeholders, index_of, messages_from, prompt_hash
-from .plans import MODEL_CHANGED, QUESTION_DELETED, Plan
-
-if TYPE_CHECKING:
-    from .service import ChatService
+from .planning import Plan, chosen_model, plan_reply, plan_resumed
+from .plugins import Plugins
 
 log = logging.getLogger(__name__)
 
+MAX_MESSAGE_CHARACTERS = 100_000
+_MODEL_CHANGED = "The model has changed since that reply. Try /regenerate."
 _STOP_SECONDS = 3
+
+# Called when the reply's turn has come, since only then is the history complete.
+_Planner = Callable[[ModelInfo], Awaitable[Plan]]
 
 
 class ReplyRunner:
-    def __init__(self, service: "ChatService") -> None:
-        self._service = service
+    """Starts replies and runs each as a task. Every way of starting one returns it at once."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        generator: Generator,
+        config: LiveConfig,
+        plugins: Plugins,
+        rate_limit: RateLimit,
+    ) -> None:
+        self._storage = storage
+        self._generator = generator
+        self._config = config
+        self._plugins = plugins
+        self._rate_limit = rate_limit
         self._tasks = Tasks()
         self._active: dict[int, LiveReply] = {}
-        self._aside_ids = itertools.count(-1, -1)
-
-    def active(self, conversation: str) -> list[LiveReply]:
-        return [one for one in self._active.values() if one.ticket.conversation == conversation]
+        self._unsaved_ids = itertools.count(-1, -1)
+        self._closing = False
 
     async def answer(
-        self, caller: Caller, question: Turn, quote: Turn | None, notes: Sequence[str]
+        self, caller: Admitted, question: Turn, quote: Turn | None = None, notes: Sequence[str] = ()
     ) -> LiveReply:
-        service = self._service
-        ticket = service.take_ticket(caller, await service.model_name(caller.location))
+        """Store a message, and start the reply to it."""
+        if len(question.text) > MAX_MESSAGE_CHARACTERS:
+            raise ChatError(
+                f"That message is too long: over {MAX_MESSAGE_CHARACTERS:,} characters."
+            )
+        job = self._enqueue(caller)
         try:
-            turn = await service.storage.turns.add_exchange(
+            turn = await self._storage.turns.add_exchange(
                 caller.location, question, quote, caller.front_end.bot_name
             )
         except BaseException:
-            service.queue.leave(ticket)
+            job.withdraw()
             raise
-        return self._launch(LiveReply(turn, ticket, notes), caller)
+        reply = LiveReply(turn, caller.conversation, list(notes))
+        return self._start(reply, job, lambda model: self._plan(caller, reply, model))
 
-    async def redo(
-        self,
-        caller: Caller,
-        turn: Turn,
-        how: Record | Plan | None = None,
-        review: Review | None = None,
-    ) -> LiveReply:
-        """Answer again in the old answer's place: afresh, going on from its record, or by plan."""
-        model = await self._model_for(caller, how)
-        if turn.id in self._active:
-            raise ChatError("That reply is still being written. Stop it first.")
-        reply = LiveReply(turn, self._service.take_ticket(caller, model), review=review)
-        return self._launch(reply, caller, how)
+    def regenerate(self, caller: Admitted, turn: Turn) -> LiveReply:
+        """Replace a reply with a new one, under the current settings."""
+        job = self._enqueue(caller, replacing=turn)
+        reply = LiveReply(turn, caller.conversation)
+        return self._start(reply, job, lambda model: self._plan(caller, reply, model))
 
-    async def aside(self, caller: Caller, plan: Plan, review: Review | None = None) -> LiveReply:
-        """A reply that waits in line and can be stopped like any other, but is never stored."""
-        model = await self._model_for(caller, plan)
+    def resume(self, caller: Admitted, turn: Turn) -> LiveReply:
+        """Go on with a reply that was cut off or stopped."""
+        if turn.record and not turn.record.token_ids:
+            raise ChatError("Going on with a reply needs a local or Ray model. Try /regenerate.")
+        if not turn.record or not turn.record.can_continue:
+            raise ChatError("Only a reply that was cut off or stopped can go on. Try /regenerate.")
+        job = self._enqueue(caller, turn.record, replacing=turn)
+        reply = LiveReply(turn, caller.conversation)
+        return self._start(reply, job, lambda model: self._plan(caller, reply, model, turn.record))
+
+    def branch(self, caller: Admitted, turn: Turn, plan: Plan, note: str) -> LiveReply:
+        """Replace a reply with one that begins with the plan's tokens."""
+        job = self._enqueue(caller, plan.earlier, replacing=turn)
+        reply = LiveReply(turn, caller.conversation, review=lambda _: [note], sources=plan.sources)
+        return self._start(reply, job, _planned(plan))
+
+    def run_unsaved(self, caller: Admitted, plan: Plan, review: Review | None = None) -> LiveReply:
+        """Start a reply that waits in line and can be stopped like any other, but is not stored."""
+        job = self._enqueue(caller, plan.earlier)
         turn = Turn(
             role="assistant",
             author=caller.person.id,
             speaker=plan.request.bot_name,
-            id=next(self._aside_ids),
+            id=next(self._unsaved_ids),
             status="pending",
         )
-        reply = LiveReply(turn, self._service.take_ticket(caller, model), review=review)
-        return self._launch(reply, caller, plan)
+        reply = LiveReply(turn, caller.conversation, review=review, sources=plan.sources)
+        return self._start(reply, job, _planned(plan))
 
-    def withdraw(self, deleted: Collection[int]) -> None:
-        """Stop the replies that need a turn which is gone, and drop the copies of its text."""
-        gone = set(deleted)
-        for turn in gone:
-            self._service.explanations.forget(turn)
+    def active(self, conversation: str) -> list[LiveReply]:
+        return [reply for reply in self._active.values() if reply.conversation == conversation]
+
+    def withdraw(self, deleted_turns: Collection[int]) -> None:
+        """Stop the replies that need a turn which is gone."""
+        gone = set(deleted_turns)
         for reply in self._active.values():
             if {reply.turn.id, reply.turn.refers_to} & gone:
                 reply.withdrawn = True
@@ -93,167 +119,133 @@ class ReplyRunner:
             elif reply.sources & gone:
                 reply.stop("Stopped, because a message that it needs was deleted.")
 
-    async def close(self, grace_seconds: float) -> None:
-        """Let the replies finish if they can, and mark those that cannot."""
+    async def close(self, grace_seconds: float = 0) -> None:
+        """Refuse new replies, let the others finish if they can, and stop those that cannot."""
+        self._closing = True
         await self._tasks.wait(grace_seconds)
         for reply in self._active.values():
             reply.stop("Stopped, because the bot is shutting down.")
         await self._tasks.wait(_STOP_SECONDS)
         await self._tasks.cancel()
 
-    async def request(self, caller: Caller, history: History) -> Request:
-        """What the conversation's settings make of this history."""
-        settings = await self._service.settings(caller.location)
-        return Request(
-            conversation=caller.location.conversation,
-            messages=messages_from(history),
-            pipeline=settings.pipeline,
-            seed=secrets.randbits(32) if settings.seed is None else settings.seed,
-            max_tokens=min(settings.max_tokens, self._service.config.max_tokens_limit),
-            system=fill_placeholders(settings.system, caller.front_end.bot_name),
-            stop=tuple(settings.stop),
-            bot_name=caller.front_end.bot_name,
-            previous_start=index_of(history, history.previous_start),
-        )
+    def _enqueue(
+        self, caller: Admitted, earlier: Record | None = None, replacing: Turn | None = None
+    ) -> Job:
+        """A place in line for the channel's model, or for the model of an earlier reply."""
+        models = self._generator.models
+        model = earlier.model_name if earlier else chosen_model(caller.settings, models)
+        if model not in models.entries:
+            raise ChatError(_MODEL_CHANGED)
+        if loaded := models.loaded(model):
+            _require_same_model(loaded.info, earlier)
+        if replacing and replacing.id in self._active:
+            raise ChatError("That reply is still being written. Stop it first.")
+        if self._closing:
+            raise ChatError("The bot is shutting down. Please try again in a minute.")
+        # All DMs take their turn as one group, or each would count as much as a whole server.
+        requester = Requester("dms" if caller.in_dm else caller.location.server, caller.person.id)
+        job = self._generator.enqueue(requester, caller.conversation, model)
+        try:
+            self._rate_limit.count(caller)
+        except ChatError:
+            job.withdraw()
+            raise
+        return job
 
-    async def _model_for(self, caller: Caller, how: Record | Plan | None) -> str:
-        record = how.earlier if isinstance(how, Plan) else how
-        if record is None:
-            return await self._service.model_name(caller.location)
-        models = self._service.models
-        loaded = models.loaded(record.model_name)
-        if record.model_name not in models.entries or (loaded and _differs(loaded, record)):
-            raise ChatError(MODEL_CHANGED)
-        return record.model_name
-
-    def _launch(
-        self, reply: LiveReply, caller: Caller, how: Record | Plan | None = None
-    ) -> LiveReply:
+    def _start(self, reply: LiveReply, job: Job, planner: _Planner) -> LiveReply:
+        reply.on_stop = job.stop
         self._active[reply.turn.id] = reply
-        if isinstance(how, Plan):
-            reply.sources = how.sources
-        self._tasks.spawn(self._run(reply, caller, how))
+        self._tasks.spawn(self._run(reply, job, planner))
         return reply
 
-    async def _run(self, reply: LiveReply, caller: Caller, how: Record | Plan | None) -> None:
-        service, record = self._service, None
+    async def _run(self, reply: LiveReply, job: Job, planner: _Planner) -> None:
+        record = None
         try:
-            try:
-                if await self._wait_in_line(reply, reply.ticket):
-                    async with service.models.use(reply.ticket.model, reply.ticket.stop) as backend:
-                        # Until it had started, the model counted as one slot.
-                        service.queue.schedule()
-                        if not isinstance(how, Plan):
-                            how = await self._plan(reply, caller, backend, how)
-                        record = await self._generate(reply, backend, how)
-            except StoppedError:
-                pass
-            except Exception as error:
-                reply.take(Failed(explain_error(error)))
-            if not reply.is_aside:
-                await self._store(reply, record)
-        except Exception as error:
-            reply.take(Failed(explain_error(error)))
+            with _failing(reply), contextlib.suppress(StoppedError):
+                async for queued in job.wait():
+                    reply.take(queued)
+                model = await job.start_model()
+                record = await self._generate(reply, job, model, await planner(model))
+            if not reply.is_unsaved:
+                with _failing(reply):
+                    await self._store(reply, record)
         finally:
-            # Only now may the conversation's next reply start: it must read this one.
-            service.queue.leave(reply.ticket)
+            job.has_failed = reply.failed is not None
+            # Only now may the conversation's next reply start, since it must read this one.
+            await job.aclose()
             del self._active[reply.turn.id]
-            service.metrics.count_reply(reply)
             reply.close()
 
-    async def _wait_in_line(self, reply: LiveReply, ticket: Ticket) -> bool:
-        async for place in self._service.queue.wait(ticket):
-            reply.take(Queued(place))
-        return not ticket.stop.is_set()
-
     async def _plan(
-        self, reply: LiveReply, caller: Caller, backend: Backend, resume: Record | None
+        self, caller: Admitted, reply: LiveReply, model: ModelInfo, resumed: Record | None = None
     ) -> Plan:
-        history = await self._service.storage.turns.history(
-            caller.location.conversation, backend.info.context_tokens, before=reply.turn.id
+        history = await self._storage.turns.history(
+            caller.conversation, model.context_tokens, before=reply.turn.id
         )
         if not history.turns or history.turns[-1].id != reply.turn.refers_to:
             reply.withdrawn = True
             raise ChatError(QUESTION_DELETED)
-        request = await self.request(caller, history)
-        if resume:
-            request = _resumed(request, resume, history)
-        return Plan(request, tuple(turn.id for turn in history.turns), resume)
+        if resumed:
+            return plan_resumed(caller, self._config.current, history, resumed)
+        return plan_reply(caller, self._config.current, history)
 
-    async def _generate(self, reply: LiveReply, backend: Backend, plan: Plan) -> Record | None:
-        service, request, earlier, info = self._service, plan.request, plan.earlier, backend.info
-        if earlier and _differs(backend, earlier):
-            raise ChatError(MODEL_CHANGED)
-        if request.trace and not info.has_logits:
+    async def _generate(
+        self, reply: LiveReply, job: Job, model: ModelInfo, plan: Plan
+    ) -> Record | None:
+        """Pass the model's events to the reply. Returns its record, if it came to anything."""
+        _require_same_model(model, plan.earlier)
+        if plan.request.trace and not model.has_logits:
             raise ChatError(NEEDS_LOGITS)
-        plugins = service.registry.fingerprints(service.parse_saved(request.pipeline))
-        reply.request = request
-        async with contextlib.aclosing(backend.generate(request, reply.ticket.stop)) as events:
+        fingerprints = self._plugins.fingerprints(plan.request.pipeline)
+        reply.request = plan.request
+        async with contextlib.aclosing(job.generate(plan.request)) as events:
             async for event in events:
                 reply.take(event)
-        started, finished = reply.started, reply.finished
-        if not (started and finished):
+        if not (reply.started and reply.finished):
             return None
-        has_news = len(finished.token_ids) >= max(1, len(request.prefix))
-        if finished.finish == "cancelled" and not (has_news if info.has_logits else reply.text):
-            return None
-        prompt = prompt_hash(started.prompt_ids)
-        under_other_prompt = earlier.under_other_prompt if earlier else 0
-        if earlier and earlier.prompt_hash != prompt:
-            under_other_prompt = len(request.prefix)
-        return Record(
-            token_ids=finished.token_ids,
-            finish=finished.finish,
-            seed=request.seed,
-            pipeline=request.pipeline,
-            model_name=reply.ticket.model,
-            model=info.name,
-            revision=info.revision,
-            system=request.system,
-            stop=request.stop,
-            max_tokens=len(request.prefix) + started.max_tokens,
-            context_tokens=info.context_tokens,
-            bot_name=request.bot_name,
-            turns_read=plan.turn_ids[started.start :],
-            prompt_hash=prompt,
-            # Its first tokens were drawn by the earlier code.
-            plugins=plugins | (earlier.plugins if earlier else {}),
-            chosen_at=earlier.chosen_at if earlier else (),
-            under_other_prompt=min(under_other_prompt, len(request.prefix)),
-        )
+        if reply.finished.finish == "cancelled":
+            has_new_tokens = len(reply.finished.token_ids) >= max(1, len(plan.request.prefix))
+            if not (has_new_tokens if model.has_logits else reply.text):
+                return None
+        return plan.record(job.model, model, fingerprints, reply.started, reply.finished)
 
     async def _store(self, reply: LiveReply, record: Record | None) -> None:
-        storage, turn = self._service.storage, reply.turn
+        turn = reply.turn
         if record:
-            new = {"text": reply.text, "reasoning": reply.reasoning, "record": record}
-            finished = dataclasses.replace(turn, status="done", **new)
-            await storage.turns.finish(finished)
+            finished = dataclasses.replace(
+                turn, status="done", text=reply.text, reasoning=reply.reasoning, record=record
+            )
+            await self._storage.turns.finish(finished)
             reply.turn = finished
         elif turn.status == "done":
             # A new attempt that came to nothing must not cost the old answer.
             reply.text, reply.reasoning = turn.text, turn.reasoning
-        elif reply.failed and reply.failed.code == "message_too_long":
-            # Left in place, it would keep every older turn out of the context.
+        elif reply.failed and reply.failed.code == ErrorCode.MESSAGE_TOO_LONG:
+            # Left in the history, it would keep every older turn out of the context.
             reply.withdrawn = True
-            await storage.delete.turns([turn.id, turn.refers_to or turn.id])
+            await self._storage.delete.turns([turn.id, turn.refers_to or turn.id])
         else:
             status = "failed" if reply.failed else "interrupted"
-            await storage.turns.finish(dataclasses.replace(turn, status=status))
+            await self._storage.turns.finish(dataclasses.replace(turn, status=status))
         log.debug("Reply %d: %s", turn.id, record.finish if record else "no result")
 
 
-def _differs(backend: Backend, record: Record) -> bool:
-    return (backend.info.name, backend.info.revision) != (record.model, record.revision)
+@contextlib.contextmanager
+def _failing(reply: LiveReply) -> Iterator[None]:
+    """Turns any error in the block into the reply's failure."""
+    try:
+        yield
+    except Exception as error:
+        reply.take(Failed(explain_error(error)))
 
 
-def _resumed(request: Request, record: Record, history: History) -> Request:
-    """The recorded settings go on, so that the whole reply has one seed and one pipeline."""
-    return dataclasses.replace(
-        request,
-        pipeline=record.pipeline,
-        seed=record.seed,
-        system=record.system,
-        stop=record.stop,
-        prefix=record.token_ids,
-        previous_start=index_of(history, record.turns_read[0]),
-    )
+def _planned(plan: Plan) -> _Planner:
+    async def planner(model: ModelInfo) -> Plan:
+        return plan
+
+    return planner
+
+
+def _require_same_model(model: ModelInfo, earlier: Record | None) -> None:
+    if earlier and (model.name, model.revision) != (earlier.model, earlier.revision):
+        raise ChatError(_MODEL_CHANGED)

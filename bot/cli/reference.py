@@ -12,11 +12,11 @@ from ...config.schema import Access, Config
 from ...strategies.pipeline.parameters import allowed_values
 from ..chat.caller import Rank
 from ..commands.command import Command
-from ..commands.table import TOPICS
+from ..commands.table import GROUPS
 
 PAGES = ("commands.md", "configuration.md")
 _GENERATED = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-_WHO = {Rank.MEMBER: "anyone", Rank.PLAYER: "tuner", Rank.MANAGER: "manager", Rank.ADMIN: "admin"}
+_WHO = {Rank.MEMBER: "anyone", Rank.TUNER: "tuner", Rank.MANAGER: "manager", Rank.ADMIN: "admin"}
 # Each has a section of its own.
 _NOT_LISTED = ("access", "models", "discord_token")
 
@@ -29,9 +29,9 @@ def refreshed(page: str) -> str:
 
 def _commands() -> str:
     return "\n".join(
-        f"### {topic.title}\n\n"
-        + _table(("Command", "Does", "Who"), map(_command_row, topic.commands))
-        for topic in TOPICS
+        f"### {group.title}\n\n"
+        + _table(("Command", "Does", "Who"), map(_command_row, group.commands()))
+        for group in GROUPS
     )
 
 

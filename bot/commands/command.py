@@ -1,25 +1,26 @@
-"""How a command is declared. The front ends build their menus and parsers from these."""
+"""How a command is declared. Menus, parsers, /help and the manual are built from that."""
 
+import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
-from ...config.storage.location import Location
-from ...config.storage.settings import Settings
-from ...model.backend import Backend
-from ...strategies.pipeline.pipeline import Pipeline
-from ..chat.access import require_rank
-from ..chat.caller import Caller, Rank
+from ..chat.caller import Admitted, Rank
+from ..chat.chat import Chat
+from ..chat.errors import ChatError
 from ..chat.live_reply import LiveReply
 from .result import CommandResult
 
-if TYPE_CHECKING:
-    from ..chat.service import ChatService
+_NEEDS = {
+    Rank.TUNER: "You need the Manage Channels permission to change this channel.",
+    Rank.MANAGER: "You need the Manage Channels permission for that.",
+    Rank.ADMIN: "You need Manage Server, or Manage Channels for the whole server, for that.",
+}
 
 
 @dataclass(frozen=True)
 class Upload:
-    """An attachment in Discord, or a path in the terminal."""
+    """A file that is given to a command: an attachment in Discord, or a path in the terminal."""
 
     name: str
     size: int
@@ -27,52 +28,25 @@ class Upload:
 
 
 @dataclass(frozen=True)
-class Call:
-    """One use of a command."""
-
-    service: "ChatService"
-    caller: Caller
-    # The caller's rank here, with roles and playgrounds counted.
-    rank: Rank
-
-    @property
-    def location(self) -> Location:
-        return self.caller.location
-
-    async def settings(self) -> Settings:
-        return await self.service.settings(self.location)
-
-    def require(self, rank: Rank) -> None:
-        require_rank(self.rank, rank)
-
-    async def model_name(self) -> str:
-        """The model to check settings against: the default, if the saved one is gone."""
-        name, models = (await self.settings()).model, self.service.models
-        return name if name in models.entries else models.default
-
-    async def loaded_model(self) -> Backend | None:
-        """For a quick check, which is not worth loading a model for."""
-        return self.service.models.loaded(await self.model_name())
-
-    async def pipeline(self) -> Pipeline:
-        return self.service.parse_saved((await self.settings()).pipeline)
-
-
-@dataclass(frozen=True)
 class Choice:
+    """A value that completion offers, and how it is listed."""
+
     value: str
     label: str = ""
 
 
 Arguments = Mapping[str, str | Upload]
-# Given what has been typed for each option, offers values for one of them.
-Completer = Callable[[Call, Mapping[str, str]], Awaitable[Iterable[Choice]]]
+# What has been typed so far for each option.
+Typed = Mapping[str, str]
+# Both are methods of a CommandGroup.
+Completer = Callable[[Any, Admitted, Typed], Awaitable[Iterable[Choice]]]
 Handler = Callable[..., Awaitable[CommandResult | LiveReply]]
-AnyHandler = TypeVar("AnyHandler", bound=Handler)
 
 
 @dataclass(frozen=True)
 class Option:
+    """One argument of a command."""
+
     name: str
     description: str
     required: bool = True
@@ -84,15 +58,17 @@ class Option:
 
 @dataclass(frozen=True)
 class Command:
-    # One word, or a group's and the command's own.
+    """A chat command: its name and options, who may use it, and the method that runs it."""
+
+    # One word, or two, as in "preset use".
     name: str
     summary: str
-    # Called with the Call, and with each option that was given as a keyword argument.
+    # Called with the caller, and with each option that was given as a keyword argument.
     run: Handler
     options: tuple[Option, ...] = ()
     rank: Rank = Rank.MEMBER
     owner_only: bool = False
-    # In Discord, only the caller sees the answer.
+    # In Discord, only the caller sees the result.
     private: bool = False
     # Works whatever the access lists say, so that nobody is locked out of their data or rules.
     always_open: bool = False
@@ -103,29 +79,55 @@ class Command:
 
     @property
     def usage(self) -> str:
-        words = (o.name.upper() if o.required else f"[{o.name.upper()}]" for o in self.options)
+        words = [
+            option.name.upper() if option.required else f"[{option.name.upper()}]"
+            for option in self.options
+        ]
         return " ".join([f"/{self.name}", *words])
 
+    @property
+    def ignores_lists(self) -> bool:
+        return self.always_open or self.owner_only
 
-class Topic:
-    """The commands of one module, under one heading in /help."""
+    def require_options(self, arguments: Arguments) -> None:
+        if any(option.required and option.name not in arguments for option in self.options):
+            raise ChatError(f"Usage: {self.usage}")
 
-    def __init__(self, title: str) -> None:
-        self.title = title
-        self.commands: list[Command] = []
 
-    def command(
-        self, name: str, summary: str, *options: Option, rank: Rank = Rank.MEMBER, **traits: bool
-    ) -> Callable[[AnyHandler], AnyHandler]:
-        def declare(run: AnyHandler) -> AnyHandler:
-            self.commands.append(Command(name, summary, run, options, rank, **traits))
-            return run
+@dataclass
+class CommandGroup:
+    """The commands under one heading of /help.
 
-        return declare
+    A subclass is a dataclass. Its fields are the parts that it needs, named as in `Chat`.
+    """
+
+    title: ClassVar[str]
+
+    @classmethod
+    def commands(cls) -> list[Command]:
+        return [member for member in vars(cls).values() if isinstance(member, Command)]
+
+    @classmethod
+    def with_parts_of(cls, chat: Chat) -> Self:
+        return cls(**{field.name: getattr(chat, field.name) for field in dataclasses.fields(cls)})
+
+
+def command(
+    name: str, summary: str, *options: Option, rank: Rank = Rank.MEMBER, **traits: bool
+) -> Callable[[Handler], Command]:
+    """Declares a method of a CommandGroup as a command. `traits` are Command's flags."""
+    return lambda run: Command(name, summary, run, options, rank, **traits)
 
 
 def offer(*values: object) -> Completer:
-    async def complete(call: Call, typed: Mapping[str, str]) -> list[Choice]:
+    """A completer that always offers these values."""
+
+    async def complete(group: object, caller: Admitted, typed: Typed) -> list[Choice]:
         return [Choice(str(value)) for value in values]
 
     return complete
+
+
+def require_rank(caller: Admitted, needed: Rank) -> None:
+    if caller.rank < needed:
+        raise ChatError(_NEEDS[needed])

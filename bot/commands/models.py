@@ -1,44 +1,53 @@
-"""Which model answers, and how the bot is doing."""
+"""Commands about which model answers, and how the bot is doing."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 
-from ..chat.caller import Rank
-from .command import Call, Choice, Option, Topic
+from ...model.metrics import Metrics
+from ..chat.caller import Admitted, Rank
+from .command import Choice, Option, Typed, command, require_rank
 from .result import Code, CommandResult
-from .settings import change_setting
-
-topic = Topic("Models")
+from .settings import SettingGroup
 
 
-async def _names(call: Call, typed: Mapping[str, str]) -> list[Choice]:
-    return [Choice(name, _describe(call, name)) for name in call.service.models.entries]
+@dataclass
+class ModelCommands(SettingGroup):
+    """/model and /status."""
 
+    title = "Models"
+    metrics: Metrics
 
-@topic.command(
-    "model",
-    "List the models, or choose this channel's",
-    Option("name", "One of the operator's models, or default", required=False, complete=_names),
-)
-async def model(call: Call, name: str = "") -> CommandResult:
-    if not name:
-        current = (await call.settings()).model or call.service.models.default
-        names = call.service.models.entries
-        lines = [f"{'*' if one == current else ' '} {_describe(call, one)}" for one in names]
-        return CommandResult(Code("\n".join(lines)), "/model NAME chooses one for this channel.")
-    call.require(Rank.PLAYER)
-    answer = await change_setting(call, call.location, "model", name)
-    loading = "" if await call.loaded_model() else " The model starts with the next message."
-    return CommandResult(*answer.blocks, f"The conversation goes on.{loading}")
+    async def _names(self, caller: Admitted, typed: Typed) -> list[Choice]:
+        return [Choice(name, self._describe(name)) for name in self.models.entries]
 
-
-@topic.command("status", "Show the queue, speed and failures", rank=Rank.MANAGER, private=True)
-async def status(call: Call) -> CommandResult:
-    models = [f"model {_describe(call, name)}" for name in call.service.models.entries]
-    return CommandResult(
-        "Since the bot started:", Code("\n".join(call.service.metrics.summary() + models))
+    @command(
+        "model",
+        "List the models, or choose this channel's",
+        Option("name", "One of the operator's models, or default", required=False, complete=_names),
     )
+    async def model(self, caller: Admitted, name: str = "") -> CommandResult:
+        if not name:
+            current = caller.settings.model or self.models.default
+            lines = [
+                f"{'*' if known == current else ' '} {self._describe(known)}"
+                for known in self.models.entries
+            ]
+            return CommandResult(
+                Code("\n".join(lines)), "/model NAME chooses one for this channel."
+            )
+        require_rank(caller, Rank.TUNER)
+        result = await self.change(caller, caller.location, "model", name)
+        outlook = "The conversation goes on."
+        if not self.settings.loaded_model(await self.settings.resolve(caller.location)):
+            outlook += " The model starts with the next message."
+        return CommandResult(*result.blocks, outlook)
 
+    @command("status", "Show the queue, speed and failures", rank=Rank.MANAGER, private=True)
+    async def status(self, caller: Admitted) -> CommandResult:
+        models = [f"model {self._describe(name)}" for name in self.models.entries]
+        return CommandResult(
+            "Since the bot started:", Code("\n".join(self.metrics.summary() + models))
+        )
 
-def _describe(call: Call, name: str) -> str:
-    listing, state = call.service.models.entries[name], call.service.models.state(name)
-    return f"{name}: {listing.model} ({listing.kind}, {state})"
+    def _describe(self, name: str) -> str:
+        entry = self.models.entries[name]
+        return f"{name}: {entry.model} ({entry.kind}, {self.models.state(name)})"

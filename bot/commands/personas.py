@@ -1,68 +1,65 @@
-"""Personas: a named system prompt with its pipeline."""
+"""Commands for personas: a named system prompt with its pipeline."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
 
 from ...strategies.errors import clip
-from ..chat.caller import Rank
-from . import shelf, values
-from .changes import replace_pipeline, show_pipeline
-from .command import Call, Choice, Option, Topic
+from ..chat.caller import Admitted, Rank
+from ..chat.saved_items import SavedItems, find_item
+from . import values
+from .command import Choice, Option, Typed, command
+from .pipeline import PipelineGroup
 from .result import Code, CommandResult
-from .settings import check_system
-
-topic = Topic("Personas")
 
 
-async def _saved(call: Call) -> dict[str, Any]:
-    return await call.service.storage.settings.saved(call.location, "persona")
+@dataclass
+class PersonaCommands(PipelineGroup):
+    """/persona."""
 
+    title = "Personas"
+    saved: SavedItems
 
-async def _names(call: Call, typed: Mapping[str, str]) -> list[Choice]:
-    return [Choice(name) for name in await _saved(call)]
+    async def _names(self, caller: Admitted, typed: Typed) -> list[Choice]:
+        return [Choice(name) for name in await self.saved.all(caller.location, "persona")]
 
+    _NAME = Option("name", "The persona", complete=_names)
 
-_NAME = Option("name", "The persona", complete=_names)
+    @command("persona list", "List this server's personas")
+    async def list_personas(self, caller: Admitted) -> CommandResult:
+        if not (personas := await self.saved.all(caller.location, "persona")):
+            return CommandResult("None yet. /persona save NAME makes one.")
+        lines = [f"{name}: {clip(persona['system'], 120)}" for name, persona in personas.items()]
+        return CommandResult(Code("\n".join(lines)))
 
-
-@topic.command("persona list", "List this server's personas")
-async def list_personas(call: Call) -> CommandResult:
-    lines = [f"{name}: {clip(one['system'], 120)}" for name, one in (await _saved(call)).items()]
-    return CommandResult(
-        Code("\n".join(lines)) if lines else "None yet. /persona save NAME makes one."
+    @command(
+        "persona save",
+        "Save a system prompt with this channel's pipeline",
+        Option("name", "A name for it"),
+        Option("system", "The system prompt; else this channel's", required=False),
+        rank=Rank.MANAGER,
     )
+    async def save(self, caller: Admitted, name: str, system: str = "") -> CommandResult:
+        name = values.saved_name(name)
+        system = values.system(system) if system else caller.settings.system
+        persona = {"system": system, "pipeline": str(self.settings.pipeline(caller.settings))}
+        replaced = await self.saved.save(caller.location, "persona", name, persona)
+        verb = "Replaced" if replaced else "Saved"
+        return CommandResult(f"{verb} the persona {name}. Apply it with /persona use {name}.")
 
+    @command("persona use", "Apply a persona to this channel", _NAME, rank=Rank.TUNER)
+    async def use(self, caller: Admitted, name: str) -> CommandResult:
+        name = values.saved_name(name)
+        persona = find_item(await self.saved.all(caller.location, "persona"), "persona", name)
+        pipeline = self.plugins.parse_saved(persona["pipeline"])
+        await self.settings.check_system(caller, persona["system"])
+        await self.settings.replace_pipeline(caller, pipeline, system=persona["system"])
+        lead = f"Using the persona {name}. The conversation goes on."
+        return self.show_pipeline(caller, pipeline, lead)
 
-@topic.command(
-    "persona save",
-    "Save a system prompt with this channel's pipeline",
-    Option("name", "A name for it"),
-    Option("system", "The system prompt; else this channel's", required=False),
-    rank=Rank.MANAGER,
-)
-async def save(call: Call, name: str, system: str = "") -> CommandResult:
-    name = values.saved_name(name)
-    system = values.system(system) if system else (await call.settings()).system
-    persona = {"system": system, "pipeline": str(await call.pipeline())}
-    verb = "Replaced" if await shelf.save(call, "persona", name, persona) else "Saved"
-    return CommandResult(f"{verb} the persona {name}. Apply it with /persona use {name}.")
-
-
-@topic.command("persona use", "Apply a persona to this channel", _NAME, rank=Rank.PLAYER)
-async def use(call: Call, name: str) -> CommandResult:
-    name, personas = values.saved_name(name), await _saved(call)
-    if name not in personas:
-        raise shelf.unknown("persona", name, personas)
-    pipeline = call.service.parse_saved(personas[name]["pipeline"])
-    await check_system(call, personas[name]["system"])
-    await replace_pipeline(call, pipeline, system=personas[name]["system"])
-    return await show_pipeline(
-        call, pipeline, f"Using the persona {name}. The conversation goes on."
-    )
-
-
-@topic.command("persona delete", "Delete one of this server's personas", _NAME, rank=Rank.MANAGER)
-async def delete(call: Call, name: str) -> CommandResult:
-    name = values.saved_name(name)
-    await shelf.delete(call, "persona", name)
-    return CommandResult(f"Deleted the persona {name}. Channels that use it keep their settings.")
+    @command("persona delete", "Delete one of this server's personas", _NAME, rank=Rank.MANAGER)
+    async def delete(self, caller: Admitted, name: str) -> CommandResult:
+        name = values.saved_name(name)
+        find_item(await self.saved.all(caller.location, "persona"), "persona", name)
+        await self.saved.delete(caller.location, "persona", name)
+        return CommandResult(
+            f"Deleted the persona {name}. Channels that use it keep their settings."
+        )

@@ -22,6 +22,8 @@ class Link:
 
 @dataclass(frozen=True)
 class File:
+    """A file to attach or save."""
+
     name: str
     data: bytes
     # What a picture shows, for screen readers.
@@ -49,7 +51,7 @@ class Action:
 
 @dataclass(frozen=True)
 class Menu(Action):
-    """The value that is chosen goes to one more option."""
+    """A list to choose from. The chosen value goes to the command's option `option`."""
 
     option: str = ""
     # Each value with its label.
@@ -60,6 +62,8 @@ Block = str | Code | Link | Figure
 
 
 class CommandResult:
+    """Blocks of text, with any files, form or controls that go with them."""
+
     def __init__(
         self,
         *blocks: Block,

@@ -1,185 +1,185 @@
-"""The settings other than the pipeline, where each comes from, and the server's defaults."""
+"""Commands that show, set and clear settings, for a channel or as a server's defaults."""
 
-import asyncio
-import contextlib
 import dataclasses
+from dataclasses import dataclass
 from typing import Any
 
+from ...config.schema import LiveConfig
 from ...config.storage.location import Location
-from ...config.storage.turns import History
-from ...model.request import Message
+from ...model.pool import ModelPool
 from ...strategies.errors import clip, did_you_mean
 from ...strategies.pipeline.parameters import show_value
-from ..chat.caller import Rank
+from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError
-from ..chat.planning import fill_placeholders
+from ..chat.plugins import Plugins
+from ..chat.settings import ChannelSettings
 from . import values
-from .changes import CHECK_SECONDS, limitations, replace_pipeline
-from .command import Call, Option, Topic, offer
+from .command import CommandGroup, Option, command, offer
 from .result import Code, CommandResult
 
-topic = Topic("Settings")
-
-# Those that anyone who may tune a channel can set, and that a server can have defaults for.
+# The settings that a tuner may change, and that a server can have defaults for.
 _TUNABLE = ("pipeline", "system", "max_tokens", "seed", "stop", "model")
 _ORIGINS = {"config": "config file", "default": "built-in default"}
 _SETTING = Option("setting", ", ".join(_TUNABLE) + " or all", complete=offer(*_TUNABLE, "all"))
 
 
-@topic.command("settings", "Show this channel's settings and where each comes from")
-async def show(call: Call) -> CommandResult:
-    settings, model = await call.settings(), await call.model_name()
-    shown = {name: _show(name, getattr(settings, name)) for name in settings.origins}
-    if settings.model in ("", model):
-        window = call.service.models.context_tokens(model)
-        shown["model"] = f"{model}, with a context of {window:,} tokens"
-    if settings.max_tokens > call.service.config.max_tokens_limit:
-        shown["max_tokens"] += f", capped at {call.service.config.max_tokens_limit}"
-    lines = [
-        f"{name}: {shown[name]} ({_ORIGINS.get(origin, origin)})"
-        for name, origin in settings.origins.items()
-    ]
-    return CommandResult(Code("\n".join(lines)), *await obstacles(call))
+@dataclass
+class SettingGroup(CommandGroup):
+    """The base of the groups whose commands change a setting by its name."""
 
+    settings: ChannelSettings
+    plugins: Plugins
+    models: ModelPool
+    config: LiveConfig
 
-async def obstacles(call: Call) -> list[str]:
-    """What keeps this channel's pipeline from running as it is written."""
-    try:
-        await call.service.model_name(call.location)
-        return await limitations(call, await call.pipeline())
-    except ChatError as error:
-        return [str(error)]
+    async def change(
+        self, caller: Admitted, location: Location, name: str, text: str
+    ) -> CommandResult:
+        """Set a setting to a typed value, or clear it if that is "default"."""
+        if text.strip().lower() == "default":
+            return await self.clear(caller, location, [name])
+        return await self.store(caller, location, name, await self._read(caller, name, text))
 
-
-@topic.command(
-    "setseed",
-    "Seed every reply with one number, to make replies repeatable",
-    Option("value", "A whole number, or random", complete=offer("random")),
-    rank=Rank.PLAYER,
-)
-async def set_seed(call: Call, value: str) -> CommandResult:
-    return await change_setting(call, call.location, "seed", value)
-
-
-@topic.command(
-    "setmaxtokens",
-    "Set how long a reply may be",
-    Option("value", "A number of tokens", complete=offer(128, 256, 512, 1024)),
-    rank=Rank.PLAYER,
-)
-async def set_max_tokens(call: Call, value: str) -> CommandResult:
-    return await change_setting(call, call.location, "max_tokens", value)
-
-
-@topic.command(
-    "setsystem",
-    "Set the system prompt",
-    Option("value", "Text, which may use {date}, {time} and {bot}; or default; or none"),
-    rank=Rank.PLAYER,
-)
-async def set_system(call: Call, value: str) -> CommandResult:
-    return await change_setting(call, call.location, "system", value)
-
-
-@topic.command(
-    "setstop",
-    "Set the texts that end a reply",
-    Option("value", 'One text, or a list such as ["END", "\\n\\n"]; or default; or none'),
-    rank=Rank.PLAYER,
-)
-async def set_stop(call: Call, value: str) -> CommandResult:
-    return await change_setting(call, call.location, "stop", value)
-
-
-@topic.command("unset", "Clear an override, to inherit the value", _SETTING, rank=Rank.PLAYER)
-async def unset(call: Call, setting: str) -> CommandResult:
-    return await _clear(call, call.location, _names(setting))
-
-
-@topic.command(
-    "server set",
-    "Set a default for the whole server",
-    Option("setting", ", ".join(_TUNABLE), complete=offer(*_TUNABLE)),
-    Option("value", "Its value; else the one that this channel has now", required=False),
-    rank=Rank.ADMIN,
-)
-async def set_for_server(call: Call, setting: str, value: str = "") -> CommandResult:
-    server, (name, *others) = call.location.whole_server, _names(setting)
-    if others:
-        raise ChatError("Set the server's defaults one at a time.")
-    if value:
-        answer = await change_setting(call, server, name, value)
-    else:
-        answer = await _store(call, server, name, getattr(await call.settings(), name))
-    return CommandResult(*answer.blocks, "It applies wherever a channel has no value of its own.")
-
-
-@topic.command("server unset", "Clear one of the server's defaults", _SETTING, rank=Rank.ADMIN)
-async def unset_for_server(call: Call, setting: str) -> CommandResult:
-    return await _clear(call, call.location.whole_server, _names(setting))
-
-
-async def check_system(call: Call, system: str) -> None:
-    """Refuse a system prompt that leaves no room for a message."""
-    if not (backend := await call.loaded_model()):
-        return
-    request = dataclasses.replace(
-        await call.service.replies.request(call.caller, History([], {})),
-        system=fill_placeholders(system, call.caller.front_end.bot_name),
-        messages=(Message("user", "."),),
-    )
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(CHECK_SECONDS):
-            await backend.preview(request)
-
-
-async def change_setting(call: Call, place: Location, name: str, text: str) -> CommandResult:
-    if text.strip().lower() == "default":
-        return await _clear(call, place, (name,))
-    match name:
-        case "pipeline":
-            pipeline = call.service.registry.parse(text)
-            await replace_pipeline(call, pipeline, place)
-            return CommandResult(
-                "Set pipeline to:", Code(str(pipeline)), *await limitations(call, pipeline)
+    async def store(
+        self, caller: Admitted, location: Location, name: str, value: Any
+    ) -> CommandResult:
+        await self.settings.set(location, **{name: value})
+        if name == "pipeline":
+            obstacles = self.settings.obstacles(
+                dataclasses.replace(caller.settings, pipeline=value)
             )
-        case "system":
-            value = values.system(text)
-            await check_system(call, value)
-        case "max_tokens":
-            value = await values.max_tokens(call, text)
-        case "model":
-            value = values.model(call, text)
-        case "seed":
-            value = values.seed(text)
-        case _:
-            value = values.stop_strings(text)
-    return await _store(call, place, name, value)
+            return CommandResult("Set pipeline to:", Code(value), *obstacles)
+        if name in ("system", "stop"):
+            return CommandResult(f"Set {name} to:", Code(_show(name, value)))
+        obstacles = await self._obstacles(caller, [name])
+        return CommandResult(f"Set {name} to {_show(name, value)}.", *obstacles)
+
+    async def clear(self, caller: Admitted, location: Location, names: list[str]) -> CommandResult:
+        cleared = await self.settings.clear(location, *names)
+        now = await self.settings.resolve(location)
+        return CommandResult(
+            "Cleared. Now inherited:" if cleared else "Already inherited:",
+            Code("\n".join(f"{name}: {_show(name, getattr(now, name))}" for name in names)),
+            *await self._obstacles(caller, names),
+        )
+
+    async def _read(self, caller: Admitted, name: str, text: str) -> Any:
+        match name:
+            case "pipeline":
+                pipeline = self.plugins.registry.parse(text)
+                await self.settings.check_steps(caller, pipeline.steps)
+                return str(pipeline)
+            case "system":
+                system = values.system(text)
+                await self.settings.check_system(caller, system)
+                return system
+            case "max_tokens":
+                window = self.models.context_tokens(self.settings.model_or_default(caller.settings))
+                return values.max_tokens(text, window, self.config.current.max_tokens_limit)
+            case "model":
+                return values.model(text, self.models.entries)
+            case "seed":
+                return values.seed(text)
+            case "stop":
+                return values.stop_strings(text)
+
+    async def _obstacles(self, caller: Admitted, changed: list[str]) -> list[str]:
+        if "pipeline" in changed or "model" in changed:
+            return self.settings.obstacles(await self.settings.resolve(caller.location))
+        return []
 
 
-async def _store(call: Call, place: Location, name: str, value: Any) -> CommandResult:
-    await call.service.storage.settings.set(place, **{name: value})
-    if name == "model":
-        return CommandResult(f"Set model to {_show(name, value)}.", *await obstacles(call))
-    if name in ("seed", "max_tokens"):
-        return CommandResult(f"Set {name} to {_show(name, value)}.")
-    return CommandResult(f"Set {name} to:", Code(_show(name, value)))
+@dataclass
+class SettingCommands(SettingGroup):
+    """/settings, the commands that set one setting, /unset and /server."""
 
+    title = "Settings"
 
-async def _clear(call: Call, place: Location, names: tuple[str, ...]) -> CommandResult:
-    async with call.service.locks[place.conversation]:
-        cleared = await call.service.storage.settings.clear(place, *names)
-    now = await call.service.settings(place)
-    return CommandResult(
-        "Cleared. Now inherited:" if cleared else "Already inherited:",
-        Code("\n".join(f"{name}: {_show(name, getattr(now, name))}" for name in names)),
-        *(await obstacles(call) if {"pipeline", "model"} & {*names} else ()),
+    @command("settings", "Show this channel's settings and where each comes from")
+    async def show(self, caller: Admitted) -> CommandResult:
+        settings, limit = caller.settings, self.config.current.max_tokens_limit
+        shown = {name: _show(name, getattr(settings, name)) for name in settings.origins}
+        model = self.settings.model_or_default(settings)
+        if settings.model in ("", model):
+            window = self.models.context_tokens(model)
+            shown["model"] = f"{model}, with a context of {window:,} tokens"
+        if settings.max_tokens > limit:
+            shown["max_tokens"] += f", capped at {limit}"
+        lines = [
+            f"{name}: {shown[name]} ({_ORIGINS.get(origin, origin)})"
+            for name, origin in settings.origins.items()
+        ]
+        return CommandResult(Code("\n".join(lines)), *self.settings.obstacles(settings))
+
+    @command(
+        "setseed",
+        "Seed every reply with one number, to make replies repeatable",
+        Option("value", "A whole number, or random", complete=offer("random")),
+        rank=Rank.TUNER,
     )
+    async def set_seed(self, caller: Admitted, value: str) -> CommandResult:
+        return await self.change(caller, caller.location, "seed", value)
+
+    @command(
+        "setmaxtokens",
+        "Set how long a reply may be",
+        Option("value", "A number of tokens", complete=offer(128, 256, 512, 1024)),
+        rank=Rank.TUNER,
+    )
+    async def set_max_tokens(self, caller: Admitted, value: str) -> CommandResult:
+        return await self.change(caller, caller.location, "max_tokens", value)
+
+    @command(
+        "setsystem",
+        "Set the system prompt",
+        Option("value", "Text, which may use {date}, {time} and {bot}; or default; or none"),
+        rank=Rank.TUNER,
+    )
+    async def set_system(self, caller: Admitted, value: str) -> CommandResult:
+        return await self.change(caller, caller.location, "system", value)
+
+    @command(
+        "setstop",
+        "Set the texts that end a reply",
+        Option("value", 'One text, or a list such as ["END", "\\n\\n"]; or default; or none'),
+        rank=Rank.TUNER,
+    )
+    async def set_stop(self, caller: Admitted, value: str) -> CommandResult:
+        return await self.change(caller, caller.location, "stop", value)
+
+    @command("unset", "Clear an override, to inherit the value", _SETTING, rank=Rank.TUNER)
+    async def unset(self, caller: Admitted, setting: str) -> CommandResult:
+        return await self.clear(caller, caller.location, _names(setting))
+
+    @command(
+        "server set",
+        "Set a default for the whole server",
+        Option("setting", ", ".join(_TUNABLE), complete=offer(*_TUNABLE)),
+        Option("value", "Its value; else the one that this channel has now", required=False),
+        rank=Rank.ADMIN,
+    )
+    async def set_default(self, caller: Admitted, setting: str, value: str = "") -> CommandResult:
+        name, *others = _names(setting)
+        if others:
+            raise ChatError("Set the server's defaults one at a time.")
+        server = caller.location.whole_server
+        if value:
+            result = await self.change(caller, server, name, value)
+        else:
+            result = await self.store(caller, server, name, getattr(caller.settings, name))
+        return CommandResult(
+            *result.blocks, "It applies wherever a channel has no value of its own."
+        )
+
+    @command("server unset", "Clear one of the server's defaults", _SETTING, rank=Rank.ADMIN)
+    async def unset_default(self, caller: Admitted, setting: str) -> CommandResult:
+        return await self.clear(caller, caller.location.whole_server, _names(setting))
 
 
-def _names(text: str) -> tuple[str, ...]:
+def _names(text: str) -> list[str]:
+    """The setting that was typed, however it is spaced, or all of them."""
     wanted = "".join(filter(str.isalpha, text.lower()))
-    names = tuple(name for name in _TUNABLE if wanted in ("all", name.replace("_", "")))
+    names = [name for name in _TUNABLE if wanted in ("all", name.replace("_", ""))]
     if not names:
         hint = did_you_mean(text, _TUNABLE) or f" Choose from {', '.join(_TUNABLE)}."
         raise ChatError(f"There is no setting called {clip(text)}.{hint}")
@@ -187,7 +187,7 @@ def _names(text: str) -> tuple[str, ...]:
 
 
 def _show(name: str, value: Any) -> str:
-    """Clipped, so that /settings fits one message. /context and /pipeline show give it all."""
+    """A setting's value in words, clipped so that /settings fits one message."""
     if name == "seed" and value is None:
         return "random"
     if name == "model" and not value:

@@ -1,17 +1,22 @@
 """Reads what people type as a command's value."""
 
 import re
+from collections.abc import Iterable
 
 from ...config.schema import MAX_STOP_CHARACTERS, MAX_STOP_STRINGS, MAX_SYSTEM_CHARACTERS
 from ...strategies.errors import clip, did_you_mean
 from ...strategies.pipeline.parser import read_value
 from ..chat.errors import ChatError
-from .command import Call
 
 _FLAGS = {"true": True, "on": True, "yes": True, "1": True}
 _FLAGS |= {"false": False, "off": False, "no": False, "0": False}
 _LARGEST_SEED = 2**63 - 1
 _NAME_CHARACTERS = 40
+
+
+def unlabelled(text: str) -> str:
+    """The value in a completion's label, such as "2: top_k(50)", which a client may submit."""
+    return text.partition(":")[0].strip()
 
 
 def flag(text: str) -> bool:
@@ -39,9 +44,7 @@ def seed(text: str) -> int | None:
     return whole_number(text, 0, _LARGEST_SEED, "Unless it is random, the seed")
 
 
-async def max_tokens(call: Call, text: str) -> int:
-    window = call.service.models.context_tokens(await call.model_name())
-    cap = call.service.config.max_tokens_limit
+def max_tokens(text: str, window: int, cap: int) -> int:
     bound = "the operator's limit" if cap <= window else "the size of the context"
     return whole_number(text, 1, min(window, cap), f"Given {bound}, the length")
 
@@ -70,10 +73,10 @@ def stop_strings(text: str) -> list[str]:
     return stops
 
 
-def model(call: Call, text: str) -> str:
-    """Only a name from the config: nobody in chat can give an address or a hub id."""
-    known = {name.lower(): name for name in call.service.models.entries}
-    if name := known.get(text.partition(": ")[0].strip().lower()):
+def model(text: str, names: Iterable[str]) -> str:
+    """One of the config's model names. Nobody in chat can give an address or a hub id."""
+    known = {name.lower(): name for name in names}
+    if name := known.get(unlabelled(text).lower()):
         return name
     hint = did_you_mean(text, known.values()) or f" Choose from {', '.join(known.values())}."
     raise ChatError(f"There is no model called {clip(text)}.{hint}")

@@ -6,14 +6,15 @@ import logging
 
 import discord
 
-from ..chat.service import ChatService
+from ..chat.chat import Chat
+from ..commands.dispatcher import Dispatcher
 from ..tasks import Tasks
 from . import internals
 from .account import BAD_TOKEN, Account, DiscordError, log_in, make_client
 from .delivery import DELIVERY_ERRORS, retrying
 from .events import Events
 from .front_end import DiscordFrontEnd
-from .recovery import mark_interrupted, restore_rewritten
+from .recovery import mend_unfinished_replies
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,9 @@ _LAST_EDITS_SECONDS = 4
 class DiscordBot:
     """The bot's connection to Discord, from logging in to the last edits at shutdown."""
 
-    def __init__(self, service: ChatService, token: str, account: Account) -> None:
-        self._service = service
+    def __init__(self, chat: Chat, commands: Dispatcher, token: str, account: Account) -> None:
+        self._chat = chat
+        self._commands = commands
         self._token = token
         self._account = account
         self._tasks = Tasks()
@@ -46,7 +48,7 @@ class DiscordBot:
             if connection.done():
                 connection.result()
             # Still connected, so that the replies can be finished and newcomers are told.
-            await self._service.close(self._service.config.shutdown_seconds)
+            await self._chat.replies.close(self._chat.config.current.shutdown_seconds)
             await self._tasks.wait(_LAST_EDITS_SECONDS)
         finally:
             await self._tasks.cancel()
@@ -78,17 +80,14 @@ class DiscordBot:
 
     async def _set_up(self, client: discord.Client) -> None:
         await log_in(client, self._token)
-        front = DiscordFrontEnd(client, self._service, self._account.owners)
-        commands = Events(front, self._tasks).attach()
+        front = DiscordFrontEnd(client, self._chat, self._commands, self._account.owners)
+        tree = Events(front, self._tasks).attach()
         if self._has_started:
             return
         self._has_started = True
-        for conversation, turn in await self._service.storage.turns.interrupt_pending(front.root):
-            self._tasks.spawn(mark_interrupted(front, conversation, turn))
-        for conversation, turn in await self._service.storage.turns.rewrites(front.root):
-            self._tasks.spawn(restore_rewritten(front, conversation, turn))
+        await mend_unfinished_replies(front, self._tasks)
         try:
-            await retrying(commands.sync)
+            await retrying(tree.sync)
         except DELIVERY_ERRORS as error:
             log.warning("The slash commands were not updated; earlier ones stay: %s", error)
         print(f"Invite {self._account.name} to a server: {self._account.invite_link}", flush=True)

@@ -13,7 +13,7 @@ from .delivery import DELIVERY_ERRORS
 from .front_end import DiscordFrontEnd
 from .interactions import run_control
 from .messages import Messages
-from .recovery import remove_vanished_places
+from .recovery import remove_vanished_locations
 from .slash import SlashCommands
 
 log = logging.getLogger(__name__)
@@ -28,14 +28,13 @@ class Events:
 
     def __init__(self, front: DiscordFrontEnd, tasks: Tasks) -> None:
         self._front = front
-        self._service = front.service
         self._tasks = tasks
         self._messages = Messages(front)
         self._seen: FIFOCache[int, None] = FIFOCache(_REMEMBERED_EVENTS)
 
     def attach(self) -> SlashCommands:
         """Give the client its handlers and its command tree, and return the tree."""
-        messages, service = self._messages, self._service
+        messages, delete = self._messages, self._front.chat.conversations.delete_location
         handlers: dict[str, Handler] = {
             "ready": self._ready,
             "message": self._message,
@@ -43,11 +42,9 @@ class Events:
             "raw_message_edit": messages.edited,
             "raw_message_delete": lambda e: messages.deleted(e.channel_id, [e.message_id]),
             "raw_bulk_message_delete": lambda e: messages.deleted(e.channel_id, e.message_ids),
-            "guild_channel_delete": lambda channel: service.delete_location(
-                channel_key(channel.id)
-            ),
-            "raw_thread_delete": lambda e: service.delete_location(channel_key(e.thread_id)),
-            "guild_remove": lambda guild: service.delete_location(guild_key(guild.id)),
+            "guild_channel_delete": lambda channel: delete(channel_key(channel.id)),
+            "raw_thread_delete": lambda e: delete(channel_key(e.thread_id)),
+            "guild_remove": lambda guild: delete(guild_key(guild.id)),
         }
         for name, handler in handlers.items():
             setattr(self._front.client, f"on_{name}", self._owned(name, handler))
@@ -69,7 +66,7 @@ class Events:
         """Catch up after connecting. This runs again after a reconnect, so it is safe to repeat."""
         client = self._front.client
         log.info("Connected to Discord as %s, in %d servers.", client.user, len(client.guilds))
-        await remove_vanished_places(self._front)
+        await remove_vanished_locations(self._front)
 
     async def _message(self, message: discord.Message) -> None:
         if self._is_new(message.id):

@@ -7,14 +7,13 @@ from typing import Any
 
 import discord
 
-from ...config.storage.database import StorageError
 from ...config.storage.location import Location
-from ...config.storage.turn import Turn
-from ..chat.caller import Caller, Rank
+from ..chat.caller import Admitted, Caller, Rank
+from ..chat.chat import Chat
 from ..chat.errors import ChatError
 from ..chat.live_reply import LiveReply
-from ..chat.service import ChatService
 from ..commands.command import Arguments, Choice, Command
+from ..commands.dispatcher import Dispatcher
 from ..commands.result import CommandResult
 from ..tasks import Locks
 from .callers import Memberships, ancestor_ids_of, channel_key, id_in, location_of, person_of
@@ -30,11 +29,14 @@ _THREAD_NAME_CHARACTERS = 100
 
 
 class DiscordFrontEnd:
+    """One connected client, and the way from its events into the chat and back."""
+
     def __init__(
-        self, client: discord.Client, service: ChatService, owners: Collection[int]
+        self, client: discord.Client, chat: Chat, commands: Dispatcher, owners: Collection[int]
     ) -> None:
         self.client = client
-        self.service = service
+        self.chat = chat
+        self._commands = commands
         self.memberships = Memberships()
         self._owners = owners
         self._locks = Locks()
@@ -72,38 +74,38 @@ class DiscordFrontEnd:
                 channel = await retrying(lambda: self.client.fetch_channel(channel.id))
         if isinstance(user, discord.Member):
             self.memberships.note(user)
-        is_owner = user.id in self._owners or user.id in self.service.config.access.owners
+        is_owner = user.id in self._owners or user.id in self.chat.config.current.access.owners
         person = person_of(user, permissions, is_owner)
         if not guild_id:
             person = dataclasses.replace(person, rank=Rank.MANAGER)
-        place = location_of(self.root, channel, guild_id, person)
-        return Caller(person, place, self, ancestor_ids_of(channel, guild_id))
+        location = location_of(self.root, channel, guild_id, person)
+        return Caller(person, location, self, ancestor_ids_of(channel, guild_id))
 
     async def run_command(
         self, caller: Caller, command: Command, arguments: Arguments
     ) -> CommandResult | LiveReply:
-        if not (command.always_open or command.owner_only):
-            caller = await self.settle_in(caller)
-        return await self.service.run(caller, command, arguments)
+        if command.ignores_lists:
+            admitted = await self._commands.admit(caller, command)
+        else:
+            admitted = await self._commands.admit(await self._with_dm_roles(caller), command)
+            await self.seed_thread(admitted.location)
+        return await self._commands.run(admitted, command, arguments)
 
     async def complete(
         self, caller: Caller, command: Command, option: str, typed: Mapping[str, str]
     ) -> list[Choice]:
-        return await self.service.complete(caller, command, option, typed)
+        return await self._commands.complete(caller, command, option, typed)
 
-    async def settle_in(self, caller: Caller, current_message: int | None = None) -> Caller:
-        """Before the service is used: vet a DM's sender, and give a new thread its context."""
-        if caller.in_dm and not caller.person.is_owner:
-            roles = await self.memberships.roles(self.client, id_in(caller.person.id))
-            caller = dataclasses.replace(
-                caller, person=dataclasses.replace(caller.person, roles=roles)
-            )
-        await self.service.admit(caller)
-        if thread := caller.location.thread:
+    async def admit(self, caller: Caller) -> Admitted:
+        """Raise ChatError unless the caller may chat here."""
+        return await self.chat.gate.admit(await self._with_dm_roles(caller))
+
+    async def seed_thread(self, location: Location, current_message: int | None = None) -> None:
+        """Give a thread its context, if the bot is used there for the first time."""
+        if thread := location.thread:
             async with self._locks[thread]:
-                if not await self.service.storage.turns.knows_location(thread):
-                    await self._begin_thread(caller.location, id_in(thread), current_message)
-        return caller
+                if not await self.chat.conversations.exists(thread):
+                    await self._begin_thread(location, id_in(thread), current_message)
 
     async def open_thread(self, caller: Caller, name: str) -> tuple[Location, str]:
         parent = self.client.get_channel(id_in(caller.location.channel))
@@ -120,43 +122,40 @@ class DiscordFrontEnd:
             raise ChatError(f"Discord did not open the thread ({reason}). Try again.") from None
         return dataclasses.replace(caller.location, thread=channel_key(thread.id)), thread.mention
 
-    async def stream(self, reply: LiveReply, outlet: ChannelDelivery) -> None:
-        turns = self.service.storage.turns
+    async def stream(self, reply: LiveReply, delivery: ChannelDelivery) -> None:
+        """Show the reply as it is written, until it is done and shown in full."""
+        deliveries = self.chat.deliveries
         # A regeneration waits for the last edit of the answer that it replaces.
-        async with self._locks[reply.turn.id]:
-            stored = await turns.get(reply.ticket.conversation, reply.turn.id)
-            stream = ReplyStream(reply, outlet, turns, stored.message_ids if stored else ())
-            await self._mark_rewrite(stored, True)
+        async with self._locks[reply.turn.id], deliveries.showing(reply) as message_ids:
+            stream = ReplyStream(reply, delivery, deliveries, message_ids)
             self._streams += 1
             try:
                 await stream.run(lambda: EDIT_SECONDS * max(1, self._streams / _EDITS_A_SECOND))
             finally:
                 self._streams -= 1
-            await self._mark_rewrite(stored, False)
 
-    async def _mark_rewrite(self, turn: Turn | None, in_progress: bool) -> None:
-        """So that the next start can put the messages right, if the bot is killed meanwhile."""
-        if turn and turn.message_ids:
-            with contextlib.suppress(StorageError):
-                await self.service.storage.turns.mark_rewrite(turn.id, in_progress)
+    async def _with_dm_roles(self, caller: Caller) -> Caller:
+        """A DM's sender gets their roles from a server that they share with the bot."""
+        if not caller.in_dm or caller.person.is_owner:
+            return caller
+        roles = await self.memberships.roles(self.client, id_in(caller.person.id))
+        return dataclasses.replace(caller, person=dataclasses.replace(caller.person, roles=roles))
 
-    async def _begin_thread(self, place: Location, thread_id: int, current: int | None) -> None:
-        """A thread has the id of the message that began it.
+    async def _begin_thread(self, location: Location, thread_id: int, current: int | None) -> None:
+        """Seeds a thread with the message that began it, whose id it shares.
 
         That message is in the parent channel or, for a forum post, in the thread itself.
         """
-        parent = self.client.get_channel(id_in(place.channel))
+        parent = self.client.get_channel(id_in(location.channel))
         in_forum = isinstance(parent, discord.ForumChannel)
-        home = self.channel(thread_id if in_forum else id_in(place.channel))
-        turns, opening = self.service.storage.turns, None
+        home = self.channel(thread_id if in_forum else id_in(location.channel))
+        opening = None
         if not in_forum:
-            opening = await turns.by_message(place.channel, thread_id)
+            opening = await self.chat.conversations.by_message(location.channel, thread_id)
         if (opening is None or opening.role == "quote") and current != thread_id:
             with contextlib.suppress(discord.Forbidden, discord.NotFound):
                 message = await retrying(lambda: home.fetch_message(thread_id))
                 if message.type != discord.MessageType.thread_created:
-                    limit = self.service.config.attachment_bytes
+                    limit = self.chat.config.current.attachment_bytes
                     opening, _ = await read_message(message, self.bot_id, limit)
-        models = self.service.models
-        inherited = 0 if in_forum else max(map(models.context_tokens, models.entries))
-        await turns.open_thread(place, opening, inherited)
+        await self.chat.conversations.seed_thread(location, opening, inherit=not in_forum)

@@ -23,9 +23,11 @@ _HIDDEN = (
 
 
 class Messages:
+    """Handles the messages that people write, edit and delete."""
+
     def __init__(self, front: DiscordFrontEnd) -> None:
         self._front = front
-        self._service = front.service
+        self._conversations = front.chat.conversations
         # A channel's events take effect in order, even if one waits for a download.
         self._in_order = Locks()
 
@@ -35,17 +37,17 @@ class Messages:
         if message.guild is None and not isinstance(message.channel, discord.DMChannel):
             # From a server that the client has not been told of. It must not pass for a DM.
             return
-        outlet = ChannelDelivery(self._front.channel(message.channel.id), reply_to=message.id)
+        delivery = ChannelDelivery(self._front.channel(message.channel.id), reply_to=message.id)
         try:
             async with self._in_order[message.channel.id]:
                 reply = await self._ask(message)
         except NotAllowedError:
             return
         except Exception as error:
-            await outlet.send(Part(render_error(explain_error(error))))
+            await delivery.send(Part(render_error(explain_error(error))))
             return
         if reply:
-            await self._front.stream(reply, outlet)
+            await self._front.stream(reply, delivery)
 
     async def edited(self, event: discord.RawMessageUpdateEvent) -> None:
         message = event.message
@@ -56,14 +58,14 @@ class Messages:
             if message.content or message.attachments:
                 files = [attachment.id for attachment in message.attachments]
                 text = text_of(message, self._front.bot_id)
-                await self._service.edit_message(message.id, text, files)
+                await self._conversations.edit_message(message.id, text, files)
             else:
                 # The new text is hidden from the bot, and the old is no longer what was said.
-                await self._service.delete_messages([message.id])
+                await self._conversations.delete_messages([message.id])
 
     async def deleted(self, channel_id: int, message_ids: Collection[int]) -> None:
         async with self._in_order[channel_id]:
-            await self._service.delete_messages(message_ids)
+            await self._conversations.delete_messages(message_ids)
 
     async def _ask(self, message: discord.Message) -> LiveReply | None:
         front, addressed = self._front, self._is_addressed(message)
@@ -72,9 +74,10 @@ class Messages:
         caller = await front.caller(
             message.author, message.channel, message.guild and message.guild.id
         )
-        if not addressed and not (await self._service.settings(caller.location)).listen:
+        caller = await front.admit(caller)
+        if not addressed and not caller.settings.listen:
             return None
-        caller = await front.settle_in(caller, message.id)
+        await front.seed_thread(caller.location, message.id)
         if message.guild and not front.hears_everything and not _has_content(message):
             raise ChatError(_HIDDEN)
         question, notes = await self._read(message)
@@ -83,10 +86,10 @@ class Messages:
             if not addressed:
                 return None
             raise ChatError(" ".join([*notes, "Write something for me to answer, or see /help."]))
-        return await self._service.ask(caller, question, quote, notes)
+        return await front.chat.replies.answer(caller, question, quote, notes)
 
     def _is_addressed(self, message: discord.Message) -> bool:
-        """Not `mentioned_in`, which is also true for @everyone."""
+        """Whether it is a DM, mentions the bot or replies to it. @everyone does not count."""
         if message.guild is None:
             return True
         replied_to = message.reference and message.reference.resolved
@@ -96,7 +99,7 @@ class Messages:
 
     async def _read(self, message: discord.Message) -> tuple[Turn, list[str]]:
         return await read_message(
-            message, self._front.bot_id, self._service.config.attachment_bytes
+            message, self._front.bot_id, self._front.chat.config.current.attachment_bytes
         )
 
     async def _quote(
@@ -107,9 +110,7 @@ class Messages:
         if message.type != discord.MessageType.reply or not (reference and reference.message_id):
             return None
         quoted_id, quoted = reference.message_id, reference.resolved
-        if known := await self._service.storage.turns.by_message(
-            caller.location.conversation, quoted_id
-        ):
+        if known := await self._conversations.by_message(caller.conversation, quoted_id):
             return known if known.text or known.attachments else None
         if quoted is None:
             with contextlib.suppress(*DELIVERY_ERRORS):

@@ -4,64 +4,64 @@ import contextlib
 
 import discord
 
-from ...config.storage.turn import Turn
-from ...model.queue import Ticket
-from ..chat.live_reply import LiveReply
+from ..chat.deliveries import INTERRUPTED, Interrupted
+from ..tasks import Tasks
 from .callers import id_in
 from .delivery import DELIVERY_ERRORS, ChannelDelivery, UneditableError, retrying
 from .front_end import DiscordFrontEnd
 from .rendering import Part, regenerate_button, render_note
 from .splitting import LIMIT, length
 
-_WHY = "Interrupted by a restart."
-_INTERRUPTED = render_note(_WHY)
+_NOTICE = render_note(INTERRUPTED)
 
 
-async def mark_interrupted(front: DiscordFrontEnd, conversation: str, turn: Turn) -> None:
-    """Tell whoever waits for a reply that a killed bot never finished, and offer it again."""
-    turns, channel = front.service.storage.turns, front.channel(id_in(conversation))
-    notice = Part(_INTERRUPTED, (regenerate_button(turn.id),))
-    question = await turns.get(conversation, turn.refers_to or 0)
-    outlet = ChannelDelivery(channel, min(question.message_ids, default=None) if question else None)
+async def mend_unfinished_replies(front: DiscordFrontEnd, tasks: Tasks) -> None:
+    """Start to put right the messages that a killed bot left half written."""
+    for interrupted in await front.chat.deliveries.interrupted(front.root):
+        tasks.spawn(_mark_interrupted(front, interrupted))
+    for reply in await front.chat.deliveries.half_rewritten(front.root):
+        tasks.spawn(front.stream(reply, ChannelDelivery(front.channel(id_in(reply.conversation)))))
+
+
+async def _mark_interrupted(front: DiscordFrontEnd, interrupted: Interrupted) -> None:
+    """Tell whoever waits for the reply that it will not come, and offer it again."""
+    turn, question = interrupted.turn, interrupted.question
+    channel = front.channel(id_in(interrupted.conversation))
+    notice = Part(_NOTICE, (regenerate_button(turn.id),))
+    delivery = ChannelDelivery(
+        channel, min(question.message_ids, default=None) if question else None
+    )
     with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
         if turn.message_ids:
             last = await retrying(lambda: channel.fetch_message(turn.message_ids[-1]))
-            await outlet.edit(last.id, Part(_with_notice(last.content), notice.buttons))
+            await delivery.edit(last.id, Part(_with_notice(last.content), notice.buttons))
         elif question:
-            await turns.link_messages(turn.id, [await outlet.send(notice)])
-
-
-async def restore_rewritten(front: DiscordFrontEnd, conversation: str, turn: Turn) -> None:
-    """Show the stored answer again, in place of a regeneration that a killed bot left half done."""
-    reply = LiveReply(turn, Ticket(conversation, server="", person="", model=""))
-    reply.text, reply.stop_reason = turn.text, _WHY
-    reply.close()
-    await front.stream(reply, ChannelDelivery(front.channel(id_in(conversation))))
+            await front.chat.deliveries.link(turn, [await delivery.send(notice)])
 
 
 def _with_notice(content: str) -> str:
-    """It takes the place of a status line, and is left out where it would cost text."""
-    text = _INTERRUPTED if content.startswith("-# ") else f"{content}\n{_INTERRUPTED}"
+    """The content with the notice, which replaces a status line but never costs text."""
+    text = _NOTICE if content.startswith("-# ") else f"{content}\n{_NOTICE}"
     return text if length(text) <= LIMIT else content
 
 
-async def remove_vanished_places(front: DiscordFrontEnd) -> None:
-    """The servers that removed the bot, and the channels that were deleted.
+async def remove_vanished_locations(front: DiscordFrontEnd) -> None:
+    """Delete what is stored for servers that removed the bot and channels that are gone.
 
     Threads are left to the retention period: an archived one is missing from Discord's lists too.
     """
-    client, service = front.client, front.service
-    for server in await service.storage.delete.locations_below(front.root):
+    client, conversations = front.client, front.chat.conversations
+    for server in await conversations.below(front.root):
         if not (server.startswith("guild:") and client.is_ready()):
             continue
         # A server that is only down is still listed, as unavailable.
         guild = client.get_guild(id_in(server))
         if guild is None:
-            await service.delete_location(server)
+            await conversations.delete_location(server)
         elif not guild.unavailable:
-            for channel in await service.storage.delete.locations_below(server):
+            for channel in await conversations.below(server):
                 if not guild.get_channel(id_in(channel)) and await _is_gone(client, id_in(channel)):
-                    await service.delete_location(channel)
+                    await conversations.delete_location(channel)
 
 
 async def _is_gone(client: discord.Client, channel_id: int) -> bool:

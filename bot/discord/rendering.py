@@ -111,7 +111,7 @@ def _closing_lines(reply: LiveReply) -> list[str]:
 
 
 def _closing_buttons(reply: LiveReply) -> tuple[Action, ...]:
-    if reply.withdrawn or reply.is_aside:
+    if reply.withdrawn or reply.is_unsaved:
         return ()
     offered = {
         "Regenerate": True,

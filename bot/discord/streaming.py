@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 
 import discord
 
-from ...config.storage.database import StorageError
-from ...config.storage.turns import TurnStore
+from ..chat.deliveries import Deliveries
 from ..chat.live_reply import LiveReply
 from .delivery import DELETED, DELIVERY_ERRORS, ChannelDelivery, UneditableError, is_transient
 from .rendering import Part, regenerate_button, render_error, render_reply
@@ -24,18 +23,18 @@ _AUTOMOD = (200000, 200001)
 
 
 class ReplyStream:
-    """One edit is in flight at a time, and always carries the latest text."""
+    """The messages of one reply. One edit is in flight at a time, always with the latest text."""
 
     def __init__(
         self,
         reply: LiveReply,
-        outlet: ChannelDelivery,
-        turns: TurnStore,
+        delivery: ChannelDelivery,
+        deliveries: Deliveries,
         message_ids: Sequence[int],
     ) -> None:
         self._reply = reply
-        self._outlet = outlet
-        self._turns = turns
+        self._delivery = delivery
+        self._deliveries = deliveries
         self._ids = list(message_ids)
         # No longer part of the reply, and yet to be deleted.
         self._surplus: list[int] = []
@@ -72,7 +71,7 @@ class ReplyStream:
     async def _type(self) -> None:
         if time.monotonic() - self._typed_at >= _TYPING_SECONDS:
             self._typed_at = time.monotonic()
-            await self._outlet.show_typing()
+            await self._delivery.show_typing()
 
     async def _show(self, parts: Sequence[Part]) -> None:
         try:
@@ -87,40 +86,36 @@ class ReplyStream:
     async def _update(self, parts: Sequence[Part]) -> None:
         for index, part in enumerate(parts):
             if index == len(self._ids):
-                self._ids.append(await self._outlet.send(part, first=index == 0))
+                self._ids.append(await self._delivery.send(part, first=index == 0))
                 await self._link()
             elif self._shown.get(self._ids[index]) != part:
-                await self._outlet.edit(self._ids[index], part)
+                await self._delivery.edit(self._ids[index], part)
             self._shown[self._ids[index]] = part
         self._retire_from(len(parts))
         # Unlinked first, or Discord's notice of the deletion would delete the turn.
         if self._surplus and await self._link():
             while self._surplus:
-                await self._outlet.delete(self._surplus.pop())
+                await self._delivery.delete(self._surplus.pop())
 
     def _retire_from(self, index: int) -> None:
         self._surplus += self._ids[index:]
         del self._ids[index:]
 
     async def _link(self) -> bool:
-        try:
-            await self._turns.link_messages(self._reply.turn.id, self._ids)
-        except StorageError:
-            return False
-        return True
+        return await self._deliveries.link(self._reply.turn, self._ids)
 
     async def _give_up(self, error: Exception) -> None:
         self._reply.stop()
         code = getattr(error, "code", 0)
         if code in DELETED:
             return
-        where = self._reply.ticket.conversation
+        where = self._reply.conversation
         log.warning("A reply could not be posted in full in %s: %s", where, error)
         reason = "This server's AutoMod blocked" if code in _AUTOMOD else "Discord refused"
         with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
             what = "the rest of this reply" if self._ids else "my reply"
-            await self._outlet.send(Part(render_error(f"{reason} {what}.")), first=not self._ids)
+            await self._delivery.send(Part(render_error(f"{reason} {what}.")), first=not self._ids)
         if self._ids and (last := self._shown.get(self._ids[-1])):
             with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
                 without_stop = Part(last.content, (regenerate_button(self._reply.turn.id),))
-                await self._outlet.edit(self._ids[-1], without_stop)
+                await self._delivery.edit(self._ids[-1], without_stop)

@@ -7,14 +7,14 @@ from prompt_toolkit.document import Document
 
 from ..chat.caller import Caller
 from ..chat.errors import ChatError
-from ..chat.service import ChatService
 from ..commands.command import Choice, Command
+from ..commands.dispatcher import Dispatcher
 from ..commands.table import COMMANDS
 from .parsing import split_command, split_values
 
 
 async def complete_line(
-    service: ChatService, caller: Caller, own: Mapping[str, Command], line: str
+    commands: Dispatcher, caller: Caller, own: Mapping[str, Command], line: str
 ) -> list[Completion]:
     if not line.startswith("/"):
         return []
@@ -27,7 +27,7 @@ async def complete_line(
         command, rest = split_command(line, own)
     except ChatError:
         return names
-    if names or not command.options:
+    if names or not command.options or command.name in own:
         return names
     values = split_values(command, rest)
     name, typed = [*values.items()][-1]
@@ -39,7 +39,7 @@ async def complete_line(
     if option.kind == "flag":
         choices = [Choice(word) for word in ("true", "false") if word.startswith(typed.lower())]
     else:
-        choices = await service.complete(caller, command, option.name, values)
+        choices = await commands.complete(caller, command, option.name, values)
     return [
         Completion(
             choice.value,

@@ -15,7 +15,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import InMemoryHistory
 
 from ...config.text import NotTextError, decode_text, storable
-from ..chat.service import MAX_MESSAGE_CHARACTERS
+from ..chat.reply_runner import MAX_MESSAGE_CHARACTERS
 
 Complete = Callable[[str], Awaitable[Iterable[Completion]]]
 

@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator
 
 from prompt_toolkit.completion import Completion
 
-from ...config.storage.database import StorageError
 from ...config.storage.location import Location
 from ...strategies.errors import clip
 from ..chat.caller import Caller, Person, Rank
+from ..chat.chat import Chat
 from ..chat.errors import ChatError, explain_error
 from ..chat.live_reply import LiveReply
-from ..chat.service import MAX_MESSAGE_CHARACTERS, ChatService
-from ..commands.command import Call, Command, Option
+from ..chat.reply_runner import MAX_MESSAGE_CHARACTERS
+from ..commands.command import Arguments, Command, Option
+from ..commands.dispatcher import Dispatcher
 from ..commands.result import CommandResult
 from ..commands.table import COMMANDS
 from .completion import complete_line
@@ -30,13 +31,17 @@ _OWN_HELP = "Terminal: /channel NAME, /user NAME, /quit. Ctrl-C stops a reply, a
 
 
 class Terminal:
+    """The terminal front end. Its user is the operator, who may switch channel and name."""
+
     bot_name = "Assistant"
     hears_everything = True
 
-    def __init__(self, service: ChatService, output: Output) -> None:
-        self._service = service
+    def __init__(self, chat: Chat, commands: Dispatcher, output: Output) -> None:
+        self._conversations = chat.conversations
+        self._replies = chat.replies
+        self._commands = commands
         self._output = output
-        self._caller = Caller(_person("You"), _place("general"), self)
+        self._caller = Caller(_person("You"), _location("general"), self)
         self._leaving = False
         self._stopped_by_next_line = False
         name = Option("name", "Any name")
@@ -58,9 +63,7 @@ class Terminal:
             return self._output.blank_line()
         try:
             if source.is_interactive:
-                # On a full disk, the commands that only read or delete must still work.
-                with contextlib.suppress(StorageError):
-                    await self._service.storage.typed_lines.add(self._caller.person.id, line)
+                await self._conversations.add_typed_line(self._caller.person, line)
             with _on_ctrl_c(source, self._stop_replies):
                 result = (
                     CommandResult("Stopped.")
@@ -77,35 +80,42 @@ class Terminal:
             self._output.answer(result)
 
     async def complete(self, line: str) -> list[Completion]:
-        return await complete_line(self._service, self._caller, self._own, line)
+        return await complete_line(self._commands, self._caller, self._own, line)
 
     async def open_thread(self, caller: Caller, name: str) -> tuple[Location, str]:
         base = f"{_label(caller.location.channel)}/{'-'.join(name.replace('/', ' ').split())}"
         path, number = base, 1
-        while await self._service.storage.turns.knows_location(_place(path).conversation):
+        while await self._conversations.exists(_location(path).conversation):
             number += 1
             path = f"{base}-{number}"
-        self._caller = dataclasses.replace(caller, location=_place(path))
+        self._caller = dataclasses.replace(self._caller, location=_location(path))
         return (
             self._caller.location,
-            f"#{_label(self._caller.location.conversation)} and switched to it",
+            f"#{_label(self._caller.conversation)} and switched to it",
         )
 
     async def _execute(self, line: str) -> CommandResult | LiveReply:
         if len(line) > MAX_MESSAGE_CHARACTERS:
             raise ChatError(f"That line is too long: over {MAX_MESSAGE_CHARACTERS:,} characters.")
         if not line.startswith("/"):
-            return await self._service.run(self._caller, COMMANDS["ask"], {"prompt": line})
+            return await self._run(COMMANDS["ask"], {"prompt": line})
         command, rest = split_command(line, self._own)
         if command.name == "help" and rest.strip("/ ").lower() in self._own:
             return CommandResult(_OWN_HELP)
-        result = await self._service.run(self._caller, command, read_arguments(command, rest))
+        result = await self._run(command, read_arguments(command, rest))
         if command.name == "help" and not rest and isinstance(result, CommandResult):
             return CommandResult(*result.blocks, _OWN_HELP)
         return result
 
+    async def _run(self, command: Command, arguments: Arguments) -> CommandResult | LiveReply:
+        if command.name in self._own:
+            command.require_options(arguments)
+            return await command.run(**arguments)
+        caller = await self._commands.admit(self._caller, command)
+        return await self._commands.run(caller, command, arguments)
+
     async def _follow_up(self, answer: CommandResult, source: Input) -> CommandResult | LiveReply:
-        """What Discord does with a modal and with attachments."""
+        """Asks for a form's text, or saves the result's files."""
         if answer.form and source.is_interactive:
             text = await source.read(f"{answer.form.title}: ", default=answer.form.text)
             return (
@@ -131,24 +141,24 @@ class Terminal:
             await asyncio.gather(stopper, return_exceptions=True)
 
     def _stop_replies(self) -> None:
-        """Those that a command such as /compare is waiting for."""
-        for reply in self._service.replies.active(self._caller.location.conversation):
+        """Stops the replies that a command such as /compare is waiting for."""
+        for reply in self._replies.active(self._caller.conversation):
             reply.stop()
 
     def _prompt(self) -> str:
-        return f"#{_label(self._caller.location.conversation)} {self._caller.person.name}> "
+        return f"#{_label(self._caller.conversation)} {self._caller.person.name}> "
 
-    async def _switch_channel(self, call: Call, name: str) -> CommandResult:
+    async def _switch_channel(self, name: str) -> CommandResult:
         self._caller = dataclasses.replace(
-            self._caller, location=_place(_checked(name).lstrip("#"))
+            self._caller, location=_location(_checked(name).lstrip("#"))
         )
-        return CommandResult(f"Now in #{_label(self._caller.location.conversation)}.")
+        return CommandResult(f"Now in #{_label(self._caller.conversation)}.")
 
-    async def _switch_user(self, call: Call, name: str) -> CommandResult:
+    async def _switch_user(self, name: str) -> CommandResult:
         self._caller = dataclasses.replace(self._caller, person=_person(_checked(name)))
         return CommandResult(f"Now speaking as {self._caller.person.name}.")
 
-    async def _quit(self, call: Call) -> CommandResult:
+    async def _quit(self) -> CommandResult:
         self._leaving = True
         return CommandResult("Bye.")
 
@@ -157,7 +167,7 @@ def _person(name: str) -> Person:
     return Person(f"terminal-user:{name.lower()}", name, Rank.ADMIN, is_owner=True, is_local=True)
 
 
-def _place(path: str) -> Location:
+def _location(path: str) -> Location:
     """A channel's name, or channel/thread."""
     key = f"{ROOT}:{path.lower()}"
     return Location(ROOT, _SERVER, key.partition("/")[0], key if "/" in key else None)

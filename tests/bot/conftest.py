@@ -7,7 +7,7 @@ from samplecord.config.options import ModelOptions
 from samplecord.config.storage.location import Location
 from samplecord.model.worker.supervisor import LocalBackend
 from support.models import SMOL
-from support.scripted import ScriptedBackend, chat_service
+from support.scripted import ScriptedBackend, running_app
 from support.terminal import Typist
 
 
@@ -17,26 +17,26 @@ def backend():
 
 
 @pytest.fixture
-async def service(tmp_path, monkeypatch, backend, registry):
+async def app(tmp_path, monkeypatch, backend, registry):
     monkeypatch.chdir(tmp_path)
-    async with chat_service(tmp_path / "data", backend, registry=registry) as service:
-        yield service
+    async with running_app(tmp_path / "data", backend, registry=registry) as app:
+        yield app
 
 
 @pytest.fixture
-def you(service):
+def you(app):
     """The operator at the terminal."""
-    return Typist(service)
+    return Typist(app)
 
 
 @pytest.fixture
-def visitor(service):
+def visitor(app):
     """Makes someone who types the same lines, with the rights of a member of a Discord server."""
 
     def visit(number, rank=Rank.MEMBER, roles=(), channel=100, server=900, in_dm=False):
         person = Person(f"user:{number}", f"Person {number}", rank, frozenset(map(str, roles)))
         place = Location("discord", person.dm_server if in_dm else f"server:{server}", str(channel))
-        typist = Typist(service)
+        typist = Typist(app)
         typist.terminal._caller = dataclasses.replace(
             typist.terminal._caller,
             person=person,
@@ -49,9 +49,9 @@ def visitor(service):
 
 
 @pytest.fixture
-def configure(service):
+def configure(app):
     def configure(**keys):
-        service.use_config(type(service.config)(data_dir=service.config.data_dir, **keys))
+        app.use_config(type(app.config.current)(data_dir=app.config.current.data_dir, **keys))
 
     return configure
 

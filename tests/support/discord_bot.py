@@ -17,7 +17,7 @@ from samplecord.bot.discord.account import look_up_account
 from samplecord.bot.discord.connection import DiscordBot
 
 from .discord_server import World, point_client_at, until
-from .scripted import ScriptedBackend, chat_service
+from .scripted import ScriptedBackend, running_app
 
 # The bot's edits and the server's rate limits both go this many times as fast as in Discord.
 PACE = 50
@@ -42,14 +42,16 @@ class RunningBot:
         return b"".join(file.read_bytes() for file in self.data_dir.iterdir())
 
     async def start(self, backend=None, **keys):
-        """Stop first if it runs. The keys are those of `chat_service`; the data folder stays."""
+        """Stop first if it runs. The keys are those of `running_app`; the data folder stays."""
         await self.stop()
         self.backend, token = backend or self.backend, self._world.state.token
         keys = {"front_end": "discord", "shutdown_seconds": 0, "requests_per_minute": 0} | keys
-        self.service = await self._stack.enter_async_context(
-            chat_service(self.data_dir, self.backend, **keys)
+        self.app = await self._stack.enter_async_context(
+            running_app(self.data_dir, self.backend, **keys)
         )
-        self.discord = DiscordBot(self.service, token, await look_up_account(token))
+        self.discord = DiscordBot(
+            self.app.chat, self.app.commands, token, await look_up_account(token)
+        )
         shutdown = asyncio.Event()
         self.running = asyncio.create_task(self.discord.run(shutdown))
         self._stack.push_async_callback(self._end, shutdown)
@@ -64,7 +66,7 @@ class RunningBot:
     async def first_message(self, channel):
         """Wait until it has begun a reply here, and has stored the message's id."""
         (message,) = await until(lambda: channel.from_bot)
-        while not await self.service.storage.turns.by_message(f"channel:{channel.id}", message.id):
+        while not await self.app.storage.turns.by_message(f"channel:{channel.id}", message.id):
             await asyncio.sleep(0.002)
         return message
 
@@ -72,7 +74,7 @@ class RunningBot:
         """End with no last words to Discord or the database, as a killed process does."""
         self.running.cancel()
         await asyncio.wait([self.running])
-        await self.service.replies._tasks.cancel()
+        await self.app.chat.replies._tasks.cancel()
         await self.stop()
 
     async def settle(self):

@@ -1,15 +1,17 @@
-"""A backend that answers from a script, and a chat service to put it in."""
+"""A backend that answers from a script, and an app to put it in."""
 
 import asyncio
 import contextlib
 import re
 
-from samplecord.bot.chat.metrics import Metrics
-from samplecord.bot.chat.service import ChatService
+from samplecord.bot.app.app import App
 from samplecord.config.schema import Config
 from samplecord.config.storage.storage import Storage
 from samplecord.model.events import Failed, Finished, ModelInfo, Preview, Started, Text
+from samplecord.model.generator import Generator
+from samplecord.model.metrics import Metrics
 from samplecord.model.pool import ModelEntry, ModelPool
+from samplecord.model.queue import FairQueue
 from samplecord.strategies import Registry
 
 
@@ -92,7 +94,7 @@ async def _either(*events):
 
 
 class Borrowed:
-    """A started backend that outlives the service, so that tests can share one real worker."""
+    """A started backend that outlives the app, so that tests can share one real worker."""
 
     def __init__(self, backend):
         self._backend = backend
@@ -108,24 +110,25 @@ class Borrowed:
 
 
 @contextlib.asynccontextmanager
-async def chat_service(data_dir, backend=None, *, front_end="terminal", registry=None, **keys):
-    """The real service on a real database. `backend` may also be a dict of them, by name."""
+async def running_app(data_dir, backend=None, *, front_end="terminal", registry=None, **keys):
+    """The real app on a real database. `backend` may also be a dict of them, by name."""
     config = Config(data_dir=data_dir, **keys)
     registry = registry or Registry.discover(config.plugins, config.plugins_dir)
     backends = backend if isinstance(backend, dict) else {"main": backend or ScriptedBackend()}
-    listings = {
+    entries = {
         name: ModelEntry(lambda sources, one=one: one, _kind(one), name, config.context_tokens)
         for name, one in backends.items()
     }
     async with contextlib.AsyncExitStack() as stack:
         storage = Storage(config.data_dir, front_end)
         stack.push_async_callback(storage.close)
-        models = ModelPool(listings, config.max_loaded_models, registry.sources)
+        models = ModelPool(entries, config.max_loaded_models, registry.sources)
         stack.push_async_callback(models.aclose)
+        queue = FairQueue(models.max_concurrent, config.queue_size, config.queued_per_person)
         async with models.use(models.default):
-            service = ChatService(config, storage, registry, models, Metrics())
-        stack.push_async_callback(service.close)
-        yield service
+            app = App(config, storage, registry, Generator(models, queue, Metrics()))
+        stack.push_async_callback(app.chat.replies.close)
+        yield app
 
 
 def _kind(backend):

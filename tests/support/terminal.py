@@ -16,9 +16,9 @@ class _NoInput:
 
 
 class Typist:
-    def __init__(self, service):
+    def __init__(self, app):
         self._stream = io.StringIO()
-        self.terminal = Terminal(service, JsonOutput(self._stream))
+        self.terminal = Terminal(app.chat, app.commands, JsonOutput(self._stream))
 
     async def line(self, text):
         start = self._stream.tell()

@@ -4,19 +4,19 @@ import asyncio
 
 import pytest
 
-from samplecord.bot.app import config_reload
+from samplecord.bot.app import config_reload, retention
 from samplecord.config.loader import ConfigSources
 from support.plugins import write_plugin
 from support.replies import eventually
 
 
 @pytest.fixture
-async def edit(service, tmp_path, monkeypatch, caplog):
+async def edit(app, tmp_path, monkeypatch, caplog):
     """Saves the config file as an editor does, and returns what is logged about it."""
     monkeypatch.setattr(config_reload, "WATCH_SECONDS", 0.005)
     caplog.set_level("INFO", "samplecord")
-    sources = ConfigSources({"data_dir": service.config.data_dir}, tmp_path / "bot.toml")
-    follower = asyncio.create_task(config_reload.follow_config(service, sources))
+    sources = ConfigSources({"data_dir": app.config.current.data_dir}, tmp_path / "bot.toml")
+    follower = asyncio.create_task(config_reload.follow_config(app, sources))
     await asyncio.sleep(0)
 
     async def save(text):
@@ -47,9 +47,9 @@ async def test_an_edit_takes_effect_and_a_bad_one_is_reported(edit, you, visitor
     await visitor(1).say("Hi")
 
 
-async def test_what_needs_a_restart_is_named_and_the_rest_applies(edit, service):
+async def test_what_needs_a_restart_is_named_and_the_rest_applies(edit, app):
     assert "model needs a restart" in await edit('model = "other"\nmax_tokens = 5')
-    assert (service.config.max_tokens, service.config.model != "other") == (5, True)
+    assert (app.config.current.max_tokens, app.config.current.model != "other") == (5, True)
 
 
 async def test_a_new_plugin_and_a_pipeline_that_uses_it(edit, you, backend, tmp_path):
@@ -59,12 +59,12 @@ async def test_a_new_plugin_and_a_pipeline_that_uses_it(edit, you, backend, tmp_
     assert backend.requests[-1].pipeline == "cutoff"
 
 
-async def test_turns_past_the_retention_period_are_erased(you, service, backend, configure):
+async def test_turns_past_the_retention_period_are_erased(you, app, backend, configure):
     await you.say("swordfish")
-    service.storage.database.connection.execute("UPDATE turns SET created = created - 2 * 86400")
+    app.storage.database.connection.execute("UPDATE turns SET created = created - 2 * 86400")
     await you.say("Recent")
     for days, expected in {0: 4, 3: 4, 1: 2}.items():
         configure(retention_days=days)
-        await config_reload.tidy(service)
-        assert len((await service.storage.turns.history("terminal:general", 999)).turns) == expected
-    assert b"swordfish" not in service.storage.database.path.read_bytes()
+        await retention.expire(app)
+        assert len((await app.storage.turns.history("terminal:general", 999)).turns) == expected
+    assert b"swordfish" not in app.storage.database.path.read_bytes()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from samplecord.bot.app.assembly import open_service
+from samplecord.bot.app.assembly import open_app
 from samplecord.bot.cli.serve import serve_replicas
 from samplecord.config.loader import ConfigError, ConfigSources
 from samplecord.config.secrets import take_keys
@@ -35,9 +35,9 @@ async def test_a_conversation_with_a_hosted_model(load, tmp_path):
     (tmp_path / ".env").write_text("BIG_KEY=sk-saved\n")
     async with (
         chat_server() as server,
-        open_service(ConfigSources(), load(remote(server.url)), "terminal") as service,
+        open_app(ConfigSources(), load(remote(server.url)), "terminal") as app,
     ):
-        typist, server.script = Typist(service), [saying("One"), saying("Two", finish="length")]
+        typist, server.script = Typist(app), [saying("One"), saying("Two", finish="length")]
         assert await typist.say("Hi") == "One"
         assert "top_k is left out" in await typist.command("/model big")
         assert "slow is left out" in await typist.command("/pipeline set slow -> top_p(0.5)")

@@ -133,7 +133,7 @@ async def test_requests_a_minute_are_counted_for_each_person(visitor, you, confi
     await visitor(1).say("Three")
 
 
-async def test_row_26_a_flood_is_refused_politely_and_holds_nobody_up(visitor, backend, service):
+async def test_a_flood_is_refused_politely_and_holds_nobody_up(visitor, backend, app):
     gate = asyncio.Event()
     backend.script = lambda request: [gate] if request.messages[-1].text == "Flood" else "Hello"
     flood = [asyncio.create_task(visitor(1, channel=n).line("Flood")) for n in range(1, 21)]

@@ -9,7 +9,7 @@ import pytest
 
 from samplecord.model.events import Failed, Reasoning
 from support.replies import eventually
-from support.scripted import chat_service
+from support.scripted import running_app
 from support.terminal import Typist
 
 
@@ -17,8 +17,8 @@ def last_read(backend):
     return [message.text for message in backend.requests[-1].messages]
 
 
-def stored_bytes(service):
-    return b"".join(file.read_bytes() for file in service.config.data_dir.iterdir())
+def stored_bytes(app):
+    return b"".join(file.read_bytes() for file in app.config.current.data_dir.iterdir())
 
 
 async def held_reply(you, backend, line="Tell a story"):
@@ -26,25 +26,23 @@ async def held_reply(you, backend, line="Tell a story"):
     gate, count = asyncio.Event(), len(backend.requests)
     script, backend.script = backend.script, lambda request: ["Once upon", gate, " a time"]
     task = asyncio.create_task(you.line(line))
-    replies = you.terminal._service.replies._active
+    replies = you.terminal._replies._active
     await eventually(lambda: any(reply.text == "Once upon" for reply in replies.values()))
     assert len(backend.requests) == count + 1
     backend.script = script
     return task, gate
 
 
-async def test_row_19_two_channels_keep_their_own_settings_and_context_across_a_restart(
-    tmp_path, backend
-):
+async def test_two_channels_keep_their_own_settings_and_context_across_a_restart(tmp_path, backend):
     channels = {"general": ("top_k(2) -> greedy", "apple"), "other": ("mirostat(3.0)", "pear")}
-    async with chat_service(tmp_path, backend) as service:
-        you = Typist(service)
+    async with running_app(tmp_path, backend) as app:
+        you = Typist(app)
         for channel, (pipeline, word) in channels.items():
             await you.command(f"/channel {channel}")
             await you.command(f"/pipeline set {pipeline}")
             await you.say(word)
-    async with chat_service(tmp_path, backend) as service:
-        you = Typist(service)
+    async with running_app(tmp_path, backend) as app:
+        you = Typist(app)
         for channel, (pipeline, word) in channels.items():
             await you.command(f"/channel #{channel.upper()}")
             await you.say("Again")
@@ -52,7 +50,7 @@ async def test_row_19_two_channels_keep_their_own_settings_and_context_across_a_
             assert backend.requests[-1].pipeline == pipeline
 
 
-async def test_row_23_regenerate_uses_the_new_settings_and_leaves_one_answer(you, backend):
+async def test_regenerate_uses_the_new_settings_and_leaves_one_answer(you, backend):
     assert "no reply in this conversation" in await you.refusal("/regenerate")
     backend.script = lambda request: request.pipeline.partition(" ")[0]
     assert await you.say("Hi") == "temperature(0.7)"
@@ -91,31 +89,31 @@ async def test_continue_goes_on_with_the_replys_own_seed_and_pipeline(you, backe
     assert "cut off or stopped" in await you.refusal("/continue")
 
 
-async def test_stop_keeps_what_was_written_and_continue_finishes_it(you, service, backend):
+async def test_stop_keeps_what_was_written_and_continue_finishes_it(you, app, backend):
     assert "nothing to stop" in await you.refusal("/stop")
     task, _ = await held_reply(you, backend)
-    assert "still being written" in await Typist(service).refusal("/regenerate")
-    await Typist(service).command("/stop")
+    assert "still being written" in await Typist(app).refusal("/regenerate")
+    await Typist(app).command("/stop")
     assert (await task)["text"] == "Once upon"
     await you.say("/continue")
     assert len(backend.requests[-1].prefix) == 2
 
 
-async def test_messages_sent_at_once_are_answered_in_order(you, service, backend):
+async def test_messages_sent_at_once_are_answered_in_order(you, app, backend):
     task, gate = await held_reply(you, backend)
-    second = asyncio.create_task(Typist(service).say("And then?"))
-    await eventually(lambda: len(service.replies._active) == 2)
+    second = asyncio.create_task(Typist(app).say("And then?"))
+    await eventually(lambda: len(app.chat.replies._active) == 2)
     gate.set()
     await asyncio.gather(task, second)
     assert last_read(backend) == ["Tell a story", "Once upon a time", "And then?"]
 
 
 async def test_shutting_down_marks_the_reply_in_flight(tmp_path, backend):
-    async with chat_service(tmp_path, backend) as service:
-        task, _ = await held_reply(Typist(service), backend)
+    async with running_app(tmp_path, backend) as app:
+        task, _ = await held_reply(Typist(app), backend)
     assert (await task)["text"] == "Once upon"
-    async with chat_service(tmp_path, backend) as service:
-        await Typist(service).say("/continue")
+    async with running_app(tmp_path, backend) as app:
+        await Typist(app).say("/continue")
     assert len(backend.requests[-1].prefix) == 2
 
 
@@ -137,18 +135,18 @@ async def test_the_model_is_told_who_spoke(you, backend):
 
 @pytest.mark.parametrize("command", ["/reset", "/forgetme"])
 async def test_deleting_erases_the_text_stops_the_reply_and_keeps_settings(
-    you, service, backend, command
+    you, app, backend, command
 ):
     await you.command("/setseed 4")
     await you.say("swordfish")
     task, _ = await held_reply(you, backend, "More swordfish")
-    await Typist(service).command(command)
+    await Typist(app).command(command)
     await task
-    assert b"swordfish" not in stored_bytes(service) and b"Once upon" not in stored_bytes(service)
+    assert b"swordfish" not in stored_bytes(app) and b"Once upon" not in stored_bytes(app)
     assert (await you.line("Hi"))["seed"] == 4 and last_read(backend) == ["Hi"]
 
 
-async def test_export_and_forgetme_cover_one_person_everywhere(you, service, backend):
+async def test_export_and_forgetme_cover_one_person_everywhere(you, app, backend):
     for line in ("Mine 🦊", "/channel other", "Mine too", "/user Ben", "His", "/user you"):
         await you.line(line)
     await you.command("/export")
@@ -156,14 +154,14 @@ async def test_export_and_forgetme_cover_one_person_everywhere(you, service, bac
     texts = ["Mine 🦊", "You said: Mine 🦊", "Mine too", "You said: Mine too"]
     assert [entry["text"] for entry in exported] == texts
     assert "Deleted 4 stored turns" in await you.command("/forgetme")
-    assert b"Mine" not in stored_bytes(service)
+    assert b"Mine" not in stored_bytes(app)
     await you.say("Hi")
     assert last_read(backend) == ["His", "You said: His", "Hi"]
 
 
-async def test_a_full_disk_is_told_and_chat_goes_on_once_there_is_room(you, service, backend):
+async def test_a_full_disk_is_told_and_chat_goes_on_once_there_is_room(you, app, backend):
     await you.say("Before")
-    connection = service.storage.database.connection
+    connection = app.storage.database.connection
     connection.execute("PRAGMA max_page_count = 1")
     assert "disk is full" in await you.refusal("/setsystem " + "long " * 3000)
     assert "disk is full" in await you.refusal("long " * 3000)

@@ -11,7 +11,7 @@ from samplecord.config.storage.turn import Turn
 from samplecord.model.errors import RequestError
 from samplecord.strategies import Registry
 from support.replies import eventually, request
-from support.scripted import Borrowed, ScriptedBackend, chat_service
+from support.scripted import Borrowed, ScriptedBackend, running_app
 from support.terminal import Typist
 
 STATEFUL = "dry(0.8, allowed_length=1) -> temperature(1.2) -> xtc(0.5) -> mirostat(4, eta=0.5)"
@@ -40,23 +40,23 @@ def sampling_steps():
 
 @pytest.fixture
 def start(tmp_path, worker, registry):
-    """Starts the service on the real model. Each start finds the data of the one before."""
+    """Starts the app on the real model. Each start finds the data of the one before."""
 
     def start(**keys):
         keys = {"max_tokens": 16, "registry": registry} | keys
-        return chat_service(tmp_path / "data", Borrowed(worker), **keys)
+        return running_app(tmp_path / "data", Borrowed(worker), **keys)
 
     return start
 
 
 @pytest.fixture
-async def service(start):
-    async with start() as service:
-        yield service
+async def app(start):
+    async with start() as app:
+        yield app
 
 
-def explanation_of(service):
-    return [*service.explanations._entries.values()][-1][0][1]
+def explanation_of(app):
+    return [*app.chat.replayer.explanations.values()][-1][1]
 
 
 @pytest.fixture
@@ -72,8 +72,8 @@ async def spy(tmp_path, worker, registry):
 async def test_it_shows_what_the_sampler_drew_from_after_a_restart(start, spy, tmp_path, oracle):
     log = tmp_path / "drawn.jsonl"
     pipeline = STATEFUL.replace("mirostat(", "spy(")[:-1] + f", path={json.dumps(str(log))})"
-    async with start(**spy) as service:
-        you = Typist(service)
+    async with start(**spy) as app:
+        you = Typist(app)
         for line in ("/setseed 5", f"/pipeline set {pipeline}", "/setsystem Be brief."):
             await you.command(line)
         await you.say("Hello")
@@ -85,12 +85,12 @@ async def test_it_shows_what_the_sampler_drew_from_after_a_restart(start, spy, t
     drawn_from = lines[:16] + lines[32:]
     assert len(drawn_from) == len(reply["token_ids"]) > 24
 
-    async with start(**spy) as service:
-        you = Typist(service)
+    async with start(**spy) as app:
+        you = Typist(app)
         for line in ("/preset use precise", "/setseed 9", "/setsystem Speak French."):
             await you.command(line)
         assert (await you.command("/explain")).startswith("Token ")
-        explanation = explanation_of(service)
+        explanation = explanation_of(app)
     assert not explanation.warnings
     ids = torch.tensor([reply["prompt_ids"] + reply["token_ids"]])
     model = oracle(ids).logits[0, len(reply["prompt_ids"]) - 1 :].softmax(1).detach()
@@ -104,10 +104,10 @@ async def test_it_shows_what_the_sampler_drew_from_after_a_restart(start, spy, t
     assert {"xtc", "spy"} <= removers
 
 
-async def test_it_opens_on_the_most_contested_token_and_moves_to_any(you, service):
+async def test_it_opens_on_the_most_contested_token_and_moves_to_any(you, app):
     count = len((await you.line(STORY))["token_ids"])
     opened = await you.command("/explain")
-    traces = explanation_of(service).traces
+    traces = explanation_of(app).traces
     favourites = [max(map(trace.final, trace.contenders)) for trace in traces]
     assert opened.startswith(f"Token {favourites.index(min(favourites)) + 1} of {count}, the most")
     assert "top_k 49,102" in opened
@@ -118,37 +118,40 @@ async def test_it_opens_on_the_most_contested_token_and_moves_to_any(you, servic
     assert "replies: 2," in await you.command("/status")
 
 
-async def test_a_changed_or_deleted_turn_is_named(you, service):
+async def test_a_changed_or_deleted_turn_is_named(you, app):
     caller = you.terminal._caller
     for number, text in ((11, "My name is Ana."), (12, STORY)):
         turn = Turn(role="user", author="a", speaker="A", text=text, message_ids=(number,))
-        await (await service.ask(caller, turn)).done.wait()
+        await (await app.chat.replies.answer(await app.chat.gate.admit(caller), turn)).done.wait()
     assert "may not be" not in await you.command("/explain")
-    await service.edit_message(11, "My name is Ben.", ())
+    await app.chat.conversations.edit_message(11, "My name is Ben.", ())
     assert "A turn that the reply read" in await you.command("/explain")
-    await service.delete_messages([11])
+    await app.chat.conversations.delete_messages([11])
     assert re.search("turns that the reply read, . ha.* deleted", await you.command("/explain"))
 
 
-async def converse(service, caller, *texts):
+async def converse(app, caller, *texts):
     """The questions are the messages 1, 3, … and their replies 2, 4, …"""
     for number, text in enumerate(texts):
         asked = Turn(role="user", author="a", speaker="A", text=text, message_ids=(2 * number + 1,))
-        reply = await service.ask(caller, asked)
+        reply = await app.chat.replies.answer(await app.chat.gate.admit(caller), asked)
         await reply.done.wait()
-        await service.storage.turns.link_messages(reply.turn.id, [2 * number + 2])
+        await app.storage.turns.link_messages(reply.turn.id, [2 * number + 2])
 
 
 @contextlib.asynccontextmanager
-async def held_in_line(service, you, *lines):
+async def held_in_line(app, you, *lines):
     """Types the lines while the conversation is busy, and gives their answers afterwards."""
-    busy, answers = service.queue.join(you.terminal._caller.location.conversation, "", "busy"), []
+    busy, answers = (
+        app.generator.queue.join(you.terminal._caller.location.conversation, "", "busy"),
+        [],
+    )
     typed = []
     for line in lines:
-        typed.append(asyncio.create_task(Typist(service).line(line)))
-        await eventually(lambda: service.queue.waiting == len(typed))
+        typed.append(asyncio.create_task(Typist(app).line(line)))
+        await eventually(lambda: app.generator.queue.waiting == len(typed))
     yield answers
-    service.queue.leave(busy)
+    app.generator.queue.leave(busy)
     answers += await asyncio.gather(*typed)
 
 
@@ -158,74 +161,76 @@ async def held_in_line(service, you, *lines):
 )
 async def test_what_waits_in_line_does_not_outlast_a_deleted_message(tmp_path, line, deleted):
     backend = ScriptedBackend()
-    async with chat_service(tmp_path, backend) as service:
-        you = Typist(service)
-        await converse(service, you.terminal._caller, "My secret.", "Say it again.")
-        async with held_in_line(service, you, line) as answers:
-            await service.delete_messages([deleted])
+    async with running_app(tmp_path, backend) as app:
+        you = Typist(app)
+        await converse(app, you.terminal._caller, "My secret.", "Say it again.")
+        async with held_in_line(app, you, line) as answers:
+            await app.chat.conversations.delete_messages([deleted])
     assert answers == [{"error": "Stopped, because a message that it needs was deleted."}]
     assert len(backend.requests) == 2
 
 
 async def test_a_reply_that_is_replaced_or_deleted_leaves_no_explanation(start):
-    async with start(max_tokens=3) as service:
-        you = Typist(service)
-        await converse(service, you.terminal._caller, "Hi", "Hello")
-        async with held_in_line(service, you, "/regenerate", "/explain") as answers:
+    async with start(max_tokens=3) as app:
+        you = Typist(app)
+        await converse(app, you.terminal._caller, "Hi", "Hello")
+        async with held_in_line(app, you, "/regenerate", "/explain") as answers:
             pass
         assert "has been replaced since" in answers[1]["error"]
 
         await you.command("/explain")
-        async with held_in_line(service, you, "/branch 1 2") as answers:
-            (branch,) = service.replies.active(you.terminal._caller.location.conversation)
-            await service.delete_messages([1])
+        async with held_in_line(app, you, "/branch 1 2") as answers:
+            (branch,) = app.chat.replies.active(you.terminal._caller.location.conversation)
+            await app.chat.conversations.delete_messages([1])
         assert branch.notes == ["Stopped, because a message that it needs was deleted."]
-        await service.delete_messages([3])
+        await app.chat.conversations.delete_messages([3])
         assert "answers has been deleted" in await you.refusal("/branch 1 2")
-        assert explanation_of(service)
-        await service.delete_messages([4])
-        assert not service.explanations._entries
+        assert explanation_of(app)
+        await app.chat.conversations.delete_messages([4])
+        assert not app.chat.replayer.explanations
 
 
 async def test_a_warning_goes_when_the_same_tokens_are_made_again(start):
-    async with start(max_tokens=1, pipeline='say("Yes")') as service:
-        you = Typist(service)
+    async with start(max_tokens=1, pipeline='say("Yes")') as app:
+        you = Typist(app)
         await you.command("/setseed 1")
-        await converse(service, you.terminal._caller, "Hi")
-        await service.edit_message(1, "Hello", ())
+        await converse(app, you.terminal._caller, "Hi")
+        await app.chat.conversations.edit_message(1, "Hello", ())
         assert "has changed since" in await you.command("/explain")
         await you.say("/regenerate")
         assert "has changed since" not in await you.command("/explain")
 
 
 async def test_a_replay_that_the_length_limit_cuts_short_does_not_blame_rounding(tmp_path, capsys):
-    async with chat_service(tmp_path) as service:
-        await Typist(service).say("one two three")
-    async with chat_service(tmp_path, max_tokens=2, max_tokens_limit=2) as service:
-        await Typist(service).say("/replay")
+    async with running_app(tmp_path) as app:
+        await Typist(app).say("one two three")
+    async with running_app(tmp_path, max_tokens=2, max_tokens_limit=2) as app:
+        await Typist(app).say("/replay")
     assert ": the same first 2 tokens.\nCut off" in capsys.readouterr().err
 
 
 async def test_a_trimmed_context_that_starts_with_a_quote_is_no_change(start, worker):
-    async with start() as service:
-        you = Typist(service)
+    async with start() as app:
+        you = Typist(app)
         await you.say("word " * 200)
-        earlier = await service.storage.turns.last_reply(you.terminal._caller.location.conversation)
-        await service.storage.turns.link_messages(earlier.id, [7])
+        earlier = await app.storage.turns.last_reply(you.terminal._caller.location.conversation)
+        await app.storage.turns.link_messages(earlier.id, [7])
         quote = dataclasses.replace(earlier, message_ids=(7,))
         question = Turn(role="user", author=earlier.author, speaker="You", text="Say only yes.")
         # The next prompt may take half the window, which the first turn alone now exceeds.
-        await service.storage.turns.link_messages(earlier.refers_to, [6])
-        await service.edit_message(6, "word " * worker.info.context_tokens, ())
-        reply = await service.ask(you.terminal._caller, question, quote)
+        await app.storage.turns.link_messages(earlier.refers_to, [6])
+        await app.chat.conversations.edit_message(6, "word " * worker.info.context_tokens, ())
+        reply = await app.chat.replies.answer(
+            await app.chat.gate.admit(you.terminal._caller), question, quote
+        )
         await reply.done.wait()
         assert len(reply.turn.record.turns_read) == 1
         assert "may not be" not in await you.command("/explain")
 
 
 async def test_a_changed_or_missing_plugin_is_named(start, spy, tmp_path):
-    async with start(**spy) as service:
-        you = Typist(service)
+    async with start(**spy) as app:
+        you = Typist(app)
         await you.command(f"/pipeline set spy(path={json.dumps(str(tmp_path / 'log'))})")
         await you.say(STORY)
         assert "plugin" not in await you.command("/explain")
@@ -240,18 +245,18 @@ async def test_a_changed_or_missing_plugin_is_named(start, spy, tmp_path):
 
 
 async def test_a_changed_model_is_named(tmp_path):
-    async with chat_service(tmp_path, ScriptedBackend(revision="old")) as service:
-        await Typist(service).say("Hi")
-    async with chat_service(tmp_path, ScriptedBackend(revision="new")) as service:
+    async with running_app(tmp_path, ScriptedBackend(revision="old")) as app:
+        await Typist(app).say("Hi")
+    async with running_app(tmp_path, ScriptedBackend(revision="new")) as app:
         for line in ("/explain", "/replay", "/branch 1 1"):
-            assert "The model has changed" in await Typist(service).refusal(line)
+            assert "The model has changed" in await Typist(app).refusal(line)
 
 
 async def test_a_remote_model_says_what_is_needed(tmp_path):
-    async with chat_service(tmp_path, ScriptedBackend(has_logits=False)) as service:
-        await Typist(service).say("Hi")
+    async with running_app(tmp_path, ScriptedBackend(has_logits=False)) as app:
+        await Typist(app).say("Hi")
         for line in ("/explain", "/replay", "/branch 1 1", "/compare greedy | precise Hi"):
-            assert "needs a local or Ray model" in await Typist(service).refusal(line)
+            assert "needs a local or Ray model" in await Typist(app).refusal(line)
 
 
 async def test_replay_gives_the_same_tokens_and_changes_nothing(you):
@@ -268,26 +273,26 @@ async def test_replay_gives_the_same_tokens_and_changes_nothing(you):
     assert await you.command("/context") == context
 
 
-async def test_replay_marks_where_it_differs(you, service, capsys):
+async def test_replay_marks_where_it_differs(you, app, capsys):
     await you.command("/setgreedy true")
     await you.say(STORY)
-    turn = await service.storage.turns.last_reply(you.terminal._caller.location.conversation)
+    turn = await app.storage.turns.last_reply(you.terminal._caller.location.conversation)
     # As if rounding had tipped the sixth token at the time.
     tokens = (*turn.record.token_ids[:5], 100, *turn.record.token_ids[6:])
     record = dataclasses.replace(turn.record, token_ids=tokens)
-    await service.storage.turns.finish(dataclasses.replace(turn, record=record))
+    await app.storage.turns.finish(dataclasses.replace(turn, record=record))
     await you.say("/replay")
     assert re.search("parts from the reply at token 6.*\nRounding", capsys.readouterr().err)
     assert "Token 6 is drawn differently now" in await you.command("/explain")
 
 
 @pytest.mark.parametrize("pipeline", [STATEFUL, "temperature(0.9) -> top_k(40)"])
-async def test_a_branch_keeps_the_prefix_and_takes_the_chosen_token(you, service, pipeline):
+async def test_a_branch_keeps_the_prefix_and_takes_the_chosen_token(you, app, pipeline):
     for line in ("/setseed 3", f"/pipeline set {pipeline}"):
         await you.command(line)
     first = (await you.line(STORY))["token_ids"]
     await you.command("/explain 6")
-    rows = explanation_of(service).rows(5)
+    rows = explanation_of(app).rows(5)
     other = next(row for row in rows if not row.mark)
     branch = await you.line(f"/branch 6 {other.number}")
     assert branch["token_ids"][:6] == [*first[:5], other.token]
@@ -295,21 +300,21 @@ async def test_a_branch_keeps_the_prefix_and_takes_the_chosen_token(you, service
     explained = await you.command("/explain 6")
     assert "Chosen by a person" in explained and "differently" not in explained
     assert (await you.line("/replay"))["token_ids"] == branch["token_ids"]
-    original = next(row for row in explanation_of(service).rows(5) if row.mark == "drawn")
+    original = next(row for row in explanation_of(app).rows(5) if row.mark == "drawn")
     assert (await you.line(f"/branch 6 {original.number}"))["token_ids"] == first
 
 
-async def test_a_branch_to_the_end_token_ends_the_reply(you, service):
+async def test_a_branch_to_the_end_token_ends_the_reply(you, app):
     await you.command('/pipeline set say("Yes.")')
     first = await you.line("Is water wet? CommandResult in one word.")
     count = len(first["token_ids"])
     await you.command("/explain")
-    end = next(row for row in explanation_of(service).rows(count - 1) if row.mark)
+    end = next(row for row in explanation_of(app).rows(count - 1) if row.mark)
     branch = await you.line(f"/branch {count} {end.number}")
     assert (branch["token_ids"], branch["finish"]) == (first["token_ids"], "eos")
 
 
-async def test_compare_uses_one_seed_and_leaves_the_conversation(you, service):
+async def test_compare_uses_one_seed_and_leaves_the_conversation(you, app):
     await you.command("/setseed 4")
     context = await you.command("/context")
     text = await you.command(f"/compare current | top_k(1) -> greedy | Precise | greedy {STORY}")

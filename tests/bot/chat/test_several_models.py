@@ -6,7 +6,7 @@ from samplecord.bot.app.monitoring import _workers_are_up
 from samplecord.config.loader import ConfigError, ConfigSources
 from samplecord.model.errors import ModelError
 from support.replies import eventually
-from support.scripted import ScriptedBackend, chat_service
+from support.scripted import ScriptedBackend, running_app
 from support.terminal import Typist
 
 
@@ -16,8 +16,8 @@ def named(name, **options):
 
 async def test_a_channel_chooses_its_model_and_the_conversation_goes_on(tmp_path):
     models = {"one": named("one"), "Two": named("two")}
-    async with chat_service(tmp_path, models) as service:
-        typist = Typist(service)
+    async with running_app(tmp_path, models) as app:
+        typist = Typist(app)
         assert await typist.say("first") == "I am one"
         assert "starts with the next message" in await typist.command("/model two")
         assert not models["Two"].is_running
@@ -34,25 +34,25 @@ async def test_a_channel_chooses_its_model_and_the_conversation_goes_on(tmp_path
 
 
 async def test_only_a_name_from_the_config_is_taken(tmp_path):
-    async with chat_service(tmp_path, {"small": named("small")}) as service:
-        assert "Did you mean small" in await Typist(service).refusal("/model smal")
-        assert "no model called" in await Typist(service).refusal("/model someone/big-model")
+    async with running_app(tmp_path, {"small": named("small")}) as app:
+        assert "Did you mean small" in await Typist(app).refusal("/model smal")
+        assert "no model called" in await Typist(app).refusal("/model someone/big-model")
 
 
 async def test_a_saved_model_that_left_the_config_is_named_and_kept(tmp_path):
-    async with chat_service(tmp_path, {"one": named("one"), "two": named("two")}) as service:
-        await Typist(service).command("/model two")
-    async with chat_service(tmp_path, {"one": named("one")}) as service:
-        assert "two is no longer in the bot's config" in await Typist(service).refusal("hi")
-        assert "two is no longer" in await Typist(service).command("/settings")
-    async with chat_service(tmp_path, {"one": named("one"), "two": named("two")}) as service:
-        assert await Typist(service).say("hi") == "I am two"
+    async with running_app(tmp_path, {"one": named("one"), "two": named("two")}) as app:
+        await Typist(app).command("/model two")
+    async with running_app(tmp_path, {"one": named("one")}) as app:
+        assert "two is no longer in the bot's config" in await Typist(app).refusal("hi")
+        assert "two is no longer" in await Typist(app).command("/settings")
+    async with running_app(tmp_path, {"one": named("one"), "two": named("two")}) as app:
+        assert await Typist(app).say("hi") == "I am two"
 
 
 async def test_the_least_recently_used_model_makes_room(tmp_path):
     models = {name: named(name) for name in "abc"}
-    async with chat_service(tmp_path, models, max_loaded_models=2) as service:
-        typist = Typist(service)
+    async with running_app(tmp_path, models, max_loaded_models=2) as app:
+        typist = Typist(app)
         for name in "bac":
             await typist.command(f"/model {name}")
             await typist.say("hi")
@@ -62,14 +62,14 @@ async def test_the_least_recently_used_model_makes_room(tmp_path):
 async def test_a_model_finishes_its_reply_before_it_makes_room(tmp_path):
     gate = asyncio.Event()
     models = {"a": ScriptedBackend(lambda request: ["half", gate, " whole"]), "b": named("b")}
-    async with chat_service(tmp_path, models) as service:
-        first, second = Typist(service), Typist(service)
+    async with running_app(tmp_path, models) as app:
+        first, second = Typist(app), Typist(app)
         slow = asyncio.create_task(first.say("hi"))
         await eventually(lambda: models["a"].requests)
         await second.command("/channel other")
         await second.command("/model b")
         waiting = asyncio.create_task(second.say("hi"))
-        await eventually(lambda: service.models.loaded("a") is None)
+        await eventually(lambda: app.generator.models.loaded("a") is None)
         assert not models["b"].is_running
         gate.set()
         assert [await slow, await waiting] == ["half whole", "I am b"]
@@ -80,22 +80,22 @@ async def test_stop_ends_the_wait_for_a_model_and_spares_the_one_at_work(tmp_pat
     gate = asyncio.Event()
     models = {"a": ScriptedBackend(lambda request: ["half", gate, " whole"])}
     models |= {name: named(name) for name in "bc"}
-    async with chat_service(tmp_path, models) as service:
-        typists = {name: Typist(service) for name in "abc"}
+    async with running_app(tmp_path, models) as app:
+        typists = {name: Typist(app) for name in "abc"}
         for name, typist in typists.items():
             await typist.command(f"/channel {name}")
             await typist.command(f"/model {name}")
         slow = asyncio.create_task(typists["a"].say("hi"))
         await eventually(lambda: models["a"].requests)
         impatient = asyncio.create_task(typists["b"].refusal("hi"))
-        await eventually(lambda: service.models.state("b") == "starting")
-        assert _workers_are_up(service)
-        service.replies.active("terminal:b")[0].stop()
+        await eventually(lambda: app.generator.models.state("b") == "starting")
+        assert _workers_are_up(app.generator.models)
+        app.chat.replies.active("terminal:b")[0].stop()
         assert await asyncio.wait_for(impatient, 30) == "Stopped."
         # It takes the place of b, which was itself still waiting for a.
         third = asyncio.create_task(typists["c"].say("hi"))
-        await eventually(lambda: service.models.state("c") == "starting")
-        assert "c: c (local, starting)" in await Typist(service).command("/status")
+        await eventually(lambda: app.generator.models.state("c") == "starting")
+        assert "c: c (local, starting)" in await Typist(app).command("/status")
         assert [one.is_running for one in models.values()] == [True, False, False]
         gate.set()
         assert [await slow, await third] == ["half whole", "I am c"]
@@ -111,21 +111,21 @@ async def test_a_model_that_does_not_start_fails_that_reply_and_is_tried_again(t
             if self.tries == 1:
                 raise ModelError("There is no model in /secret/folder.")
 
-    async with chat_service(tmp_path, {"a": named("a"), "b": Flaky()}) as service:
-        typist = Typist(service)
+    async with running_app(tmp_path, {"a": named("a"), "b": Flaky()}) as app:
+        typist = Typist(app)
         await typist.command("/model b")
         refusal = await typist.refusal("hi")
         assert "could not be started" in refusal
         assert "secret" not in refusal
         assert "b (local, failed to start)" in await typist.command("/model")
-        assert _workers_are_up(service)
+        assert _workers_are_up(app.generator.models)
         assert await typist.say("again") == "You said: again"
 
 
 async def test_what_a_server_cannot_do_is_named_wherever_it_is_set(tmp_path):
     remote = named("far", has_logits=False, limits=["dry is left out."])
-    async with chat_service(tmp_path, {"near": named("near"), "far": remote}) as service:
-        typist = Typist(service)
+    async with running_app(tmp_path, {"near": named("near"), "far": remote}) as app:
+        typist = Typist(app)
         assert "left out" not in await typist.command("/pipeline add dry(0.8)")
         for line in (
             *(

@@ -10,7 +10,7 @@ import pytest
 
 from support.command_line import run
 from support.plugins import write_plugin
-from support.scripted import chat_service
+from support.scripted import running_app
 from support.terminal import Typist
 
 TOKEN = "MTIz.abc-def.secret_part"
@@ -127,10 +127,10 @@ def test_doctor_on_the_file_that_init_wrote(slow_runs):
 @pytest.mark.slow
 async def test_a_backup_of_a_running_bot_can_be_restored(tmp_path, backend):
     (tmp_path / "restored").mkdir()
-    async with chat_service(tmp_path / "data") as service:
-        await Typist(service).command("/setseed 9")
-        await Typist(service).say("Remember me")
+    async with running_app(tmp_path / "data") as app:
+        await Typist(app).command("/setseed 9")
+        await Typist(app).say("Remember me")
         assert run(tmp_path, "backup", "restored/samplecord.db").returncode == 0
-    async with chat_service(tmp_path / "restored", backend) as service:
-        assert (await Typist(service).line("Hi"))["seed"] == 9
+    async with running_app(tmp_path / "restored", backend) as app:
+        assert (await Typist(app).line("Hi"))["seed"] == 9
     assert backend.requests[0].messages[0].text == "Remember me"

@@ -6,7 +6,7 @@ import pytest
 
 from samplecord.config.schema import DEFAULT_PIPELINE
 from support.plugins import write_plugin
-from support.scripted import chat_service
+from support.scripted import running_app
 from support.terminal import Typist
 
 
@@ -48,14 +48,14 @@ async def test_a_change_is_shown_used_and_undone(you, used, line, old, new):
     assert "no change to undo" in await you.refusal("/pipeline undo")
 
 
-async def test_row_1_temperature_zero_is_greedy_with_the_penalty(you, used):
+async def test_temperature_zero_is_greedy_with_the_penalty(you, used):
     assert "greedy is now on" in await you.command("/settemp 0")
     assert await used() == DEFAULT_PIPELINE.replace("multinomial", "greedy")
     assert "Greedy is now off" in await you.command("/settemp 0.2")
     assert await used() == DEFAULT_PIPELINE.replace("0.7", "0.2")
 
 
-async def test_row_3_a_bad_temperature_is_refused_and_a_decimal_comma_is_read(you, used):
+async def test_a_bad_temperature_is_refused_and_a_decimal_comma_is_read(you, used):
     await you.command("/settemp 0,4")
     for value in ("nan", "inf", "-1", "hot", "1e999", "true", "0.5 0.6", "[1]"):
         assert "must be a number from 0 to 100" in await you.refusal(f"/settemp {value}")
@@ -119,9 +119,9 @@ async def test_reset_goes_back_to_the_inherited_pipeline_and_can_be_undone(you, 
     assert await used() == "greedy"
 
 
-async def test_changes_made_at_once_are_all_kept(service, used):
+async def test_changes_made_at_once_are_all_kept(app, used):
     lines = ("/settemp 2", "/settopk 3", "/settopp 0.4", "/pipeline remove repetition_penalty")
-    await asyncio.gather(*(Typist(service).command(line) for line in lines))
+    await asyncio.gather(*(Typist(app).command(line) for line in lines))
     assert await used() == "temperature(2.0) -> top_k(3) -> top_p(0.4) -> multinomial"
 
 
@@ -137,8 +137,8 @@ async def test_strategies_explains_every_step_and_its_example_works(you, registr
 
 async def test_a_saved_pipeline_whose_plugin_is_gone_is_kept_until_it_returns(tmp_path, backend):
     file = write_plugin(tmp_path / "plugins" / "mine.py")
-    async with chat_service(tmp_path, backend, plugins_dir=file.parent) as service:
-        you = Typist(service)
+    async with running_app(tmp_path, backend, plugins_dir=file.parent) as app:
+        you = Typist(app)
         await you.command("/pipeline set cutoff(0.2)")
         assert "Lowest probability kept" in await you.command("/strategies cutoff")
         await you.say("Before")

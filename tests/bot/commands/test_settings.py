@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from samplecord.bot.chat.caller import Rank
-from support.scripted import ScriptedBackend, chat_service
+from support.scripted import ScriptedBackend, running_app
 from support.terminal import Typist
 
 
@@ -106,8 +106,8 @@ async def test_the_operators_cap_holds_for_earlier_settings_too(you, backend, co
 
 async def test_built_in_presets_include_the_models_own(tmp_path):
     backend = ScriptedBackend(generation_config={"do_sample": True, "top_k": 8, "num_beams": 2})
-    async with chat_service(tmp_path, backend) as service:
-        you = Typist(service)
+    async with running_app(tmp_path, backend) as app:
+        you = Typist(app)
         listed = (await you.command("/preset list")).splitlines()
         names = [line.partition(":")[0] for line in listed[:5]]
         assert names == ["precise", "balanced", "creative", "minimind", "model"]

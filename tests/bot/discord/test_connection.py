@@ -140,7 +140,7 @@ async def test_shutdown_lets_a_reply_finish_and_turns_newcomers_away(world, stop
     await world.mention(world.ben, world.general, "Hello", wait=False)
     (reply,) = await until(lambda: world.general.from_bot)
     stopping = asyncio.create_task(stopped_bot.stop())
-    await until(lambda: stopped_bot.service._closing)
+    await until(lambda: stopped_bot.app.chat.replies._closing)
     await world.mention(world.cho, world.random, "Me too", wait=False)
     (refusal,) = await until(lambda: world.random.from_bot)
     gate.set()

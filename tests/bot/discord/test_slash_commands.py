@@ -137,13 +137,13 @@ async def test_a_command_is_answered_while_the_model_is_busy(world, stopped_bot,
 
 async def test_a_slow_command_is_deferred_and_keeps_its_visibility(world, bot, monkeypatch):
     monkeypatch.setattr(interactions, "_DEFER_SECONDS", 0.01)
-    gate, settings = asyncio.Event(), bot.service.settings
+    gate, settings = asyncio.Event(), bot.app.storage.settings.resolve
 
-    async def slow_settings(location):
+    async def slow_settings(*arguments):
         await gate.wait()
-        return await settings(location)
+        return await settings(*arguments)
 
-    bot.service.settings = slow_settings
+    bot.app.storage.settings.resolve = slow_settings
     asked = [
         await world.slash(world.ana, world.general, name, wait=False, **options)
         for name, options in [

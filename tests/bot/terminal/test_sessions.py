@@ -57,7 +57,7 @@ def json_run(tmp_path_factory):
 
 
 @linux_only
-async def test_row_35_emoji_on_a_cp1252_console_then_a_reload_then_a_kill(tmp_path, tiny_folder):
+async def test_emoji_on_a_cp1252_console_then_a_reload_then_a_kill(tmp_path, tiny_folder):
     file = write_plugin(tmp_path / "mine.py", "@hookimpl", "raise ValueError('🐛')\n@hookimpl")
     options = ("--model", tiny_folder, "--plugin", TRICK_STEPS, "--plugin", file)
     with started(tmp_path, *options, PYTHONIOENCODING="cp1252") as bot:

@@ -90,7 +90,6 @@ async def test_no_line_meets_a_bug(you, name, words):
     ("script", "shown"),
     [
         ("\n Hello \x1b[2Jthere", "Hello [2Jthere\n"),
-        # Row 17
         ("", "(The model's reply was empty.)\n"),
         (" \n", "(The model's reply was empty.)\n"),
         ("a b c d e", "a b c d\n(Cut off at the length limit of 4 tokens. /continue goes on.)\n"),
@@ -98,10 +97,10 @@ async def test_no_line_meets_a_bug(you, name, words):
         ([Reasoning("Hm"), "Yes"], "(Thinking. /reasoning shows it afterwards.)\nYes\n"),
     ],
 )
-async def test_a_reply_as_text(you, service, backend, script, shown):
+async def test_a_reply_as_text(you, app, backend, script, shown):
     await you.command("/setmaxtokens 4")
     backend.script, screen = lambda request: script, io.StringIO()
-    reply = await service.run(you.terminal._caller, COMMANDS["ask"], {"prompt": "Hi"})
+    reply = await you.terminal._run(COMMANDS["ask"], {"prompt": "Hi"})
     await TextOutput(screen, colour=False).reply(reply)
     assert screen.getvalue() == shown
 

@@ -1,0 +1,40 @@
+"""Builds the parts of the chat, each from those that it needs."""
+
+from ...config.schema import LiveConfig
+from ...config.storage.storage import Storage
+from ...model.generator import Generator
+from ...strategies import Registry
+from .access import Gate, RateLimit
+from .comparing import Comparer
+from .conversations import Conversations
+from .deliveries import Deliveries
+from .plugins import Plugins
+from .replay import Replayer
+from .reply_runner import ReplyRunner
+from .saved_items import Presets, SavedItems
+from .settings import ChannelSettings
+
+
+class Chat:
+    """The chat's parts, from which a front end or a command group takes what it uses.
+
+    No part refers back to this object, and each calls only parts that are built before it.
+    """
+
+    def __init__(
+        self, config: LiveConfig, storage: Storage, registry: Registry, generator: Generator
+    ) -> None:
+        self.config = config
+        self.models = models = generator.models
+        self.metrics = generator.metrics
+        self.gate = Gate(storage.settings, config)
+        self.rate_limit = RateLimit(config)
+        self.plugins = Plugins(registry, models)
+        self.settings = ChannelSettings(storage.settings, config, self.plugins, models)
+        self.saved = SavedItems(storage)
+        self.presets = Presets(self.saved, self.settings, self.plugins)
+        self.replies = ReplyRunner(storage, generator, config, self.plugins, self.rate_limit)
+        self.replayer = Replayer(storage.turns, self.replies, self.plugins, models, config)
+        self.comparer = Comparer(self.replies, models, config)
+        self.conversations = Conversations(storage, self.replies, self.replayer, models, config)
+        self.deliveries = Deliveries(storage.turns)

@@ -1,0 +1,123 @@
+"""Looks into stored conversations, and applies edits and deletions to them."""
+
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Collection
+
+from ...config.schema import LiveConfig
+from ...config.storage.database import StorageError
+from ...config.storage.location import Location
+from ...config.storage.storage import Storage
+from ...config.storage.turn import Turn
+from ...config.storage.turns import History
+from ...model.events import Preview
+from ...model.pool import ModelPool
+from .caller import Admitted, Person
+from .planning import chosen_model, plan_reply
+from .replay import Replayer
+from .reply_runner import ReplyRunner
+
+_RECENT_TOKENS = 2048
+_EXPORT_PAGE = 500
+
+
+class Conversations:
+    """The stored turns. Deleting one here also stops the replies that need it."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        replies: ReplyRunner,
+        replayer: Replayer,
+        models: ModelPool,
+        config: LiveConfig,
+    ) -> None:
+        self._storage = storage
+        self._turns = storage.turns
+        self._replies = replies
+        self._replayer = replayer
+        self._models = models
+        self._config = config
+
+    async def by_id(self, conversation: str, turn: int) -> Turn | None:
+        return await self._turns.get(conversation, turn)
+
+    async def by_message(self, conversation: str, message: int) -> Turn | None:
+        return await self._turns.by_message(conversation, message)
+
+    async def last_reply(self, conversation: str) -> Turn | None:
+        return await self._turns.last_reply(conversation)
+
+    async def recent(self, conversation: str, role: str) -> list[Turn]:
+        """The latest turns of one role, newest first."""
+        history = await self._turns.history(conversation, _RECENT_TOKENS)
+        return [turn for turn in reversed(history.turns) if turn.role == role]
+
+    async def by_author(self, person: Person) -> AsyncIterator[tuple[str, Turn]]:
+        """All that a person wrote and the replies to it, each after its conversation's key."""
+        last = 0
+        while page := await self._turns.by_author(person.id, last, _EXPORT_PAGE):
+            for conversation, turn in page:
+                yield conversation, turn
+                last = turn.id
+
+    async def preview(self, caller: Admitted, question: Turn) -> tuple[Preview, History, int]:
+        """The prompt that a question would get, the stored history, and the model's window."""
+        async with self._models.use(chosen_model(caller.settings, self._models)) as backend:
+            window = backend.info.context_tokens
+            stored = await self._turns.history(caller.conversation, window)
+            question = dataclasses.replace(question, id=stored.turns[-1].id if stored.turns else 0)
+            history = dataclasses.replace(stored, turns=[*stored.turns, question])
+            plan = plan_reply(caller, self._config.current, history)
+            return await backend.preview(plan.request), stored, window
+
+    async def exists(self, key: str) -> bool:
+        return await self._turns.knows_location(key)
+
+    async def below(self, key: str) -> list[str]:
+        """The keys of a front end's servers, a server's channels or a channel's threads."""
+        return await self._storage.delete.locations_below(key)
+
+    async def seed_thread(
+        self, location: Location, opening: Turn | None = None, inherit: bool = False
+    ) -> None:
+        """Begin a thread with a message and, if it inherits, with its channel's context."""
+        tokens = max(map(self._models.context_tokens, self._models.entries)) if inherit else 0
+        await self._turns.open_thread(location, opening, tokens)
+
+    async def typed_lines(self) -> list[str]:
+        """What was typed at a prompt before, for its history."""
+        return await self._storage.typed_lines.all()
+
+    async def add_typed_line(self, person: Person, line: str) -> None:
+        # On a full disk, the commands that only read or delete must still work.
+        with contextlib.suppress(StorageError):
+            await self._storage.typed_lines.add(person.id, line)
+
+    async def edit_message(self, message: int, text: str, attachments: Collection[int]) -> None:
+        if await self._turns.edit(message, text, attachments):
+            await self._storage.database.erase_deleted()
+
+    async def delete_messages(self, messages: Collection[int]) -> None:
+        self._forget(await self._storage.delete.messages(messages))
+
+    async def delete_location(self, key: str) -> None:
+        """Delete a server, channel or thread, with its settings and everything below it."""
+        self._forget(await self._storage.delete.location(key))
+
+    async def reset(self, conversation: str) -> None:
+        self._forget(await self._storage.delete.conversation(conversation))
+
+    async def delete_person(self, person: Person) -> int:
+        """Delete what a person wrote and the replies to it. Returns the number of turns."""
+        deleted = await self._storage.delete.person(person.id, person.dm_server)
+        self._forget(deleted)
+        return len(deleted)
+
+    async def delete_older_than(self, time: float) -> None:
+        self._forget(await self._storage.delete.older_than(time))
+
+    def _forget(self, deleted_turns: Collection[int]) -> None:
+        self._replies.withdraw(deleted_turns)
+        for turn in deleted_turns:
+            self._replayer.explanations.pop(turn, None)

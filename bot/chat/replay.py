@@ -1,0 +1,214 @@
+"""Runs a stored reply again from its record: to explain it, branch from it or replay it."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from cachetools import TTLCache
+
+from ...config.schema import LiveConfig
+from ...config.storage.turn import Record, Turn
+from ...config.storage.turns import TurnStore
+from ...model.pool import ModelPool
+from ...strategies.errors import clip
+from ...strategies.pipeline.pipeline import Pipeline
+from ..lab.explanation import Explanation, Row
+from ..lab.measures import first_difference
+from .access import RateLimit
+from .caller import Admitted
+from .errors import NEEDS_LOGITS, NOT_A_REPLY, QUESTION_DELETED, ChatError
+from .live_reply import LiveReply
+from .planning import Plan, plan_recorded, prompt_hash
+from .plugins import Plugins
+from .reply_runner import ReplyRunner
+
+# A trace has an entry for each step at each token, and an entry takes about 0.7 kB of memory.
+_MOST_TRACE_ENTRIES = 100_000
+_KEPT_SECONDS = 15 * 60
+# Paging through a kept explanation costs a picture and no model time.
+_VIEWS_PER_REQUEST = 3
+_ROUNDING = "Rounding, which batching can change, tipped a close draw."
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """A stored reply, with the plan that makes it again."""
+
+    turn: Turn
+    record: Record
+    plan: Plan
+
+    @property
+    def version(self) -> str:
+        """A reference to the reply that holds only until the reply is replaced."""
+        return f"#{self.turn.id}.{prompt_hash((self.record.seed, *self.record.token_ids))[:6]}"
+
+    def require_version(self, version: str) -> None:
+        if version != self.version:
+            raise ChatError("That reply has been replaced since. Use /explain again.")
+
+
+class Replayer:
+    """Explains, branches and replays stored replies, and keeps the recent explanations."""
+
+    def __init__(
+        self,
+        turns: TurnStore,
+        replies: ReplyRunner,
+        plugins: Plugins,
+        models: ModelPool,
+        config: LiveConfig,
+    ) -> None:
+        self._turns = turns
+        self._replies = replies
+        self._plugins = plugins
+        self._models = models
+        self._config = config
+        self._view_limit = RateLimit(config, _VIEWS_PER_REQUEST)
+        # By turn id, each after all that it depends on.
+        self.explanations = TTLCache[int, tuple[object, Explanation]](
+            _MOST_TRACE_ENTRIES, _KEPT_SECONDS, getsizeof=lambda kept: _entries_in(kept[1])
+        )
+
+    async def recall(self, conversation: str, turn: Turn) -> Recalled:
+        if turn.status == "pending":
+            raise ChatError("That reply is still being written.")
+        if not (record := turn.record):
+            raise ChatError(
+                "That reply has no record here: it failed, or was copied into this thread."
+            )
+        if not record.token_ids:
+            raise ChatError(NEEDS_LOGITS)
+        # The whole history, as at the time: how a quote is worded depends on what came before it.
+        history = await self._turns.history(conversation, record.context_tokens, before=turn.id)
+        return Recalled(turn, record, plan_recorded(conversation, history, turn, record))
+
+    def kept_explanation(self, recalled: Recalled) -> Explanation | None:
+        basis, explanation = self.explanations.get(recalled.turn.id, (None, None))
+        return explanation if basis == self._basis(recalled) else None
+
+    async def explain(self, caller: Admitted, recalled: Recalled) -> Explanation:
+        """Run the model over the recorded tokens, unless that was done a moment ago."""
+        if kept := self.kept_explanation(recalled):
+            self._view_limit.count(caller)
+            return kept
+        record, basis = recalled.record, self._basis(recalled)
+        pipeline = self._plugins.parse_saved(record.pipeline)
+        require_traceable(pipeline, len(record.token_ids))
+        plan = recalled.plan.changed(prefix=record.token_ids, max_tokens=0, trace=True)
+        again = self._replies.run_unsaved(caller, plan)
+        await again.done.wait()
+        if again.failed or len(again.traces) < len(record.token_ids):
+            raise ChatError(again.failed.message if again.failed else again.stop_reason)
+        await self._recall_again(caller, recalled)
+        explanation = Explanation(pipeline, record.seed, again.traces, record.chosen_at)
+        changes = self._changes(record, plan, again)
+        warnings = [f"{change} This may not be what happened." for change in changes]
+        if not warnings and (redrawn := explanation.redrawn_at):
+            warnings = [f"Token {redrawn[0] + 1} is drawn differently now. {_ROUNDING}"]
+        explanation = dataclasses.replace(explanation, warnings=warnings)
+        self.explanations[recalled.turn.id] = basis, explanation
+        return explanation
+
+    async def branch(
+        self, caller: Admitted, recalled: Recalled, index: int, candidate: Row
+    ) -> LiveReply:
+        """Replace the reply with one that has another candidate as its token at `index`."""
+        recalled = await self._recall_again(caller, recalled)
+        turn, record = recalled.turn, recalled.record
+        if turn.refers_to not in recalled.plan.turn_ids:
+            raise ChatError(QUESTION_DELETED)
+        chosen_at = (*(earlier for earlier in record.chosen_at if earlier < index), index)
+        record = dataclasses.replace(record, chosen_at=chosen_at)
+        plan = dataclasses.replace(recalled.plan, earlier=record)
+        prefix = (*record.token_ids[:index], candidate.token)
+        note = f"Branched at token {index + 1}, to “{candidate.label}”."
+        return self._replies.branch(caller, turn, self._from(prefix, plan, record.max_tokens), note)
+
+    def replay(self, caller: Admitted, recalled: Recalled, pipeline: Pipeline | None) -> LiveReply:
+        """Make the reply again from its seed, under its own pipeline or another."""
+        record = recalled.record
+        plan = recalled.plan.changed(pipeline=str(pipeline or record.pipeline))
+        was_stopped = record.finish == "cancelled" and plan.request.pipeline == record.pipeline
+        # No seed can make a person's choice again, so a branch keeps its tokens up to there.
+        prefix = record.token_ids[: max(record.chosen_at, default=-1) + 1]
+        plan = self._from(prefix, plan, len(record.token_ids) if was_stopped else record.max_tokens)
+        return self._replies.run_unsaved(
+            caller, plan, lambda again: self._review(recalled, plan, again)
+        )
+
+    async def _recall_again(self, caller: Admitted, recalled: Recalled) -> Recalled:
+        """After a wait in line, during which the reply or its context may have changed."""
+        if not (turn := await self._turns.get(caller.conversation, recalled.turn.id)):
+            raise ChatError(NOT_A_REPLY)
+        latest = await self.recall(caller.conversation, turn)
+        latest.require_version(recalled.version)
+        return latest
+
+    def _from(self, prefix: tuple[int, ...], plan: Plan, length: int) -> Plan:
+        """The plan for a reply that begins with `prefix` and has up to `length` tokens in all."""
+        more = min(max(0, length - len(prefix)), self._config.current.max_tokens_limit)
+        return plan.changed(prefix=prefix, max_tokens=more)
+
+    def _basis(self, recalled: Recalled) -> tuple[object, ...]:
+        """All that an explanation depends on, so that an edit or a reload makes a new one."""
+        record = recalled.record
+        loaded = self._models.loaded(record.model_name)
+        same_model = not loaded or loaded.info.revision == record.revision
+        fingerprints = self._plugins.fingerprints(record.pipeline)
+        return hash(recalled.plan.request), record, fingerprints, same_model
+
+    def _changes(self, record: Record, plan: Plan, again: LiveReply) -> list[str]:
+        """Sentences on what differs between a reply's record and the run that made it again."""
+        changes = []
+        if gone := len(record.turns_read) - len(plan.turn_ids):
+            have = "has" if gone == 1 else "have"
+            changes.append(f"Of the turns that the reply read, {gone} {have} been deleted since.")
+        elif again.started and prompt_hash(again.started.prompt_ids) != record.prompt_hash:
+            changes.append("A turn that the reply read, or the chat template, has changed since.")
+        if count := record.under_other_prompt:
+            changes.append(f"Its context changed after token {count}, before the reply went on.")
+        now = self._plugins.fingerprints(plan.request.pipeline)
+        if steps := [name for name in now if record.plugins.get(name, now[name]) != now[name]]:
+            changes.append(f"The plugin that supplies {', '.join(steps)} has changed since.")
+        return changes
+
+    def _review(self, recalled: Recalled, plan: Plan, again: LiveReply) -> list[str]:
+        """The notes under a replay: whether it is the same, and if not, where and why."""
+        record, request = recalled.record, plan.request
+        changes = self._changes(record, plan, again)
+        lead = f"A replay with seed {record.seed}"
+        if request.pipeline != record.pipeline:
+            lead += " and another pipeline"
+        kept = [f"The branch is kept up to token {len(request.prefix)}."] if request.prefix else []
+        tokens = again.finished.token_ids if again.finished else ()
+        index = first_difference(record.token_ids, tokens)
+        # The bot's limit on a reply's length may be below this reply's.
+        if index in (None, len(tokens)):
+            same = "the same first" if index else "the same"
+            count = "1 token" if len(tokens) == 1 else f"{len(tokens):,} tokens"
+            return [f"{lead}: {same} {count}.", *kept, *changes]
+        if not changes and request.pipeline == record.pipeline:
+            changes = [_ROUNDING]
+        where = _quote_difference(recalled.turn.text, again.text)
+        return [f"{lead} parts from the reply at token {index + 1}{where}.", *kept, *changes]
+
+
+def require_traceable(pipeline: Pipeline, tokens: int) -> None:
+    if tokens * len(pipeline.steps) > _MOST_TRACE_ENTRIES:
+        raise ChatError(
+            f"That is too much to trace: {tokens:,} tokens through {len(pipeline.steps)} steps. "
+            f"The two numbers multiplied must not exceed {_MOST_TRACE_ENTRIES:,}."
+        )
+
+
+def _entries_in(explanation: Explanation) -> int:
+    return len(explanation.traces) * len(explanation.steps)
+
+
+def _quote_difference(old: str, new: str) -> str:
+    """The words around the point where two texts part, as the end of a sentence."""
+    shared = first_difference(old, new) or 0
+    start = old.rfind(" ", max(0, shared - 20), shared) + 1 or shared
+    before = old[max(0, start - 30) : start].strip()
+    after = f", after “…{before}”" if before else ""
+    return f"{after}: “{clip(new[start:], 30)}” for “{clip(old[start:], 30)}”"

@@ -1,0 +1,99 @@
+"""The named things that a server keeps: presets, personas and access rules."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ...config.storage.location import Location
+from ...config.storage.settings import Kind
+from ...config.storage.storage import Storage
+from ...strategies import PipelineError
+from ...strategies.errors import clip, did_you_mean
+from ...strategies.pipeline.pipeline import Pipeline
+from ...strategies.presets import BUILT_IN_PRESETS, from_generation_config, import_preset
+from ...strategies.presets.translation import Imported
+from ..tasks import Locks
+from .caller import Admitted
+from .errors import ChatError
+from .plugins import Plugins
+from .settings import ChannelSettings
+
+# The name of the preset that is made from the model's own generation_config.json.
+MODEL_PRESET = "model"
+_MOST_SAVED = 200
+# Named in the notes on an import, for the settings that are no part of a pipeline.
+_REMEDIES = {"seed": "/setseed", "stop": "/setstop", "max_tokens": "/setmaxtokens"}
+
+
+class SavedItems:
+    """A server's saved items, by kind and name."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._locks = Locks()
+
+    async def all(self, location: Location, kind: Kind) -> dict[str, Any]:
+        return await self._storage.settings.saved(location, kind)
+
+    async def save(self, location: Location, kind: Kind, name: str, value: Any) -> bool:
+        """Store an item, and return whether it replaced one of the same name."""
+        async with self._locks[location.server, kind]:
+            saved = await self.all(location, kind)
+            if name not in saved and len(saved) >= _MOST_SAVED:
+                raise ChatError(f"A server may keep {_MOST_SAVED} {kind}s. Delete one first.")
+            await self._storage.settings.save(location, kind, name, value)
+        return name in saved
+
+    async def delete(self, location: Location, kind: Kind, name: str) -> None:
+        """Remove an item, if there is one of that name."""
+        if await self._storage.settings.delete_saved(location, kind, name):
+            await self._storage.database.erase_deleted()
+
+
+class Presets:
+    """The pipelines that have a name in a channel: built-in, the model's own and saved ones."""
+
+    def __init__(self, saved: SavedItems, settings: ChannelSettings, plugins: Plugins) -> None:
+        self._saved = saved
+        self._settings = settings
+        self._plugins = plugins
+
+    async def all(self, caller: Admitted) -> dict[str, str]:
+        """Each preset's pipeline text, by name."""
+        presets = dict(BUILT_IN_PRESETS)
+        with contextlib.suppress(PipelineError, ChatError):
+            presets[MODEL_PRESET] = str(self.from_model(caller).pipeline)
+        return presets | await self._saved.all(caller.location, "preset")
+
+    def from_model(self, caller: Admitted) -> Imported:
+        backend = self._settings.loaded_model(caller.settings)
+        if not backend:
+            raise ChatError("This channel's model has not started yet. Send it a message first.")
+        if not backend.info.has_logits:
+            raise ChatError("A remote server does not give out its model's generation_config.json.")
+        config = backend.info.generation_config
+        return from_generation_config(config, self._plugins.registry, _REMEDIES)
+
+    async def from_file(self, text: str) -> Imported:
+        return await asyncio.to_thread(import_preset, text, self._plugins.registry, _REMEDIES)
+
+    async def pipeline_or_preset(self, caller: Admitted, text: str) -> Pipeline:
+        """Read pipeline text, a preset's name or `current`. A preset's name wins over a step's."""
+        name, registry = text.strip().lower(), self._plugins.registry
+        named = {"current": caller.settings.pipeline} | await self.all(caller)
+        if name in named:
+            return self._plugins.parse_saved(named[name])
+        if re.fullmatch(r"[\w.-]+", name) and name not in registry.steps:
+            hint = did_you_mean(name, [*named, *registry.steps])
+            raise ChatError(f"There is no preset or step called {clip(name)}.{hint}")
+        return registry.parse(text)
+
+
+def find_item(items: Mapping[str, Any], kind: Kind, name: str) -> Any:
+    """The item of that name, or a ChatError that suggests another."""
+    if name not in items:
+        hint = did_you_mean(name, items) or f" /{kind} list shows them."
+        raise ChatError(f"There is no {kind} called {clip(name)}.{hint}")
+    return items[name]
