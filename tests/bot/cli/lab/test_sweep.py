@@ -66,7 +66,7 @@ async def test_seeds_run_side_by_side_and_the_queue_refuses_none(
 
     def counting_join(queue, *arguments):
         ticket = join(queue, *arguments)
-        running.append((queue.running, queue.slots(ticket.model)))
+        running.append((queue.running, queue.max_concurrent(ticket.model)))
         return ticket
 
     monkeypatch.setattr(FairQueue, "join", counting_join)
