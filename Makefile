@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+# A file's tests stay in one process, since they share its models.
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run test test-integration lint setup docs picture bench-history bench-load bench
+.PHONY: run test test-quick test-integration lint setup docs picture bench-history bench-load bench
 
 run: setup
 	@$(BIN)/samplecord $(ARGS)
 
 test: setup
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-quick: setup
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-integration: .venv/.integration
 	tests/integration/run $(ARGS)
@@ -17,6 +22,7 @@ lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
+	$(BIN)/lint-imports
 
 docs: setup
 	$(BIN)/python -m samplecord.strategies.reference > docs/steps.md

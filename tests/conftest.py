@@ -21,6 +21,14 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs the real model or its tokenizer is slow, whether it says so or not."""
+    for item in items:
+        if {"tokenizer", "oracle", "worker"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def registry():
     return Registry.discover(files=[TRICK_STEPS])

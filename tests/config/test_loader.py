@@ -121,7 +121,7 @@ def test_the_token_as_people_paste_it_and_never_shown(dotenv):
         ("dms = false", "", r"dms belongs in the \[access\] table"),
         ('[access]\nowners = ["ana"]', "", "access.owners cannot be 'ana'"),
         ("[access]\nowners = true", "", "access.owners cannot be"),
-        (b"\x89PNG\0\1\2\3\4\5\6\7", "", "not a text file"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "", "not a text file"),
         pytest.param("#" * 2**21, "", "over 1 MiB", id="large"),
         (f'discord_token = "{TOKEN}"', "", "belongs in .env"),
         ("", f"\n{TOKEN}", "Line 2 of .env"),

@@ -41,15 +41,13 @@ def test_utf_8_and_unicode_with_a_mark_read_as_written(encoding):
         assert decode_text(text.encode(encoding)) == text
 
 
-def test_windows_1252_reads_as_written_except_for_a_lone_symbol():
-    refused = set()
-    for text in [*WESTERN, *samples(WESTERN, 1000)]:
-        try:
-            assert decode_text(text.encode("cp1252")) == text
-        except NotTextError:
-            refused.add(text.strip())
-    # A known limit: the library rates these as better UTF-16 than Windows-1252.
-    assert refused <= {"½", "°C", "°C ½"}
+def test_windows_1252_reads_as_written_however_short():
+    for text in [*WESTERN, "€", "à la", "José\n", "¡¡Hola!!", *samples(WESTERN, 1000)]:
+        assert decode_text(text.encode("cp1252")) == text
+
+
+def test_a_log_with_colours_is_text():
+    assert decode_text("\x1b[31mrød\x1b[0m".encode()) == "\x1b[31mrød\x1b[0m"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
@@ -67,15 +65,6 @@ def test_a_config_file_in_unicode_without_a_mark_reads_as_written(encoding):
         ("gbk", 'system = "今天天气很好，我们一起去公园散步吧。"\nmax_tokens = 64\n'),
         ("cp1251", "Ты вежливый помощник. Отвечай кратко и по делу."),
         ("cp1251", 'system = "Ты вежливый помощник. Отвечай кратко и по делу."\n'),
-    ],
-)
-def test_chinese_and_russian_code_pages_read_as_written(encoding, text):
-    assert decode_text(text.encode(encoding)) == text
-
-
-@pytest.mark.parametrize(
-    ("encoding", "text"),
-    [
         ("cp1251", "Привет"),
         ("koi8_r", "Привет, как дела сегодня?"),
         ("cp1253", "Γεια σου κόσμε, τι κάνεις σήμερα;"),
@@ -83,9 +72,8 @@ def test_chinese_and_russian_code_pages_read_as_written(encoding, text):
         ("big5", "這是一個測試，請用中文回答問題。"),
     ],
 )
-def test_a_doubtful_encoding_is_refused_rather_than_misread(encoding, text):
-    with pytest.raises(NotTextError, match="Save it as UTF-8"):
-        decode_text(text.encode(encoding))
+def test_the_code_pages_of_other_scripts_read_as_written(encoding, text):
+    assert decode_text(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize(
