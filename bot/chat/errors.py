@@ -16,6 +16,7 @@ QUESTION_DELETED = "The message that this reply answers has been deleted."
 # The model layer says what failed. What to do about it depends on the front end.
 _ADVICE = {
     ErrorCode.SYSTEM_TOO_LONG: "Shorten it with /setsystem.",
+    ErrorCode.CONTEXT_FULL: "Try /regenerate.",
     ErrorCode.OUT_OF_MEMORY: "Try again, or shorten the context with /reset.",
     ErrorCode.STEP_SWITCHED_OFF: (
         "It stays off until /plugins reload. Take it out with /pipeline remove {step}."

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from ..schema import Config
@@ -31,7 +31,7 @@ class Settings:
 
 
 _FROM_CONFIG = ("pipeline", "system", "max_tokens", "stop")
-_NAMES = (*_FROM_CONFIG, "seed", "model", "listen", "playground")
+_NAMES = [setting.name for setting in fields(Settings) if setting.name != "origins"]
 
 
 class SettingsStore(Store):

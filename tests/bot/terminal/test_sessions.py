@@ -18,6 +18,7 @@ from support.plugins import write_plugin
 from support.replies import TRICK_STEPS, eventually, say
 
 REPLY_KEYS = {"text", "finish", "seed", "prompt_ids", "token_ids", "cached_tokens"}
+pytestmark = pytest.mark.slow
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or needs a pty")
 
 QUESTION = "Tell me a story about a fox."
