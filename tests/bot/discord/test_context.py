@@ -70,13 +70,14 @@ async def test_everything_that_is_skipped_is_named(world, stopped_bot):
     ]
     sticker = {"id": "1", "name": "wave", "format_type": 1}
     reply = await world.ask(world.ben, world.general, "Go", files=files, sticker_items=[sticker])
-    assert stopped_bot.prompt == [f"[Attached file half.txt]\n{'a' * 60}\n\nGo"]
+    assert stopped_bot.prompt == [
+        f"[Attached file half.txt]\n{'a' * 60}\n\n[Attached file ru.txt]\nПривет\n\nGo"
+    ]
     assert [line for line in reply.content.splitlines() if line.startswith("-# ")] == [
         "-# Skipped gone.txt: it could not be downloaded.",
         "-# Skipped cat.png: I read only text files.",
         "-# Skipped tool.bin: it is not a text file.",
         "-# Skipped rest.txt: I read up to 100 bytes of files a message.",
-        "-# Skipped ru.txt: it is in an encoding that cannot be recognised. Save it as UTF-8.",
         "-# Skipped a sticker: I read only text.",
     ]
     assert world.server.requests["download"] == 4
