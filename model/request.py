@@ -39,3 +39,5 @@ class Request:
     label_speakers: bool = True
     # Report what each step does at each token, those of the prefix too.
     trace: bool = False
+    # Whether a model that can reason before it answers does so. None leaves it to the model.
+    thinking: bool | None = None
