@@ -11,6 +11,7 @@ import transformers
 
 from samplecord.bot.chat.planning import messages_from
 from samplecord.config.storage.storage import Storage
+from samplecord.model.prompt.marks import Marks
 from samplecord.model.prompt.template import PromptBuilder
 from samplecord.model.request import Request
 
@@ -48,7 +49,7 @@ async def time_once(storage: Storage, builder: PromptBuilder) -> tuple[float, fl
 
 
 async def main(folder: Path) -> None:
-    builder = PromptBuilder(transformers.AutoTokenizer.from_pretrained(MODEL), WINDOW, {})
+    builder = PromptBuilder(transformers.AutoTokenizer.from_pretrained(MODEL), WINDOW, {}, Marks())
     stores = {size: Storage(folder / str(size), "terminal") for size in SIZES}
     for size, storage in stores.items():
         await storage.database.run(lambda storage=storage, size=size: fill(storage, size))

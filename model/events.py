@@ -1,8 +1,8 @@
 """What a backend answers.
 
-A reply is `Started`, any number of `Text` and `Reasoning`, then `Finished`. `Failed` can end it
-at any point. The queue puts `Queued` in front while a request waits. A request that asks for
-a trace also gets a `TokenTrace` for each token.
+A reply is `Started`, any number of `Text` and `Reasoning`, then `Finished`. `WasReasoning` may
+come once among them, and `Failed` can end it at any point. The queue puts `Queued` in front while
+a request waits. A request that asks for a trace also gets a `TokenTrace` for each token.
 """
 
 from dataclasses import dataclass, field
@@ -65,6 +65,11 @@ class Reasoning:
 
 
 @dataclass(frozen=True)
+class WasReasoning:
+    """All the `Text` so far was reasoning, as a closing mark with no opening one has shown."""
+
+
+@dataclass(frozen=True)
 class Finished:
     """The reply has ended, for the reason in `finish`."""
 
@@ -99,4 +104,4 @@ class Preview:
     start: int
 
 
-Event = Queued | Started | Text | Reasoning | TokenTrace | Finished | Failed
+Event = Queued | Started | Text | Reasoning | WasReasoning | TokenTrace | Finished | Failed

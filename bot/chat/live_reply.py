@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 
 from ...config.storage.turn import Turn
-from ...model.events import Event, Failed, Finished, Queued, Reasoning, Started, Text
+from ...model.events import Event, Failed, Finished, Queued, Reasoning, Started, Text, WasReasoning
 from ...model.request import Request
 from ...strategies.trace import TokenTrace
 from .errors import explain_failure
@@ -81,6 +81,9 @@ class LiveReply:
                 self.text += event.text
             case Reasoning():
                 self.reasoning += event.text
+            case WasReasoning():
+                self.reasoning += self.text
+                self.text = ""
             case TokenTrace():
                 self.traces.append(event)
             case Finished():

@@ -63,11 +63,11 @@ class TextOutput:
         shown = ""
         has_thought = False
         async for _ in reply.changes():
-            if reply.reasoning and not has_thought:
-                has_thought = True
+            if reply.reasoning and not has_thought and not shown:
                 self._write("(Thinking. /reasoning shows it afterwards.)\n", _DIM)
-            shown = self._write_new(reply.text.lstrip(), shown)
-        if self._write_new(reply.text.lstrip(), shown):
+            has_thought = bool(reply.reasoning)
+            shown = self._write_new(reply, shown)
+        if self._write_new(reply, shown):
             self._write("\n")
         if reply.failed:
             self.error(reply.failed.message)
@@ -75,7 +75,11 @@ class TextOutput:
             hint = " /continue goes on." if reply.can_continue else ""
             self._write(f"({' '.join(reply.notes)}{hint})\n", _DIM)
 
-    def _write_new(self, text: str, shown: str) -> str:
+    def _write_new(self, reply: LiveReply, shown: str) -> str:
+        text = reply.text.lstrip()
+        if not text.startswith(shown) and shown in reply.reasoning:
+            self._write("\n(That was the model's reasoning.)\n", _DIM)
+            shown = ""
         # After a failed regeneration the text goes back to the old answer, which was shown before.
         if not text.startswith(shown):
             return shown

@@ -44,7 +44,9 @@ class Engine:
         self.switched_off: Collection[str] = ()
         self._vocabulary = loaded.vocabulary
         self._spell = TokenBytes(loaded.tokenizer).spell
-        self._prompts = PromptBuilder(loaded.tokenizer, window, options.template_arguments)
+        self._prompts = PromptBuilder(
+            loaded.tokenizer, window, options.template_arguments, loaded.marks
+        )
         self._scheduler = Scheduler(choose_runner(loaded, options, window), options)
         self._watcher = watcher
 

@@ -16,6 +16,7 @@ from ...strategies.errors import clip
 from ..errors import ModelError
 from ..forward.family import has_fast_path
 from ..forward.runner import LoadedModel
+from ..prompt.marks import find_marks
 
 _HUB_SECONDS = 10
 _WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
@@ -50,7 +51,8 @@ def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
             f"{name} lacks weights that a causal language model needs, such as "
             f"{min(report['missing_keys'])}. Choose a text-generation model."
         )
-    vocabulary = Vocabulary.from_tokenizer(tokenizer, end_ids=_end_ids(model))
+    marks = find_marks(tokenizer, options.template_arguments, _end_ids(model))
+    vocabulary = Vocabulary.from_tokenizer(tokenizer, end_ids=marks.end_ids)
     if len(vocabulary) <= len(vocabulary.special_ids):
         raise ModelError(unreachable or f"{name} has no tokenizer files. Add its tokenizer.json.")
     return LoadedModel(
@@ -58,6 +60,7 @@ def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
         dtype,
         tokenizer,
         vocabulary,
+        marks,
         _fingerprint(Path(name)) if is_folder else _cached_commit(name),
         _window(model.config.get_text_config()),
         model.generation_config.to_diff_dict(),

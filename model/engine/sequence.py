@@ -11,8 +11,7 @@ from ..events import Event, Finish, Finished
 from ..forward.runner import ForwardChunk, KVState
 from ..prompt.template import Prompt
 from ..request import Request
-from ..text.detokenizer import Detokenizer
-from ..text.parser import ReplyParser
+from ..text.reply_text import ReplyText
 from .drafter import NgramDrafter
 
 # Few enough that the other replies keep streaming.
@@ -49,8 +48,7 @@ class Sequence:
         self._sampler = sampler
         self._spell = spell
         self._end_ids = vocabulary.end_ids
-        self._detokenizer = Detokenizer(vocabulary)
-        self._parser = ReplyParser(request, prompt.speakers, prompt.text)
+        self._text = ReplyText(request, prompt, vocabulary)
 
     def begin(self) -> list[Event]:
         """Take the forced prefix at once, unless its logits are needed.
@@ -105,8 +103,8 @@ class Sequence:
 
     def finish(self, reason: Finish) -> list[Event]:
         self.done = True
-        rest = self._parser.add(self._detokenizer.flush(), last=True)
-        reason = "stop" if self._parser.stopped else reason
+        rest = self._text.flush()
+        reason = "stop" if self._text.stopped else reason
         return [*rest, Finished(reason, tuple(self._tokens), self.cached_tokens)]
 
     def _ahead(self, most: int) -> int:
@@ -119,7 +117,7 @@ class Sequence:
         may_end = len(self._tokens) >= len(self._prefix)
         if may_end and token in self._end_ids:
             return self.finish("eos")
-        events: list[Event] = [*self._parser.add(self._detokenizer.add(token))]
-        if may_end and (self._parser.stopped or len(self._tokens) >= self._limit):
+        events: list[Event] = [*self._text.add(token)]
+        if may_end and (self._text.stopped or len(self._tokens) >= self._limit):
             events += self.finish("length")
         return events

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ...strategies import Vocabulary
+from ..prompt.marks import Marks
 
 # The most KV states that the prefix cache keeps. A look-up compares the prompt with each.
 MOST_CACHED_STATES = 256
@@ -22,6 +23,7 @@ class LoadedModel:
     dtype: torch.dtype
     tokenizer: Any
     vocabulary: Vocabulary
+    marks: Marks
     # The hub's commit, or a fingerprint of a folder's files.
     revision: str
     window: int | None

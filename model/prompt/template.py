@@ -9,6 +9,7 @@ from typing import Any
 from ...strategies.errors import describe_fault
 from ..errors import ModelError, RequestError
 from ..request import Request
+from .marks import Marks
 from .speakers import ASSISTANT, transcribe
 from .trimming import fit_prompt
 
@@ -24,12 +25,17 @@ class Prompt:
     text: str
     start: int
     speakers: tuple[str, ...]
+    # The model's marks, by which the reply is read.
+    marks: Marks
 
 
 class PromptBuilder:
     """Builds prompts for one tokenizer and context window."""
 
-    def __init__(self, tokenizer: Any, window: int, template_arguments: Mapping[str, Any]) -> None:
+    def __init__(
+        self, tokenizer: Any, window: int, template_arguments: Mapping[str, Any], marks: Marks
+    ) -> None:
+        self._marks = marks
         self._tokenizer = tokenizer
         self._window = window
         self._template_arguments = template_arguments
@@ -59,7 +65,9 @@ class PromptBuilder:
             raise RequestError(
                 f"The model's chat template refuses these messages ({describe_fault(error)})."
             ) from error
-        return Prompt(self._encode(text), text.replace(_SEAM, ""), start, transcript.speakers)
+        return Prompt(
+            self._encode(text), text.replace(_SEAM, ""), start, transcript.speakers, self._marks
+        )
 
     def _fill_template(self, turns: list[dict[str, str]]) -> str:
         if self._has_template:

@@ -1,7 +1,7 @@
 """Decodes a reply token by token."""
 
 from ...strategies import Vocabulary
-from .parser import THINK_CLOSE, THINK_OPEN
+from ..prompt.marks import THINK
 
 _BROKEN = "\ufffd"
 
@@ -10,19 +10,19 @@ class Detokenizer:
     """An incremental decoder for one reply.
 
     The pieces add up to the decoding of the whole reply, less incomplete or invalid bytes. It
-    never sees the prompt, which may end inside a character.
+    never sees the prompt, which may end inside a character. A shallow copy is independent.
     """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         # A token's text can depend on the one before it, so the last piece is decoded again.
-        self._previous: list[int] = []
-        self._pending: list[int] = []
+        self._previous: tuple[int, ...] = ()
+        self._pending: tuple[int, ...] = ()
 
     def add(self, token: int) -> str:
-        if self._is_hidden(token):
+        if self.is_hidden(token):
             return ""
-        self._pending.append(token)
+        self._pending += (token,)
         text = self._pending_text()
         return "" if not text or text.endswith(_BROKEN) else self._release(text)
 
@@ -31,7 +31,7 @@ class Detokenizer:
         decode = self._vocabulary.decode
         # SentencePiece spoils a whole run of bytes if the run's end is incomplete.
         while self._pending and not decode(self._pending).strip(_BROKEN):
-            self._pending.pop()
+            self._pending = self._pending[:-1]
         return self._release(self._pending_text())
 
     def _pending_text(self) -> str:
@@ -40,12 +40,13 @@ class Detokenizer:
         return after[len(before) :] if after.startswith(before) else decode(self._pending)
 
     def _release(self, text: str) -> str:
-        self._previous, self._pending = self._pending, []
+        self._previous, self._pending = self._pending, ()
         return text.replace(_BROKEN, "")
 
-    def _is_hidden(self, token: int) -> bool:
+    def is_hidden(self, token: int) -> bool:
+        """Whether the token shows no text. An answer may speak of the <think> tags."""
         vocabulary = self._vocabulary
         return token >= len(vocabulary) or (
             token in vocabulary.special_ids
-            and vocabulary.decode([token]) not in (THINK_OPEN, THINK_CLOSE)
+            and vocabulary.decode([token]) not in (THINK.opening, THINK.closing)
         )

@@ -2,6 +2,7 @@
 
 import torch
 import transformers
+from tokenizers.pre_tokenizers import ByteLevel
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "distilbert/distilgpt2"
@@ -39,6 +40,16 @@ def greedy_oracle(model, prompt_ids, count):
         prompt, attention_mask=torch.ones_like(prompt), do_sample=False, max_new_tokens=count
     )
     return output[0, prompt.shape[1] :].tolist()
+
+
+def family_tokenizer(template=None, special=(), ordinary=()):
+    """A small tokenizer with a family's chat template and added tokens. It needs no download."""
+    vocab = {piece: index for index, piece in enumerate(sorted(ByteLevel.alphabet()))}
+    tokenizer = transformers.GPT2Tokenizer(vocab=vocab, merges=[])
+    tokenizer.add_tokens(list(special), special_tokens=True)
+    tokenizer.add_tokens(list(ordinary))
+    tokenizer.chat_template = template
+    return tokenizer
 
 
 def byte_fallback_tokenizer():

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from samplecord.model.events import Reasoning, Text
+from samplecord.model.events import Reasoning, Text, WasReasoning
 from samplecord.model.request import Message, Request
 
 TRICK_STEPS = Path(__file__).with_name("trick_steps.py")
@@ -27,11 +27,17 @@ class Outcome:
 
     @property
     def text(self):
-        return "".join(event.text for event in self.events if isinstance(event, Text))
+        return "".join(event.text for event in self._settled() if isinstance(event, Text))
 
     @property
     def reasoning(self):
-        return "".join(event.text for event in self.events if isinstance(event, Reasoning))
+        return "".join(event.text for event in self._settled() if isinstance(event, Reasoning))
+
+    def _settled(self):
+        """The events, with the text that was taken back as reasoning."""
+        end = self.events.index(WasReasoning()) if WasReasoning() in self.events else 0
+        early = [Reasoning(event.text) for event in self.events[:end] if isinstance(event, Text)]
+        return early + self.events[end:]
 
     @property
     def end(self):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ....config.schema import Config
 from ....config.text import NotTextError, read_small_text, storable
-from ....model.events import Failed, Finished, Text
+from ....model.events import Failed, Finished, Text, WasReasoning
 from ....model.factory import open_generator
 from ....model.generator import Generator, Requester
 from ....model.request import Message, Request
@@ -95,6 +95,8 @@ async def generate(
             case Text():
                 reply.text += event.text
                 show(event.text)
+            case WasReasoning():
+                reply.text = ""
             case TokenTrace():
                 reply.traces.append(event)
             case Finished():

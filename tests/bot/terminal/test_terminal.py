@@ -1,5 +1,6 @@
 """Completion, help, and the text that a person at the terminal sees."""
 
+import asyncio
 import io
 import textwrap
 from pathlib import Path
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 from samplecord.bot.commands.table import COMMANDS
 from samplecord.bot.terminal.outputs import TextOutput
 from samplecord.bot.terminal.wrapping import Wrapper
-from samplecord.model.events import Failed, Reasoning
+from samplecord.model.events import Failed, Reasoning, Text, WasReasoning
+from support.replies import eventually
 
 
 async def completions(you, line):
@@ -103,6 +105,18 @@ async def test_a_reply_as_text(you, app, backend, script, shown):
     reply = await you.terminal._run(COMMANDS["ask"], {"prompt": "Hi"})
     await TextOutput(screen, colour=False).reply(reply)
     assert screen.getvalue() == shown
+
+
+async def test_text_that_turns_out_to_be_reasoning_is_followed_by_the_answer(you, backend):
+    gate, screen = asyncio.Event(), io.StringIO()
+    backend.script = lambda request: [Text("Hm."), gate, WasReasoning(), "Yes"]
+    reply = await you.terminal._run(COMMANDS["ask"], {"prompt": "Hi"})
+    showing = asyncio.create_task(TextOutput(screen, colour=False).reply(reply))
+    await eventually(screen.getvalue)
+    gate.set()
+    await showing
+    assert screen.getvalue() == "Hm.\n(That was the model's reasoning.)\nYes\n"
+    assert (reply.turn.text, reply.turn.reasoning) == ("Yes", "Hm.")
 
 
 @given(st.lists(st.text("abc", min_size=1, max_size=12), max_size=30), st.integers(1, 9))

@@ -15,6 +15,7 @@ from samplecord.model.forward.cpu.kernel_runner import KernelRunner
 from samplecord.model.forward.cpu.packing import exact_dtype
 from samplecord.model.forward.runner import ForwardChunk, LoadedModel
 from samplecord.model.forward.torch_runner import TorchRunner
+from samplecord.model.prompt.marks import Marks
 from support.models import tiny_model
 from support.replies import request, run_engine
 
@@ -189,7 +190,7 @@ def test_chunks_out_of_bounds_are_refused_and_change_no_state(make_model, path):
 @pytest.fixture
 def choose(tokenizer, vocabulary):
     def choose(model, **options):
-        loaded = LoadedModel(model, torch.float32, tokenizer, vocabulary, "", WINDOW, {})
+        loaded = LoadedModel(model, torch.float32, tokenizer, vocabulary, Marks(), "", WINDOW, {})
         return selection.choose_runner(loaded, OPTIONS.model_copy(update=options), WINDOW).name
 
     return choose

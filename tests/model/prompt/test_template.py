@@ -3,6 +3,7 @@ import copy
 import pytest
 
 from samplecord.model.errors import ErrorCode, ModelError, RequestError
+from samplecord.model.prompt.marks import find_marks
 from samplecord.model.prompt.template import PromptBuilder
 from samplecord.model.request import Message
 from support.replies import request
@@ -31,7 +32,10 @@ def chat(turns):
 @pytest.fixture
 def build(tokenizer):
     def build(*messages, window=4096, using=tokenizer, arguments=None, **fields):
-        return PromptBuilder(using, window, arguments or {}).build(request(*messages, **fields))
+        marks = find_marks(using, arguments or {})
+        return PromptBuilder(using, window, arguments or {}, marks).build(
+            request(*messages, **fields)
+        )
 
     return build
 
