@@ -51,7 +51,7 @@ class RemoteOptions(BaseModel):
         "max_tokens", description="What an OpenAI-compatible server calls the reply's limit"
     )
     omit_fields: tuple[str, ...] = Field(
-        (), description="Sampling fields, seed or stream_options, if the server refuses them"
+        (), description="Request fields that are never sent, such as top_p or seed"
     )
     template_arguments: dict[str, Any] = Field(
         default={}, description="Extra arguments for the chat template of llama-server or vLLM"

@@ -5,12 +5,13 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 
 from ...config.loader import ConfigError
 from ...config.schema import Config
 from ...config.storage.database import FILE_NAME, StorageError, check_version, unusable_folder
 from ...model.errors import ModelError
-from ...model.events import Failed
+from ...model.events import Failed, Reasoning, Text
 from ...model.factory import open_generator
 from ...model.generator import Generator, Requester
 from ...model.request import Message, Request
@@ -21,6 +22,8 @@ from ..console import printable
 from ..discord.account import DiscordError, look_up_account
 
 _LOW_DISK_BYTES = 100 * 2**20
+# A hosted model that thinks refuses a limit that leaves no room for the thought.
+_TRIAL_TOKENS = 1024
 
 
 class _Report:
@@ -120,13 +123,18 @@ async def _check_model(config: Config, generator: Generator, name: str) -> str:
         system=config.system,
         pipeline="greedy",
         seed=0,
-        max_tokens=2,
+        max_tokens=_TRIAL_TOKENS,
     )
     job = generator.enqueue(Requester("doctor", "doctor"), request.conversation, name)
     # Nothing else is in line, so the job need not wait.
     async with contextlib.aclosing(job):
         info = await job.start_model()
-        async for event in job.generate(request):
-            if isinstance(event, Failed):
-                raise ModelError(f"{explain_failure(event)} Fix that, or choose another model.")
+        if info.has_logits:
+            request = replace(request, max_tokens=2)
+        async with contextlib.aclosing(job.generate(request)) as events:
+            async for event in events:
+                if isinstance(event, Failed):
+                    raise ModelError(f"{explain_failure(event)} Fix that, or choose another model.")
+                if isinstance(event, Text | Reasoning) and not info.has_logits:
+                    break
     return f"{info.name} loads on {info.device} and answers."

@@ -14,7 +14,8 @@ from ..events import Event, Failed, Finish, ModelInfo, Preview
 from ..request import Request
 from .dialects import DIALECTS
 from .exchange import Exchange
-from .prompts import build_prompt, estimate_tokens
+from .prompts import build_prompt, can_fold_system, estimate_tokens, fold_system
+from .quirks import Quirks
 from .server import Server, ServerError
 from .translation import BuiltInSteps, Translation
 
@@ -33,6 +34,7 @@ class RemoteBackend:
         self._dialect = DIALECTS[options.dialect](options)
         self._window = options.context_tokens
         self._server: Server | None = None
+        self._quirks = Quirks()
 
     @property
     def info(self) -> ModelInfo:
@@ -87,7 +89,9 @@ class RemoteBackend:
 
     async def preview(self, request: Request) -> Preview:
         prompt = build_prompt(request, self._window)
-        turns = [f"[{turn['role']}]\n{turn['content']}" for turn in prompt.turns]
+        is_folded = not self._quirks.takes_system and can_fold_system(request)
+        sent = fold_system(prompt.turns) if is_folded else prompt.turns
+        turns = [f"[{turn['role']}]\n{turn['content']}" for turn in sent]
         return Preview("\n".join([_PREVIEW_NOTE, *turns]), estimate_tokens(prompt), prompt.start)
 
     async def check(self, pipeline: str) -> None:
@@ -103,8 +107,16 @@ class RemoteBackend:
         """No plugin runs on a server."""
 
     def _translate(self, pipeline: Pipeline) -> Translation:
-        translator = self._dialect.translator(self._window, self._options.omit_fields)
+        translator = self._dialect.translator(
+            self._window, self._options.omit_fields, self._quirks.unsupported
+        )
         return translator.translate(pipeline)
+
+    def _remember(self, quirks: Quirks) -> None:
+        if refused := quirks.unsupported - self._quirks.unsupported:
+            names = ", ".join(sorted(refused))
+            log.warning("%s refuses %s, so replies go without.", self._options.model, names)
+        self._quirks = quirks
 
     async def _answer(
         self, server: Server, exchange: Exchange, request: Request
@@ -114,7 +126,12 @@ class RemoteBackend:
                 raise RequestError("Forcing or explaining tokens needs a local or Ray model.")
             pipeline = BuiltInSteps().parse(request.pipeline)
             await self._dialect.check(server, pipeline)
-            return await exchange.run(self._translate(pipeline).fields, self._window)
+            known = self._quirks
+            finish = await exchange.run(self._translate(pipeline), self._window, known)
+            # Only a reply that worked shows that the refusals were understood.
+            if exchange.quirks != known:
+                self._remember(exchange.quirks)
+            return finish
         except RequestError as error:
             return Failed.from_error(error)
         except PipelineError as error:

@@ -10,10 +10,14 @@ from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.steps.words import LogitBias
 from ..errors import RequestError
 from . import samplers
+from .quirks import Quirks
 from .server import UNREADABLE, Server, ServerError
-from .translation import Fields, Translator
+from .translation import Fields, Translation, Translator
 
-T = TypeVar("T", str, int, list[Any], dict[str, Any])
+T = TypeVar("T", str, bool, list[Any], dict[str, Any])
+
+# Above any model's context window.
+_LARGEST_COUNT = 2**24
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,11 @@ class Question:
     """What one try asks of a server, in no dialect yet."""
 
     turns: list[dict[str, str]]
-    sampling: Fields
+    sampling: Translation
     seed: int
     max_tokens: int
     window: int
+    thinking: bool | None
 
 
 class OpenAi:
@@ -67,51 +72,75 @@ class OpenAi:
     async def check(self, server: Server, pipeline: Pipeline) -> None:
         """Raise RequestError if the server would misread the pipeline."""
 
-    def body(self, question: Question) -> Fields:
+    def body(self, question: Question, quirks: Quirks) -> Fields:
         options = self._options
-        body = {
+        fields = {
+            **question.sampling.fields,
+            **self._thinking_fields(question.thinking, quirks),
             "seed": question.seed,
             "stream_options": {"include_usage": True},
-            "chat_template_kwargs": options.template_arguments or None,
         }
+        is_renamed = quirks.needs_max_completion_tokens
+        limit_field = "max_completion_tokens" if is_renamed else options.max_tokens_field
         return {
             "model": options.model,
             "messages": question.turns,
             "stream": True,
-            options.max_tokens_field: question.max_tokens,
-            **{k: v for k, v in body.items() if v is not None and k not in options.omit_fields},
-            **question.sampling,
+            limit_field: question.max_tokens,
+            **self._accepted(fields, question, quirks),
         }
 
     def read(self, message: Any) -> Chunk:
         choice = next(iter(_find(list, message, "choices")), None)
         said = _find(dict, choice, "delta") or _find(dict, choice, "message")
-        usage = _find(dict, message, "usage")
+        text, thought = _content(said)
         return Chunk(
-            text=_find(str, said, "content") or _find(str, said, "refusal"),
-            reasoning=_find(str, said, "reasoning_content") or _find(str, said, "reasoning"),
+            text=text or _find(str, said, "refusal"),
+            reasoning=thought
+            or _find(str, said, "reasoning_content")
+            or _find(str, said, "reasoning"),
             finish=_find(str, choice, "finish_reason"),
-            prompt_tokens=_find(int, usage, "prompt_tokens"),
-            cached_tokens=_find(int, usage, "prompt_tokens_details", "cached_tokens"),
-            reply_tokens=_find(int, usage, "completion_tokens"),
+            prompt_tokens=_count(message, "usage", "prompt_tokens"),
+            cached_tokens=_count(message, "usage", "prompt_tokens_details", "cached_tokens"),
+            reply_tokens=_count(message, "usage", "completion_tokens"),
         )
 
+    def _thinking_fields(self, thinking: bool | None, quirks: Quirks) -> Fields:
+        if thinking is None:
+            return {}
+        return {"reasoning_effort": "medium" if thinking else quirks.least_effort}
 
-class Vllm(OpenAi):
+    def _accepted(self, fields: Fields, question: Question, quirks: Quirks) -> Fields:
+        left_out = quirks.left_out(question.sampling).union(self._options.omit_fields)
+        return {key: value for key, value in fields.items() if key not in left_out}
+
+
+class _TemplateServer(OpenAi):
+    """A server that hands arguments to the model's own chat template."""
+
+    def _thinking_fields(self, thinking: bool | None, quirks: Quirks) -> Fields:
+        arguments = dict(self._options.template_arguments)
+        if thinking is not None:
+            # Qwen, GLM and SmolLM3 read the first; DeepSeek and Granite read the second.
+            arguments |= {"enable_thinking": thinking, "thinking": thinking}
+        return {"chat_template_kwargs": arguments} if arguments else {}
+
+
+class Vllm(_TemplateServer):
     """vLLM, which lists each model with its context window."""
 
     translator = samplers.VllmSampler
 
     async def probe(self, server: Server) -> int:
         listed = _find(list, await server.ask("/models"), "data")
-        windows = {_find(str, entry, "id"): _find(int, entry, "max_model_len") for entry in listed}
+        windows = {_find(str, entry, "id"): _count(entry, "max_model_len") for entry in listed}
         if (name := self._options.model) not in windows:
             hint = did_you_mean(name, windows) or f" It has: {clip(', '.join(windows), 200)}."
             raise ServerError(f"The model's server has no model called {name}.{hint}")
         return windows[name]
 
 
-class LlamaServer(OpenAi):
+class LlamaServer(_TemplateServer):
     """The server of llama.cpp."""
 
     translator = samplers.LlamaServerSampler
@@ -123,7 +152,7 @@ class LlamaServer(OpenAi):
 
     async def probe(self, server: Server) -> int:
         properties = await server.ask(f"/props?model={quote(self._options.model, safe='')}")
-        return _find(int, properties, "default_generation_settings", "n_ctx")
+        return _count(properties, "default_generation_settings", "n_ctx")
 
     async def check(self, server: Server, pipeline: Pipeline) -> None:
         # Given text of several tokens, the server would bias each of them.
@@ -152,17 +181,20 @@ class Ollama(OpenAi):
         facts = _find(
             dict, await server.ask("/api/show", {"model": self._options.model}), "model_info"
         )
-        return _find(int, facts, f"{_find(str, facts, 'general.architecture')}.context_length")
+        return _count(facts, f"{_find(str, facts, 'general.architecture')}.context_length")
 
-    def body(self, question: Question) -> Fields:
+    def body(self, question: Question, quirks: Quirks) -> Fields:
         limits = {"num_predict": question.max_tokens, "num_ctx": question.window}
+        sampling = {**question.sampling.fields, "seed": question.seed}
+        thinking = {} if question.thinking is None else {"think": question.thinking}
         return {
             "model": self._options.model,
             "messages": question.turns,
             "stream": True,
             # Otherwise Ollama cuts a long prompt, and tells only its own log.
             "truncate": False,
-            "options": {**question.sampling, **limits, "seed": question.seed},
+            "options": self._accepted(sampling, question, quirks) | limits,
+            **self._accepted(thinking, question, quirks),
         }
 
     def read(self, message: Any) -> Chunk:
@@ -170,14 +202,33 @@ class Ollama(OpenAi):
         return Chunk(
             text=_find(str, message, "message", "content"),
             reasoning=_find(str, message, "message", "thinking"),
-            finish=ending if _find(int, message, "done") else "",
-            prompt_tokens=_find(int, message, "prompt_eval_count"),
+            finish=ending if _find(bool, message, "done") else "",
+            prompt_tokens=_count(message, "prompt_eval_count"),
             cached_tokens=0,
-            reply_tokens=_find(int, message, "eval_count"),
+            reply_tokens=_count(message, "eval_count"),
         )
 
 
 DIALECTS = {"openai": OpenAi, "vllm": Vllm, "llama-server": LlamaServer, "ollama": Ollama}
+
+
+def _content(said: dict[str, Any]) -> tuple[str, str]:
+    """A message's text and thought. Mistral sends them as a list of parts."""
+    parts = said.get("content")
+    if not isinstance(parts, list):
+        return _find(str, said, "content"), ""
+    thoughts = [thought for part in parts for thought in _find(list, part, "thinking")]
+    return (
+        "".join(_find(str, part, "text") for part in parts),
+        "".join(_find(str, thought, "text") for thought in thoughts),
+    )
+
+
+def _count(value: Any, *path: str) -> int:
+    """The count at a path of keys, or 0 if it makes no sense. A reply never fails for a count."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return int(value) if isinstance(value, int | float) and 0 <= value <= _LARGEST_COUNT else 0
 
 
 def _find(kind: type[T], value: Any, *path: str) -> T:

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from ..errors import ErrorCode, RequestError
 from ..events import Event, Finish, Finished, Reasoning, Started
@@ -10,12 +12,15 @@ from ..prompt.speakers import Transcript
 from ..request import Request
 from ..text.parser import ReplyParser
 from .dialects import Chunk, OpenAi, Question
-from .prompts import build_prompt, estimate_tokens, shorten_prompt
-from .server import ContextTooLongError, Server, ServerError, connection_broke
-from .translation import Fields
+from .prompts import build_prompt, can_fold_system, estimate_tokens, fold_system, shorten_prompt
+from .quirks import Quirks
+from .server import DONE, ContextTooLongError, Server, ServerError, connection_broke
+from .translation import Translation
 
-# Ends a reply from a server that ignores its limit. No token is this long on average.
-_MOST_CHARACTERS_PER_TOKEN = 64
+# Ends a reply from a server that ignores its limit. No text has such long tokens on average,
+# and the allowance is for a single long one.
+_MOST_CHARACTERS_PER_TOKEN = 16
+_ALLOWANCE = 256
 # Every server takes a seed below this.
 _SEEDS = 2**31
 
@@ -32,11 +37,16 @@ class Exchange:
         self._emit = emit
         self._parser = ReplyParser(request, ())
         self._pieces = self._characters = 0
+        self._text = _WholeCharacters()
+        self._thought = _WholeCharacters()
+        # What is known of the server, with what this reply's refusals have added.
+        self.quirks = Quirks()
         # The chunk with the token counts, once it has come.
         self._usage: Chunk | None = None
 
-    async def run(self, sampling: Fields, window: int) -> Finish:
+    async def run(self, sampling: Translation, window: int, quirks: Quirks) -> Finish:
         """Emit the reply's text. Raises ServerError or RequestError."""
+        self.quirks = quirks
         retries = 0
         attempts = self._ever_smaller(sampling, window)
         question = next(attempts)
@@ -51,25 +61,30 @@ class Exchange:
             except ServerError as error:
                 if self._pieces:
                     raise
+                quirks = self.quirks.after(error, sampling, can_fold_system(self._request))
+                if quirks != self.quirks:
+                    self.quirks = quirks
+                    continue
+                self._check_thinking(error)
                 await self._server.pause_or_raise(error, retries)
                 retries += 1
 
     def flush(self) -> None:
         """Emit the text that was held back in case it began a stop string."""
-        for event in self._parser.add("", last=True):
+        for event in self._parser.add(self._text.add("", last=True), last=True):
             self._emit(event)
 
     def finished(self, finish: Finish) -> Finished:
-        usage = self._usage or Chunk("", "", "", 0, 0, self._pieces)
+        usage = self._usage or Chunk("", "", "", 0, 0, 0)
         return Finished(
             "stop" if self._parser.stopped else finish,
             token_ids=(),
-            cached_tokens=usage.cached_tokens,
-            token_count=usage.reply_tokens,
+            cached_tokens=min(usage.cached_tokens, usage.prompt_tokens),
+            token_count=usage.reply_tokens or self._pieces,
             prompt_count=usage.prompt_tokens,
         )
 
-    def _ever_smaller(self, sampling: Fields, window: int) -> Iterator[Question]:
+    def _ever_smaller(self, sampling: Translation, window: int) -> Iterator[Question]:
         """What to ask, and then what to ask each time that the server finds it too long."""
         request = self._request
 
@@ -77,7 +92,8 @@ class Exchange:
             limit = max(1, min(request.max_tokens, window - estimate_tokens(prompt)) // share)
             self._parser = ReplyParser(request, prompt.speakers)
             self._emit(Started((), prompt.start, limit))
-            return Question(prompt.turns, sampling, request.seed % _SEEDS, limit, window)
+            seed = request.seed % _SEEDS
+            return Question(prompt.turns, sampling, seed, limit, window, request.thinking)
 
         prompt = build_prompt(request, window)
         yield begin(prompt)
@@ -90,22 +106,25 @@ class Exchange:
     async def _try(self, question: Question) -> Finish:
         options = self._server.options
         finish = ""
-        stream = self._server.stream(self._dialect.chat_path, self._dialect.body(question))
+        longest = question.max_tokens * _MOST_CHARACTERS_PER_TOKEN + _ALLOWANCE
+        if not self.quirks.takes_system and can_fold_system(self._request):
+            question = replace(question, turns=fold_system(question.turns))
+        body = self._dialect.body(question, self.quirks)
+        stream = self._server.stream(self._dialect.chat_path, body)
         try:
             async with (
                 asyncio.timeout(options.first_token_timeout) as clock,
                 contextlib.aclosing(stream),
             ):
                 async for message in stream:
-                    if message is None:
+                    if message is DONE:
                         return _our_finish(finish)
                     chunk = self._dialect.read(message)
                     finish = chunk.finish or finish
                     # Pings and empty chunks do not put the clock back.
-                    if self._take(chunk):
+                    if self._take(chunk, room=longest - self._characters):
                         clock.reschedule(asyncio.get_running_loop().time() + options.token_timeout)
-                    is_runaway = self._characters > question.max_tokens * _MOST_CHARACTERS_PER_TOKEN
-                    if self._parser.stopped or is_runaway:
+                    if self._parser.stopped or self._characters >= longest:
                         return "length"
         except TimeoutError:
             if not finish:
@@ -114,19 +133,29 @@ class Exchange:
             raise connection_broke()
         return _our_finish(finish)
 
-    def _take(self, chunk: Chunk) -> bool:
-        """Returns whether the chunk held any text."""
-        if chunk.reply_tokens:
+    def _take(self, chunk: Chunk, room: int) -> bool:
+        """Emit up to `room` characters of the chunk, and return whether it held any text."""
+        if chunk.reply_tokens or chunk.prompt_tokens:
             self._usage = chunk
-        if chunk.reasoning:
-            self._emit(Reasoning(_storable(chunk.reasoning)))
-        for event in self._parser.add(_storable(chunk.text)):
+        if thought := self._thought.add(chunk.reasoning)[:room]:
+            self._emit(Reasoning(thought))
+        for event in self._parser.add(self._text.add(chunk.text)[: room - len(thought)]):
             self._emit(event)
         size = len(chunk.text) + len(chunk.reasoning)
         if size:
             self._pieces += 1
         self._characters += size
         return size > 0
+
+    def _check_thinking(self, error: ServerError) -> None:
+        """Raise RequestError if what the server refused is the request's `thinking`."""
+        thinking = self._request.thinking
+        is_named = re.search("think|reasoning", error.said, re.IGNORECASE)
+        if thinking is not None and error.is_bad_request and is_named:
+            raise RequestError(
+                f"Thinking cannot be turned {'on' if thinking else 'off'} for this model, so "
+                f"leave that setting to the model. {error}"
+            ) from None
 
     def _too_long(self, error: ServerError, window: int) -> RequestError:
         if self._request.trim:
@@ -152,6 +181,15 @@ def _our_finish(theirs: str) -> Finish:
     return "length" if theirs in ("length", "model_length") else "eos"
 
 
-def _storable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
+class _WholeCharacters:
+    """Joins the halves of a surrogate pair, which JSON can carry in two chunks."""
+
+    def __init__(self) -> None:
+        self._half = ""
+
+    def add(self, piece: str, last: bool = False) -> str:
+        """The text so far. A half without its partner becomes "?", since UTF-8 cannot hold it."""
+        units = (self._half + piece).encode("utf-16", "surrogatepass")
+        text = units.decode("utf-16", "surrogatepass")
+        self._half = text[-1] if not last and "\ud800" <= text[-1:] <= "\udbff" else ""
+        return text.removesuffix(self._half).encode(errors="replace").decode()

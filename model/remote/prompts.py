@@ -38,6 +38,17 @@ def shorten_prompt(request: Request, refused: Transcript) -> Transcript | None:
     return _prompt(request, later[len(later) // 2]) if later else None
 
 
+def fold_system(turns: list[dict[str, str]]) -> list[dict[str, str]]:
+    """The turns with the system prompt in the first message, for a template that refuses it."""
+    system, first, *rest = turns
+    return [first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest]
+
+
+def can_fold_system(request: Request) -> bool:
+    # Without labels, the messages are promised to reach the server as they are given.
+    return bool(request.system and request.messages and request.label_speakers)
+
+
 def _prompt(request: Request, start: int) -> Transcript:
     prompt = transcribe(request, start)
     if request.system:

@@ -24,12 +24,7 @@ _PENALTIES = {
 class OpenAiSampler(Translator):
     """The steps of OpenAI's API."""
 
-    neutral: ClassVar[Mapping[str, Any]] = {
-        "temperature": 1,
-        "top_p": 1,
-        "frequency_penalty": 0,
-        "presence_penalty": 0,
-    }
+    neutral: ClassVar[Mapping[str, Any]] = {"temperature": 1, "top_p": 1}
     # Hosted APIs do not state an order. This is the usual one.
     order = ("logit_bias", "frequency_penalty", "presence_penalty", "temperature", "top_p")
 
@@ -88,8 +83,9 @@ class _LlamaCppSampler(Translator):
         **OpenAiSampler.neutral,
         "top_k": 0,
         "min_p": 0,
-        "typical_p": 1,
         "repeat_penalty": 1,
+        "frequency_penalty": 0,
+        "presence_penalty": 0,
     }
 
     def _fields_of(self, step: Step) -> Fields | None:
@@ -131,6 +127,7 @@ class LlamaServerSampler(_LlamaCppSampler):
 
     neutral: ClassVar[Mapping[str, Any]] = {
         **_LlamaCppSampler.neutral,
+        "typical_p": 1,
         "dynatemp_range": 0,
         "mirostat": 0,
         "min_keep": 0,

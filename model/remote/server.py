@@ -8,7 +8,7 @@ import json
 import random
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from typing import Any
 
 import aiohttp
@@ -25,6 +25,10 @@ _TOO_LONG = re.compile(
     r"|(prompt|input) is too long|input token count",
     re.IGNORECASE,
 )
+# Where servers put the words of an error. Other keys may repeat the request.
+_WORDY_KEYS = ("error", "message", "detail", "msg", "loc", "param", "metadata", "raw")
+# Stands for the [DONE] that ends a stream, which JSON's null does not.
+DONE = object()
 UNREADABLE = "The model's server sent something that is not a chat reply. Check url and dialect."
 
 
@@ -32,11 +36,20 @@ class ServerError(Exception):
     """A failed request. The message is for users, so it holds neither key nor address."""
 
     def __init__(
-        self, message: str, *, status: int = 0, retryable: bool = False, retry_after: float = 0
+        self,
+        message: str,
+        *,
+        status: int = 0,
+        said: str = "",
+        retryable: bool = False,
+        retry_after: float = 0,
     ) -> None:
         super().__init__(message)
         self.status = status
-        self.code = ErrorCode.INVALID_REQUEST if status in (400, 422) else ErrorCode.UNAVAILABLE
+        # All of the server's own words. They may hold the key, so they are never shown.
+        self.said = said
+        self.is_bad_request = status in (400, 422)
+        self.code = ErrorCode.INVALID_REQUEST if self.is_bad_request else ErrorCode.UNAVAILABLE
         # Whether the same request could work a little later.
         self.retryable = retryable
         self.retry_after = retry_after
@@ -88,14 +101,14 @@ class Server:
         await asyncio.sleep(max(error.retry_after, min(pause, longest)))
 
     async def stream(self, path: str, body: Any) -> AsyncGenerator[Any]:
-        """Each JSON message as it arrives, and None for [DONE]. Closing this ends the request."""
+        """Each JSON message as it arrives, and DONE for [DONE]. Closing this ends the request."""
         async with self._response(path, body) as response:
             if response.content_type == "application/json":
                 # Not every server streams when it is asked to.
                 yield self._parse(await _read_whole(response))
                 return
             async for message in _messages(_lines(response)):
-                yield None if message.strip() == b"[DONE]" else self._parse(message)
+                yield DONE if message.strip() == b"[DONE]" else self._parse(message)
 
     @contextlib.asynccontextmanager
     async def _response(self, path: str, body: Any) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -120,24 +133,27 @@ class Server:
 
     def _parse(self, data: bytes) -> Any:
         try:
-            message = json.loads(data.decode("utf-8-sig", "replace"))
+            # int() would raise for a count with thousands of digits.
+            message = json.loads(data.decode("utf-8-sig", "replace"), parse_int=float)
         except (ValueError, RecursionError):
             raise ServerError(UNREADABLE) from None
         if isinstance(message, dict) and (message.get("error") or message.get("object") == "error"):
             # llama-server has the same words for a cache that other requests have filled.
             too_long = _TOO_LONG.search(str(message)) and "server_error" not in str(message)
             kind = ContextTooLongError if too_long else ServerError
-            raise kind(f"The model's server failed{self._quote(message)}", retryable=True)
+            text = f"The model's server failed{self._quote(message)}"
+            raise kind(text, said=" ".join(_words(message)), retryable=True)
         return message
 
     def _refusal(self, response: aiohttp.ClientResponse, data: bytes) -> ServerError:
         status = response.status
         try:
-            said = json.loads(data)
+            said = json.loads(data.decode("utf-8-sig", "replace"))
         except (ValueError, RecursionError):
             said = None
-        if status in (401, 403):
-            # Not quoted: some servers repeat a part of the key.
+        words = " ".join(_words(said))
+        # A 403 has many causes, such as moderation, a region or a budget. A 401 has one.
+        if status == 401 or (status == 403 and not words):
             hint = "Check the key in api_key_env's variable." if self._key else "Set api_key_env."
             return ServerError(
                 f"The model's server refused access ({status}). {hint}", status=status
@@ -150,24 +166,43 @@ class Server:
             return ContextTooLongError(message, status=status)
         wait = _seconds_until(response.headers.get("Retry-After", ""))
         retryable = status in _RETRYABLE_STATUSES
-        return ServerError(message, status=status, retryable=retryable, retry_after=wait)
+        return ServerError(
+            message, status=status, said=words, retryable=retryable, retry_after=wait
+        )
 
     def _quote(self, said: Any) -> str:
         """The end of a sentence, with the server's own words if it had any."""
-        while isinstance(said, dict | list) and said:
-            if isinstance(said, list):
-                said = said[0]
-            else:
-                said = said.get("error") or said.get("message") or said.get("detail")
-        if not isinstance(said, str) or not said.strip():
+        words = next(_words(said), "")
+        if not words:
             return "."
-        words = said.replace(self._key, "[hidden]") if self._key else said
+        if self._key:
+            words = _without_key(words, self._key)
         words = re.sub(r"https?://\S+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?", "[address]", words[:2000])
         return f": {clip(words.encode(errors='replace').decode(), 300).removesuffix('.')}."
 
 
 def connection_broke() -> ServerError:
     return ServerError("The connection to the model's server broke off.", retryable=True)
+
+
+def _words(said: Any) -> Iterator[str]:
+    """The texts in an error's JSON, the main one first."""
+    pending = [said]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending += [item.get(key) for key in reversed(_WORDY_KEYS)]
+        elif isinstance(item, list):
+            pending += reversed(item)
+        elif isinstance(item, str) and item.strip():
+            yield item
+
+
+def _without_key(text: str, key: str) -> str:
+    """The text without the words that hold a part of the key, as in "sk-ab***wxyz"."""
+    parts = {key[:5], key[-4:], *(key[start : start + 8] for start in range(len(key) - 7))}
+    words = text.split()[:300]
+    return " ".join("[hidden]" if any(part in word for part in parts) else word for word in words)
 
 
 async def _read_whole(response: aiohttp.ClientResponse) -> bytes:

@@ -33,19 +33,25 @@ class Translation:
 
     fields: Fields = field(default_factory=dict)
     limitations: list[str] = field(default_factory=list)
+    # The fields that no step asked for. They only turn the server's defaults off.
+    neutral: frozenset[str] = frozenset()
 
 
 class Translator:
     """Translates one pipeline. Each kind of server has a subclass."""
 
-    # Sent unless a step replaces them, so that the server's defaults add no hidden step.
+    # Sent unless a step replaces them, so that the server's defaults add no hidden step. A field
+    # whose default is always off is not here, because some servers refuse it.
     neutral: ClassVar[Mapping[str, Any]]
     # The server's own order, by our names.
     order: ClassVar[Sequence[str]] = ()
 
-    def __init__(self, window: int, omitted: Collection[str] = ()) -> None:
+    def __init__(
+        self, window: int, omitted: Collection[str] = (), refused: Collection[str] = ()
+    ) -> None:
         self._window = window
         self._omitted = set(omitted)
+        self._refused = set(refused)
         self._fields: Fields = {}
         self._limitations: list[str] = []
 
@@ -61,6 +67,7 @@ class Translator:
         return Translation(
             {key: value for key, value in fields.items() if key not in self._omitted},
             self._limitations,
+            frozenset(self.neutral.keys() - self._fields.keys() - self._omitted),
         )
 
     def _fields_of(self, step: Step) -> Fields | None:
@@ -101,6 +108,8 @@ class Translator:
             reason = "the server has no such step"
         elif omitted := fields.keys() & self._omitted:
             reason = f"the config's omit_fields holds {min(omitted)}"
+        elif refused := fields.keys() & self._refused:
+            reason = f"the server has refused {min(refused)}"
         elif "temperature" in fields.keys() & self._fields:
             reason = "the server takes one temperature"
         else:

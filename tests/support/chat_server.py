@@ -1,4 +1,4 @@
-"""A scripted chat server on loopback, which follows the documentation of OpenAI's API or vLLM's."""
+"""A scripted chat server on loopback, which follows the API of OpenAI, vLLM or Ollama."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ HANG, CUT = "hang", "cut"
 
 _OPENAI_FIELDS = {"model", "messages", "stream", "stream_options", "seed", "logit_bias"}
 _OPENAI_FIELDS |= {"max_tokens", "max_completion_tokens", "temperature", "top_p"}
-_OPENAI_FIELDS |= {"frequency_penalty", "presence_penalty"}
+_OPENAI_FIELDS |= {"frequency_penalty", "presence_penalty", "reasoning_effort"}
 _VLLM_FIELDS = {"top_k", "min_p", "repetition_penalty", "bad_words", "chat_template_kwargs"}
 
 
@@ -43,12 +43,28 @@ def refusal(status, message="No", **headers):
     return web.json_response(body, status=status, headers=named)
 
 
+def gpt_5(body):
+    """The objections of OpenAI's GPT-5, one at a time."""
+    if "max_tokens" in body:
+        return "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    if body.get("temperature", 1) != 1:
+        return "Unsupported value: 'temperature' does not support that. Only the default (1) is."
+    if "top_p" in body:
+        return "Unsupported parameter: 'top_p' is not supported with this model."
+    if body.get("reasoning_effort") == "none":
+        return "Unsupported value: 'reasoning_effort' does not support 'none'. Use 'minimal'."
+    if body["max_completion_tokens"] < 200:
+        return "Could not finish the message because max_tokens or model output limit was reached."
+
+
 class ChatServer:
     def __init__(self, dialect):
         self.dialect = dialect
         self.url = ""
         # One for each coming request: a response, a list of parts, or a function of the body.
         self.script = []
+        # Given a request's body, the words of a 400 or None. It stands for one service's rules.
+        self.objection = lambda body: None
         self.bodies, self.headers, self.times = [], [], []
         self.hung_up = asyncio.Event()
 
@@ -61,11 +77,21 @@ class ChatServer:
         self.bodies.append(body)
         self.headers.append(request.headers)
         self.times.append(time.monotonic())
-        if problem := self._problem(body):
+        if problem := self.objection(body) or self._problem(body):
             return refusal(400, problem)
         answer = self.script.pop(0) if self.script else saying("Hello")
         answer = answer(body) if callable(answer) else answer
         return await self._stream(request, answer) if isinstance(answer, list) else answer
+
+    async def show(self, request):
+        return web.json_response({"model_info": {}})
+
+    async def ollama_chat(self, request):
+        body = await request.json()
+        self.bodies.append(body)
+        if problem := self.objection(body):
+            return web.json_response({"error": problem}, status=400)
+        return web.json_response({"message": {"content": "Hello"}, "done": True, "eval_count": 1})
 
     def _problem(self, body):
         known = _OPENAI_FIELDS | (_VLLM_FIELDS if self.dialect == "vllm" else set())
@@ -99,6 +125,8 @@ async def chat_server(dialect="openai"):
     server, application = ChatServer(dialect), web.Application()
     application.router.add_get("/v1/models", server.models)
     application.router.add_post("/v1/chat/completions", server.chat)
+    application.router.add_post("/api/show", server.show)
+    application.router.add_post("/api/chat", server.ollama_chat)
     async with test_utils.TestServer(application) as listening:
         server.url = str(listening.make_url(""))
         yield server

@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 
 from samplecord.bot.app.assembly import open_app
+from samplecord.bot.cli.doctor import examine
 from samplecord.bot.cli.serve import serve_replicas
 from samplecord.config.loader import ConfigError, ConfigSources
 from samplecord.config.secrets import take_keys
 from samplecord.config.servers import RayOptions
 from samplecord.model.ray_serve.environment import confine_ray
-from support.chat_server import chat_server, saying
+from support.chat_server import chat_server, gpt_5, saying
 from support.replies import TRICK_STEPS
 from support.terminal import Typist
 
@@ -50,6 +51,13 @@ async def test_a_conversation_with_a_hosted_model(load, tmp_path):
         assert "44% of prompt tokens" in await typist.command("/status")
         for command in ("/continue", "/explain", "/replay"):
             assert "local or Ray model" in await typist.refusal(command)
+
+
+async def test_doctor_passes_on_a_model_that_refuses_a_small_limit(load, capsys):
+    async with chat_server() as server:
+        server.objection = gpt_5
+        assert await examine(lambda: load(remote(server.url, more=""))) == 0
+    assert "big loads on a remote server (openai) and answers" in capsys.readouterr().out
 
 
 def test_a_key_leaves_the_environment_that_workers_inherit(load, monkeypatch):

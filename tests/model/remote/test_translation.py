@@ -40,8 +40,8 @@ def as_the_server_runs(dialect, sent):
     repetition = sent.get("repeat_penalty", sent.get("repetition_penalty", 1))
     stages = {
         "penalties": f"repetition_penalty({repetition}, window={sent.get('repeat_last_n', 0)})"
-        f" -> frequency_penalty({sent['frequency_penalty']}, {back})"
-        f" -> presence_penalty({sent['presence_penalty']}, {back})",
+        f" -> frequency_penalty({sent.get('frequency_penalty', 0)}, {back})"
+        f" -> presence_penalty({sent.get('presence_penalty', 0)}, {back})",
         "temperature": f"dynamic_temperature({middle - spread}, {middle + spread})"
         if spread
         else f"temperature({middle})",
@@ -95,10 +95,11 @@ def test_every_built_in_step_is_sent_or_named(dialect):
 
 def test_no_default_of_the_server_is_left_to_act():
     assert translate("llama-server", "multinomial").fields["samplers"] == []
-    off = {"temperature": 1, "top_p": 1, "min_p": 0, "frequency_penalty": 0, "presence_penalty": 0}
+    off = {"temperature": 1, "top_p": 1, "min_p": 0}
     assert translate("vllm", "multinomial").fields == off | {"top_k": -1, "repetition_penalty": 1}
-    ollama = off | {"top_k": 0, "repeat_penalty": 1, "typical_p": 1}
+    ollama = off | {"top_k": 0, "repeat_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
     assert translate("ollama", "multinomial").fields == ollama
+    assert translate("openai", "multinomial").fields == {"temperature": 1, "top_p": 1}
 
 
 def test_llama_server_gets_the_order_and_never_a_window_of_zero_or_no_breakers():
@@ -142,7 +143,7 @@ def test_a_step_is_sent_as_greedy_only_if_it_leaves_just_the_top_token():
 
 def test_an_omitted_field_is_not_sent_and_its_step_is_named():
     result = translate("openai", "temperature(3)", omitted=["temperature", "top_p"])
-    assert result.fields.keys() == {"frequency_penalty", "presence_penalty"}
+    assert not result.fields
     assert result.limitations == [
         "temperature is left out: the config's omit_fields holds temperature."
     ]
