@@ -57,6 +57,11 @@ class ModelOptions(BaseModel):
     step_timeout: float = Field(
         10, ge=0.5, le=3600, description="Seconds that a sampling step may take for one token"
     )
+    sampling_seconds: float = Field(
+        1800,
+        gt=0,
+        description="Seconds that the sampling steps may take in all for one reply",
+    )
     template_arguments: dict[str, Any] = Field(
         default={}, description="Extra arguments for the chat template"
     )

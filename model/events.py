@@ -79,6 +79,8 @@ class Finished:
     # The lengths of reply and prompt, from a backend that gives no ids.
     token_count: int = 0
     prompt_count: int = 0
+    # With "length": the limit that it reached is `sampling_seconds`, and not that on tokens.
+    out_of_time: bool = False
 
 
 @dataclass(frozen=True)

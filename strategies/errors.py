@@ -1,6 +1,8 @@
 """What can go wrong between pipeline text and a token."""
 
 import difflib
+import signal
+import threading
 from collections.abc import Iterable
 
 # A plugin that calls sys.exit() must not take the program with it.
@@ -36,4 +38,19 @@ def clip(text: str, length: int = 40) -> str:
 
 def describe_fault(fault: BaseException) -> str:
     """An exception's type and message, on one line."""
-    return clip(f"{type(fault).__name__}: {fault}", 300).removesuffix(":")
+    try:
+        message = str(fault)
+    except Exception:
+        message = ""
+    return clip(f"{type(fault).__name__}: {message}", 300).removesuffix(":")
+
+
+def raise_if_interrupt(fault: BaseException) -> None:
+    """Raise the exception again if it may be the user's Ctrl-C, and not a plugin's fault.
+
+    Ctrl-C reaches only the main thread, and never a process that ignores it, as the worker does.
+    """
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    hears_ctrl_c = is_main_thread and signal.getsignal(signal.SIGINT) != signal.SIG_IGN
+    if isinstance(fault, KeyboardInterrupt) and hears_ctrl_c:
+        raise fault

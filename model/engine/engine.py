@@ -1,14 +1,16 @@
 """The inference engine's entry point. It knows nothing of the process that hosts it."""
 
+import dataclasses
 import logging
+import time
 from collections.abc import Collection
 
 from ...config.options import ModelOptions
 from ...strategies import PipelineError, Registry, StepError
-from ...strategies.errors import describe_fault
+from ...strategies.errors import clip, describe_fault, raise_if_interrupt
 from ...strategies.sampler import LogitsError, Sampler, StepWatcher
 from ..errors import ErrorCode, RequestError
-from ..events import Event, Failed, ModelInfo, Preview, Started
+from ..events import Event, Failed, Finished, ModelInfo, Preview, Started
 from ..forward.runner import LoadedModel
 from ..forward.selection import choose_runner
 from ..prompt.template import PromptBuilder
@@ -17,8 +19,11 @@ from ..text.token_bytes import TokenBytes
 from .loading import is_out_of_memory
 from .scheduler import Scheduler
 from .sequence import Sequence
+from .time_share import Clock, TimeShare
 
 log = logging.getLogger(__name__)
+
+_LONGEST_MESSAGE = 500
 
 
 class Engine:
@@ -30,6 +35,7 @@ class Engine:
         options: ModelOptions,
         registry: Registry,
         watcher: StepWatcher = lambda name: None,
+        clock: Clock = time.perf_counter,
     ) -> None:
         window = min(options.context_tokens, loaded.window or options.context_tokens)
         self.info = ModelInfo(
@@ -47,39 +53,43 @@ class Engine:
         self._prompts = PromptBuilder(
             loaded.tokenizer, window, options.template_arguments, loaded.marks
         )
-        self._scheduler = Scheduler(choose_runner(loaded, options, window), options)
+        self._shares = TimeShare(clock)
+        self._scheduler = Scheduler(choose_runner(loaded, options, window), options, self._shares)
+        # The requests whose steps are slow to prepare, while they wait for their share of time.
+        self._unstarted: dict[int, Request] = {}
         self._watcher = watcher
 
     @property
     def busy(self) -> bool:
-        return len(self._scheduler) > 0
+        return len(self._scheduler) > 0 or bool(self._unstarted)
 
     def submit(self, job: int, request: Request) -> list[Event]:
-        try:
-            prompt = self._prompts.build(request)
-            limit = self._prompts.reply_limit(request, prompt)
-            sampler = self._sampler(request.pipeline, prompt.ids, request.seed)
-            state = self._scheduler.runner.new_state()
-            sequence = Sequence(
-                job, request, prompt, limit, sampler, self._vocabulary, self._spell, state
-            )
-            events = sequence.begin()
-            if not sequence.done:
-                self._scheduler.add(sequence)
-        except Exception as error:
-            return [failure(error)]
-        return [Started(prompt.ids, prompt.start, limit), *events]
+        """Take a request. Its first events come at once, unless it must wait to start."""
+        self._shares.open(job, (request.pipeline, request.trace))
+        if not self._shares.may_run(job):
+            self._unstarted[job] = request
+            return []
+        return self._start(job, request)
 
     def stop(self, job: int) -> list[Event]:
+        self._shares.close(job)
+        if self._unstarted.pop(job, None):
+            return [Finished("cancelled", ())]
         stopped = self._scheduler.remove(job)
         return stopped.finish("cancelled") if stopped else []
 
     def step(self) -> list[tuple[int, Event]]:
         """Give each streaming reply its next token or tokens, and go on with the prefills."""
-        return [
-            (job, failure(result) if isinstance(result, Exception) else result)
-            for job, result in self._scheduler.step()
-        ]
+        results: list[tuple[int, Event]] = []
+        for job in sorted(self._unstarted, key=self._shares.rank):
+            if self._shares.may_run(job):
+                results += [(job, event) for event in self._start(job, self._unstarted.pop(job))]
+        for job, result in self._scheduler.step():
+            event = failure(result) if isinstance(result, BaseException) else result
+            if isinstance(event, Finished | Failed):
+                self._shares.close(job)
+            results.append((job, event))
+        return results
 
     def preview(self, request: Request) -> Preview:
         prompt = self._prompts.build(request)
@@ -87,6 +97,27 @@ class Engine:
 
     def check(self, pipeline: str) -> None:
         self._sampler(pipeline, (), seed=0)
+
+    def _start(self, job: int, request: Request) -> list[Event]:
+        try:
+            prompt = self._prompts.build(request)
+            limit = self._prompts.reply_limit(request, prompt)
+            with self._shares.turn(job):
+                sampler = self._sampler(request.pipeline, prompt.ids, request.seed)
+                state = self._scheduler.runner.new_state()
+                sequence = Sequence(
+                    job, request, prompt, limit, sampler, self._vocabulary, self._spell, state
+                )
+                events = sequence.begin()
+            if not sequence.done:
+                self._scheduler.add(sequence)
+        except BaseException as error:
+            raise_if_interrupt(error)
+            self._shares.close(job)
+            return [failure(error)]
+        if sequence.done:
+            self._shares.close(job)
+        return [Started(prompt.ids, prompt.start, limit), *events]
 
     def _sampler(self, pipeline: str, prompt: tuple[int, ...], seed: int) -> Sampler:
         steps = self.registry.parse(pipeline).steps
@@ -100,8 +131,19 @@ class Engine:
         return Sampler(steps, prompt, seed, self._vocabulary, self._watcher)
 
 
-def failure(error: Exception) -> Failed:
-    """What to tell the user. A fault that is not theirs is logged too."""
+def failure(error: BaseException) -> Failed:
+    """What to tell the user, short enough for a chat. The log gets whatever is cut."""
+    failed = _explain(error)
+    # A plugin's message may hold half a surrogate pair, which cannot be sent.
+    message = failed.message.encode(errors="replace").decode()
+    if len(message) > _LONGEST_MESSAGE:
+        log.warning("A reply failed: %s", message)
+        message = clip(message, _LONGEST_MESSAGE)
+    return dataclasses.replace(failed, message=message)
+
+
+def _explain(error: BaseException) -> Failed:
+    """The error as a failure. A fault that is not the user's is logged too."""
     if isinstance(error, RequestError):
         return Failed.from_error(error)
     if isinstance(error, PipelineError):

@@ -8,9 +8,10 @@ from support.models import SMOL
 
 @pytest.fixture(scope="session")
 def make_engine(registry):
-    def make(model, **options):
+    def make(model, clock=lambda: 0.0, **options):
+        """The clock stands still, so that a busy machine does not make a reply count as slow."""
         options = ModelOptions(model=str(model), device="cpu", **options)
-        return Engine(load_model(options), options, registry)
+        return Engine(load_model(options), options, registry, clock=clock)
 
     return make
 

@@ -189,4 +189,4 @@ def test_an_explained_reply_is_prefilled_in_chunks_even_without_drafts(
     with mock.patch.object(runner, "forward", wraps=runner.forward) as forward:
         (explained,) = run_engine(engine, again)
     assert explained.end.token_ids == first.end.token_ids and len(first.end.token_ids) == 60
-    assert [call.args[0][0].outputs for call in forward.call_args_list] == [33, 27]
+    assert [call.args[0][0].outputs for call in forward.call_args_list] == [1, 33, 26]
