@@ -27,13 +27,15 @@ def fill(storage: Storage, count: int) -> None:
     connection = storage.database.connection
     connection.execute("INSERT INTO places VALUES ('channel', NULL)")
     insert = (
-        "INSERT INTO turns VALUES (NULL, 'channel', ?, 'ana', 'Ana', ?, 'done', NULL, ?, '[]', "
-        "'', NULL)"
+        "INSERT INTO turns VALUES (NULL, 'channel', ?, 'ana', 'Ana', ?, 'done', "
+        "?, ?, '[]', '', NULL)"
     )
+    question = None
     for left in range(count, 0, -1):
         text = f"Turn {left} from the end says about as much as a line of chat usually does."
         role = "user" if left % 2 else "assistant"
-        connection.execute(insert, (role, time.time(), text))
+        added = connection.execute(insert, (role, time.time(), question, text))
+        question = added.lastrowid if role == "user" else None
 
 
 async def time_once(storage: Storage, builder: PromptBuilder) -> tuple[float, float, int]:

@@ -26,7 +26,7 @@ from ..terminal.session import ROOT, Terminal
 from .app import App
 from .config_reload import follow_config
 from .monitoring import serve_monitoring
-from .retention import expire, expire_regularly
+from .retention import expire, expire_regularly, retry_deletions_regularly
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +72,7 @@ async def open_app(sources: ConfigSources, config: Config, front_end: str) -> As
         stack.push_async_callback(tasks.cancel)
         tasks.spawn(follow_config(app, sources))
         tasks.spawn(expire_regularly(app))
+        tasks.spawn(retry_deletions_regularly(app))
         ready = "%s is ready on %s, with %d tokens of context."
         log.info(ready, info.name, info.device, info.context_tokens)
         yield app

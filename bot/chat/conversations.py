@@ -13,6 +13,7 @@ from ...config.storage.turns import History
 from ...model.events import Preview
 from ...model.pool import ModelPool
 from .caller import Admitted, Person
+from .errors import ChatError
 from .planning import chosen_model, plan_reply
 from .replay import Replayer
 from .reply_runner import ReplyRunner
@@ -38,6 +39,8 @@ class Conversations:
         self._replayer = replayer
         self._models = models
         self._config = config
+        # The people whose deletion the database refused, by id.
+        self._yet_to_delete: dict[str, Person] = {}
 
     async def by_id(self, conversation: str, turn: int) -> Turn | None:
         return await self._turns.get(conversation, turn)
@@ -108,11 +111,30 @@ class Conversations:
     async def reset(self, conversation: str) -> None:
         self._forget(await self._storage.delete.conversation(conversation))
 
-    async def delete_person(self, person: Person) -> int:
-        """Delete what a person wrote and the replies to it. Returns the number of turns."""
-        deleted = await self._storage.delete.person(person.id, person.dm_server)
+    async def delete_person(self, person: Person) -> tuple[int, bool]:
+        """Delete what a person wrote and the replies to it.
+
+        Returns the number of turns, and whether their text has left the files.
+        """
+        try:
+            deleted = await self._storage.delete.person(person.id, person.dm_server)
+        except StorageError as error:
+            self._yet_to_delete[person.id] = person
+            raise ChatError(
+                "Nothing is deleted yet: the bot's disk is full, or its database failed. I will "
+                "try again every minute until I am restarted. Use /forgetme later to make sure."
+            ) from error
+        self._yet_to_delete.pop(person.id, None)
         self._forget(deleted)
-        return len(deleted)
+        return len(deleted), await self._storage.database.rewrite()
+
+    async def retry_deletions(self) -> None:
+        """Finish the deletions that a full disk or a busy database has held up."""
+        if self._storage.database.is_erasure_overdue:
+            await self._storage.database.rewrite()
+        for person in list(self._yet_to_delete.values()):
+            with contextlib.suppress(ChatError):
+                await self.delete_person(person)
 
     async def delete_older_than(self, time: float) -> None:
         self._forget(await self._storage.delete.older_than(time))

@@ -79,7 +79,9 @@ class Replayer:
         if not record.token_ids:
             raise ChatError(NEEDS_LOGITS)
         # The whole history, as at the time: how a quote is worded depends on what came before it.
-        history = await self._turns.history(conversation, record.context_tokens, before=turn.id)
+        history = await self._turns.history(
+            conversation, record.context_tokens, before=turn.id, turns_read=record.turns_read
+        )
         return Recalled(turn, record, plan_recorded(conversation, history, turn, record))
 
     def kept_explanation(self, recalled: Recalled) -> Explanation | None:

@@ -29,7 +29,13 @@ class DataCommands(CommandGroup):
         always_open=True,
     )
     async def forget(self, caller: Admitted) -> CommandResult:
-        count = await self.conversations.delete_person(caller.person)
+        count, is_erased = await self.conversations.delete_person(caller.person)
+        if not is_erased:
+            return CommandResult(
+                f"Removed {count:,} stored turns, but their text could not be erased from the "
+                "bot's files yet: its disk is full, or its database is busy.",
+                "I no longer read them, and will try again every minute until they are erased.",
+            )
         return CommandResult(
             f"Deleted {count:,} stored turns: all that you wrote, and my replies to it.",
             "" if caller.person.is_local else "The messages in Discord itself are not touched.",

@@ -69,7 +69,12 @@ async def look_up_account(token: str) -> Account:
         application = client.application or await client.application_info()
         team, flags = application.team, application.flags
         members = team.members if team else []
-        owners = [user.id for user in members if user.role != discord.TeamMemberRole.read_only]
+        owners = [
+            member.id
+            for member in members
+            if member.membership_state == discord.TeamMembershipState.accepted
+            and member.role != discord.TeamMemberRole.read_only
+        ]
         return Account(
             name=str(client.user),
             application_id=application.id,

@@ -6,8 +6,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import discord
+from cachetools import LRUCache
 
 from ...config.storage.location import Location
+from ...config.storage.turn import Turn
 from ..chat.caller import Admitted, Caller, Rank
 from ..chat.chat import Chat
 from ..chat.errors import ChatError
@@ -18,7 +20,7 @@ from ..commands.result import CommandResult
 from ..tasks import Locks
 from .callers import Memberships, ancestor_ids_of, channel_key, id_in, location_of, person_of
 from .delivery import DELIVERY_ERRORS, ChannelDelivery, retrying
-from .reading import read_message
+from .reading import read_message, unreadable_note
 from .splitting import shorten
 from .streaming import ReplyStream
 
@@ -26,6 +28,7 @@ from .streaming import ReplyStream
 EDIT_SECONDS = 1.0
 _EDITS_A_SECOND = 25
 _THREAD_NAME_CHARACTERS = 100
+_MOST_THREAD_NOTES = 1000
 
 
 class DiscordFrontEnd:
@@ -39,6 +42,7 @@ class DiscordFrontEnd:
         self._commands = commands
         self.memberships = Memberships()
         self._owners = owners
+        self._thread_notes = LRUCache[str, list[str]](_MOST_THREAD_NOTES)
         self._locks = Locks()
         self._streams = 0
 
@@ -89,7 +93,10 @@ class DiscordFrontEnd:
         else:
             admitted = await self._commands.admit(await self._with_dm_roles(caller), command)
             await self.seed_thread(admitted.location)
-        return await self._commands.run(admitted, command, arguments)
+        result = await self._commands.run(admitted, command, arguments)
+        if isinstance(result, LiveReply):
+            result.notes += self.take_thread_notes(admitted.location)
+        return result
 
     async def complete(
         self, caller: Caller, command: Command, option: str, typed: Mapping[str, str]
@@ -106,6 +113,10 @@ class DiscordFrontEnd:
             async with self._locks[thread]:
                 if not await self.chat.conversations.exists(thread):
                     await self._begin_thread(location, id_in(thread), current_message)
+
+    def take_thread_notes(self, location: Location) -> list[str]:
+        """The notes on what was not read of a thread's first message, for the first reply there."""
+        return self._thread_notes.pop(location.conversation, [])
 
     async def open_thread(self, caller: Caller, name: str) -> tuple[Location, str]:
         parent = self.client.get_channel(id_in(caller.location.channel))
@@ -153,9 +164,26 @@ class DiscordFrontEnd:
         if not in_forum:
             opening = await self.chat.conversations.by_message(location.channel, thread_id)
         if (opening is None or opening.role == "quote") and current != thread_id:
-            with contextlib.suppress(discord.Forbidden, discord.NotFound):
-                message = await retrying(lambda: home.fetch_message(thread_id))
-                if message.type != discord.MessageType.thread_created:
-                    limit = self.chat.config.current.attachment_bytes
-                    opening, _ = await read_message(message, self.bot_id, limit)
+            read, self._thread_notes[location.conversation] = await self._read_opening(
+                home, thread_id
+            )
+            opening = read or opening
         await self.chat.conversations.seed_thread(location, opening, inherit=not in_forum)
+
+    async def _read_opening(
+        self, home: discord.PartialMessageable, thread_id: int
+    ) -> tuple[Turn | None, list[str]]:
+        subject = "this thread's first message"
+        try:
+            message = await retrying(lambda: home.fetch_message(thread_id))
+        except discord.NotFound:
+            return None, []
+        except discord.Forbidden:
+            return None, [f"I could not read {subject}: that takes Read Message History."]
+        if message.type == discord.MessageType.thread_created:
+            return None, []
+        limit = self.chat.config.current.attachment_bytes
+        opening, notes = await read_message(message, self.bot_id, limit)
+        if not (opening.text or opening.attachments or notes):
+            notes = [unreadable_note(subject, not self.hears_everything)]
+        return opening, notes

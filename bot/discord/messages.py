@@ -11,9 +11,10 @@ from ..chat.caller import Caller
 from ..chat.errors import ChatError, NotAllowedError, explain_error
 from ..chat.live_reply import LiveReply
 from ..tasks import Locks
+from .contents import contents_of
 from .delivery import DELIVERY_ERRORS, ChannelDelivery, retrying
 from .front_end import DiscordFrontEnd
-from .reading import read_message, text_of
+from .reading import read_message, skipped_in, text_of, unreadable_note
 from .rendering import Part, render_error
 
 _CHAT_TYPES = (discord.MessageType.default, discord.MessageType.reply)
@@ -51,15 +52,15 @@ class Messages:
 
     async def edited(self, event: discord.RawMessageUpdateEvent) -> None:
         message = event.message
-        # A link's preview arrives as an update too, but with no time of editing.
-        if message.author.id == self._front.bot_id or message.edited_at is None:
+        if message.author.id == self._front.bot_id:
             return
         async with self._in_order[event.channel_id]:
-            if message.content or message.attachments:
-                files = [attachment.id for attachment in message.attachments]
+            if _has_content(message):
+                files = [file.id for file in contents_of(message).files]
                 text = text_of(message, self._front.bot_id)
                 await self._conversations.edit_message(message.id, text, files)
-            else:
+            # A link's preview arrives as an update too, but with no time of editing.
+            elif message.edited_at:
                 # The new text is hidden from the bot, and the old is no longer what was said.
                 await self._conversations.delete_messages([message.id])
 
@@ -86,6 +87,7 @@ class Messages:
             if not addressed:
                 return None
             raise ChatError(" ".join([*notes, "Write something for me to answer, or see /help."]))
+        notes += front.take_thread_notes(caller.location)
         return await front.chat.replies.answer(caller, question, quote, notes)
 
     def _is_addressed(self, message: discord.Message) -> bool:
@@ -111,6 +113,8 @@ class Messages:
             return None
         quoted_id, quoted = reference.message_id, reference.resolved
         if known := await self._conversations.by_message(caller.conversation, quoted_id):
+            if known.role != "assistant" and isinstance(quoted, discord.Message):
+                notes += skipped_in(quoted, known)
             return known if known.text or known.attachments else None
         if quoted is None:
             with contextlib.suppress(*DELIVERY_ERRORS):
@@ -121,10 +125,12 @@ class Messages:
             if turn.text or turn.attachments:
                 return dataclasses.replace(turn, role="quote")
         hidden = isinstance(quoted, discord.Message) and not self._front.hears_everything
-        cause = ": that takes the Message Content Intent" if hidden and message.guild else ""
-        notes.append(f"I could not read the message that you replied to{cause}.")
+        lacks_intent = hidden and message.guild is not None
+        notes.append(unreadable_note("the message that you replied to", lacks_intent))
         return None
 
 
 def _has_content(message: discord.Message) -> bool:
-    return bool(message.content or message.attachments or message.message_snapshots)
+    """Whether it has any of the parts that Discord hides without the Message Content Intent."""
+    parts = [message.attachments, message.embeds, message.components, message.message_snapshots]
+    return bool(message.content or message.poll or any(parts))

@@ -10,6 +10,7 @@ from ...config.storage.turn import Attachment, Turn
 from ...config.text import NotTextError, decode_text, storable
 from ...strategies.errors import clip
 from .callers import user_key
+from .contents import contents_of
 from .delivery import DELIVERY_ERRORS, retrying
 
 _MARKUP = re.compile(
@@ -47,18 +48,31 @@ def readable(
 
 def text_of(message: discord.Message, bot_id: int) -> str:
     names = {user.id: user.display_name for user in message.mentions}
-    # A forwarded message keeps its text in a snapshot.
-    texts = [message.content, *(snapshot.content for snapshot in message.message_snapshots)]
-    return readable("\n".join(filter(None, texts)), names, message.guild, bot_id)
+    # One by one, since a mention of the bot is dropped only at either end of a text.
+    texts = [readable(text, names, message.guild, bot_id) for text in contents_of(message).texts]
+    return "\n".join(filter(None, texts))
+
+
+def skipped_in(message: discord.Message, stored: Turn) -> list[str]:
+    """A note on each thing in a message that its stored turn lacks."""
+    contents, read = contents_of(message), {file.id for file in stored.attachments}
+    files = [file for file in contents.files if file.id not in read]
+    notes = [_media_note(file) or f"Skipped {_name(file)}: I could not read it." for file in files]
+    return notes + _notes_on(contents.others)
+
+
+def unreadable_note(subject: str, lacks_intent: bool) -> str:
+    cause = ": that takes the Message Content Intent" if lacks_intent else ""
+    return f"I could not read {subject}{cause}."
 
 
 async def read_message(
     message: discord.Message, bot_id: int, byte_limit: int
 ) -> tuple[Turn, list[str]]:
     """The message as a turn, and a note on each thing in it that was skipped."""
-    attachments, notes = await _read_attachments(message.attachments, byte_limit)
-    if message.stickers:
-        notes.append("Skipped a sticker: I read only text.")
+    contents = contents_of(message)
+    attachments, notes = await _read_attachments(contents.files, byte_limit)
+    notes += _notes_on(contents.others)
     turn = Turn(
         role="user",
         author=user_key(message.author.id),
@@ -78,10 +92,9 @@ async def _read_attachments(
     notes: list[str] = []
     room = byte_limit
     for file in files:
-        name = clip(storable(file.filename), 80)
-        is_media = (file.content_type or "").startswith(_MEDIA)
-        if is_media and not file.filename.lower().endswith(_TEXT_LABELLED_AS_MEDIA):
-            notes.append(f"Skipped {name}: I read only text files.")
+        name = _name(file)
+        if note := _media_note(file):
+            notes.append(note)
         elif file.size > room:
             notes.append(f"Skipped {name}: I read up to {byte_limit:,} bytes of files a message.")
         else:
@@ -93,3 +106,21 @@ async def _read_attachments(
             except DELIVERY_ERRORS:
                 notes.append(f"Skipped {name}: it could not be downloaded.")
     return read, notes
+
+
+def _media_note(file: discord.Attachment) -> str | None:
+    """The note for a file that is not worth downloading."""
+    if file.is_voice_message():
+        return "Skipped a voice message: I read only text."
+    is_media = (file.content_type or "").startswith(_MEDIA)
+    if is_media and not file.filename.lower().endswith(_TEXT_LABELLED_AS_MEDIA):
+        return f"Skipped {_name(file)}: I read only text files."
+    return None
+
+
+def _notes_on(others: Sequence[str]) -> list[str]:
+    return [f"Skipped {other}: I read only text." for other in dict.fromkeys(others)]
+
+
+def _name(file: discord.Attachment) -> str:
+    return clip(storable(file.filename), 80)

@@ -17,8 +17,6 @@ from .migrations import MIGRATIONS
 log = logging.getLogger(__name__)
 
 FILE_NAME = "samplecord.db"
-# Rewriting a file of this size takes about a tenth of a second.
-_QUICK_REWRITE_BYTES = 16 * 2**20
 # Starts a query in which `below` holds a location, given as the first value, and all within it.
 WITH_BELOW = (
     "WITH RECURSIVE below (key) AS "
@@ -43,24 +41,43 @@ class Database:
         self._thread = ThreadPoolExecutor(1, "database")
         # An earlier run may have ended between a deletion and its rewrite.
         self._may_hold_remnants = True
+        # Whether the last attempt to erase failed, as on a full disk.
+        self.is_erasure_overdue = False
 
     async def run(self, work: Callable[[], Result], write: bool = True) -> Result:
         """Run `work` in a transaction. When this returns, the change is on disk."""
         return await self._on_thread(lambda: self._transact(work, write))
 
-    async def erase_deleted(self, thoroughly: bool = False) -> None:
-        """Make sure that deleted text is gone from the files.
+    async def erase_deleted(self) -> None:
+        """Take deleted rows out of the files, and leave their remnants to the next `rewrite`.
 
-        secure_delete zeroes a deleted row, and the checkpoint empties the write-ahead log. But
-        when SQLite moves rows between pages it can leave copies in their unused space, which
-        only rewriting the file removes. A large file is rewritten only when `thoroughly` is set.
+        secure_delete zeroes a deleted row, and a checkpoint empties the write-ahead log. But when
+        SQLite moves rows between pages, it can leave copies in their unused space.
         """
-        if not thoroughly:
+
+        def erase() -> None:
             self._may_hold_remnants = True
-        with contextlib.suppress(StorageError):
-            await self._on_thread(lambda: self._erase(thoroughly))
+            self._empty_log()
+
+        try:
+            await self._on_thread(erase)
+        except StorageError:
+            self.is_erasure_overdue = True
+
+    async def rewrite(self) -> bool:
+        """Rewrite the file, if anything was deleted. Returns whether no deleted text is left.
+
+        All other queries wait meanwhile, so deletions share one rewrite.
+        """
+        try:
+            await self._on_thread(self._rewrite)
+            self.is_erasure_overdue = False
+        except StorageError:
+            self.is_erasure_overdue = True
+        return not self.is_erasure_overdue
 
     async def close(self) -> None:
+        await self.rewrite()
         await self._on_thread(self.connection.close)
         self._thread.shutdown()
 
@@ -80,14 +97,20 @@ class Database:
         with self.connection:
             return work()
 
-    def _erase(self, thoroughly: bool) -> None:
+    def _rewrite(self) -> None:
+        if not self._may_hold_remnants:
+            return
+        # First, because it frees space. If even this fails, a rewrite would only fill the disk.
+        self._empty_log()
         try:
-            small = self.path.stat().st_size <= _QUICK_REWRITE_BYTES
-            if self._may_hold_remnants and (thoroughly or small):
-                self.connection.execute("VACUUM")
-                self._may_hold_remnants = False
+            self.connection.execute("VACUUM")
         finally:
-            self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._empty_log()
+        self._may_hold_remnants = False
+
+    def _empty_log(self) -> None:
+        if self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()["busy"]:
+            raise sqlite3.OperationalError("another program is reading it, so its log stays")
 
 
 class Store:

@@ -7,7 +7,7 @@ from .database import WITH_BELOW, Store, reads, writes
 
 
 class Deletions(Store):
-    """The deletions. Each returns the ids of the deleted turns, once they have left the file."""
+    """The deletions. Each returns the ids of the deleted turns, once they are overwritten."""
 
     async def conversation(self, key: str) -> list[int]:
         return await self._erased(await self._delete_turns("conversation = ?", key))
@@ -32,10 +32,8 @@ class Deletions(Store):
 
     async def person(self, author: str, dm_server: str) -> list[int]:
         """Delete what the person wrote, the replies to it, and the settings of their DMs."""
-        had_dms, in_dms = await self._delete_location(dm_server)
-        typed = await self._delete_lines("author = ?", author)
-        ids = in_dms + await self._delete_turns("author = ?", author)
-        return await self._erased(ids, always=had_dms or typed)
+        had_more, ids = await self._delete_person(author, dm_server)
+        return await self._erased(ids, always=had_more)
 
     async def older_than(self, time: float) -> list[int]:
         typed = await self._delete_lines("created < ?", time)
@@ -57,16 +55,32 @@ class Deletions(Store):
 
     @writes
     def _delete_turns(self, condition: str, *values: Any) -> list[int]:
+        return self._remove_turns(condition, *values)
+
+    @writes
+    def _delete_lines(self, condition: str, value: Any) -> bool:
+        return self._remove_lines(condition, value)
+
+    @writes
+    def _delete_location(self, key: str) -> tuple[bool, list[int]]:
+        return self._remove_location(key)
+
+    @writes
+    def _delete_person(self, author: str, dm_server: str) -> tuple[bool, list[int]]:
+        """One transaction, so that a full disk leaves all of it or none."""
+        had_dms, in_dms = self._remove_location(dm_server)
+        typed = self._remove_lines("author = ?", author)
+        return had_dms or typed, in_dms + self._remove_turns("author = ?", author)
+
+    def _remove_turns(self, condition: str, *values: Any) -> list[int]:
         rows = self._execute(f"SELECT id FROM turns WHERE {condition}", *values).fetchall()
         self._database.connection.executemany("DELETE FROM turns WHERE id = ?", rows)
         return [row["id"] for row in rows]
 
-    @writes
-    def _delete_lines(self, condition: str, value: Any) -> bool:
+    def _remove_lines(self, condition: str, value: Any) -> bool:
         return self._execute(f"DELETE FROM typed_lines WHERE {condition}", value).rowcount > 0
 
-    @writes
-    def _delete_location(self, key: str) -> tuple[bool, list[int]]:
+    def _remove_location(self, key: str) -> tuple[bool, list[int]]:
         query = f"{WITH_BELOW} SELECT id FROM turns WHERE conversation IN below"
         rows = self._execute(query, key).fetchall()
         existed = self._execute("DELETE FROM places WHERE key = ?", key).rowcount > 0

@@ -20,6 +20,15 @@ _PLAIN = "id, role, author, speaker, created, status, refers_to, text, attachmen
 _TOKENS_PER_TURN = 2
 _CHARACTERS_PER_TOKEN = 12
 
+# A condition on a row of `turns`: it is a person's message with something to read, or the reply to
+# one. A reply that has lost its question would pass for a part of the reply before it.
+_IN_AN_EXCHANGE = """EXISTS (
+    SELECT 1 FROM turns AS question
+    WHERE question.id = CASE turns.role WHEN 'user' THEN turns.id ELSE turns.refers_to END
+    AND (question.text != '' OR question.attachments != '[]'
+        OR EXISTS (SELECT 1 FROM turns AS quoted WHERE quoted.id = question.refers_to))
+)"""
+
 _records = TypeAdapter(Record)
 
 
@@ -73,12 +82,15 @@ class TurnStore(Store):
     def edit(self, message: int, text: str, attachments: Collection[int]) -> bool:
         """Give a person's message its new text, and drop the attachments that it has lost."""
         query = "SELECT * FROM turns JOIN messages ON turn = id WHERE message = ? AND role != ?"
-        rows = self._execute(query, message, "assistant").fetchall()
-        for row in rows:
-            kept = [file for file in json.loads(row["attachments"]) if file["id"] in attachments]
-            update = "UPDATE turns SET text = ?, attachments = ? WHERE id = ?"
-            self._execute(update, text, json.dumps(kept, ensure_ascii=False), row["id"])
-        return bool(rows)
+        has_changed = False
+        for row in self._execute(query, message, "assistant").fetchall():
+            files = json.loads(row["attachments"])
+            kept = [file for file in files if file["id"] in attachments]
+            if text != row["text"] or kept != files:
+                update = "UPDATE turns SET text = ?, attachments = ? WHERE id = ?"
+                self._execute(update, text, json.dumps(kept, ensure_ascii=False), row["id"])
+                has_changed = True
+        return has_changed
 
     @writes
     def interrupt_pending(self, root: str) -> list[tuple[str, Turn]]:
@@ -121,8 +133,11 @@ class TurnStore(Store):
             self._copy(
                 self._history(location.channel, last + 1, inherit_tokens), location.conversation
             )
-        if not known and opening.text:
-            self._insert(location.conversation, opening)
+        copy = self._by_message(location.conversation, opening.message_ids[0])
+        if (not copy or copy.role == "quote") and (opening.text or opening.attachments):
+            # A reply that has lost its question is not copied, and comes in as anyone's message.
+            plain = dataclasses.replace(opening, role="user", refers_to=None, record=None)
+            self._insert(location.conversation, plain)
 
     @reads
     def get(self, conversation: str, turn: int) -> Turn | None:
@@ -138,9 +153,18 @@ class TurnStore(Store):
         return self._first(latest, conversation)
 
     @reads
-    def history(self, conversation: str, context_tokens: int, before: int = _LAST_ID) -> History:
-        """The latest turns. It reads from the end and stops once a context window is full."""
-        return self._history(conversation, before, context_tokens)
+    def history(
+        self,
+        conversation: str,
+        context_tokens: int,
+        before: int = _LAST_ID,
+        turns_read: Sequence[int] = (),
+    ) -> History:
+        """The latest turns. It reads from the end and stops once a context window is full.
+
+        A reply that has lost its question is left out, unless a replay names it in `turns_read`.
+        """
+        return self._history(conversation, before, context_tokens, turns_read)
 
     @reads
     def by_author(self, author: str, after: int, count: int) -> list[tuple[str, Turn]]:
@@ -151,13 +175,17 @@ class TurnStore(Store):
         rows = self._execute(query, *values).fetchall()
         return [(row["conversation"], self._whole(row)) for row in rows]
 
-    def _history(self, conversation: str, before: int, context_tokens: int) -> History:
+    def _history(
+        self, conversation: str, before: int, context_tokens: int, turns_read: Sequence[int] = ()
+    ) -> History:
         rows = self._execute(
             f"SELECT {_PLAIN}, json_extract(record, '$.turns_read[0]') AS start FROM turns "
             "WHERE conversation = ? AND id < ? AND role != 'quote' AND status = 'done' "
-            "AND (role = 'user' OR text != '') ORDER BY id DESC",
+            "AND (role = 'user' OR text != '') "
+            f"AND ({_IN_AN_EXCHANGE} OR +id IN (SELECT value FROM json_each(?))) ORDER BY id DESC",
             conversation,
             before,
+            json.dumps(turns_read),
         )
         turns: list[Turn] = []
         room = context_tokens * _CHARACTERS_PER_TOKEN
@@ -177,7 +205,12 @@ class TurnStore(Store):
     def _quoted(self, conversation: str, turns: Sequence[Turn]) -> dict[int, Turn]:
         ids = [turn.refers_to for turn in turns if turn.role == "user" and turn.refers_to]
         query = f"SELECT {_PLAIN} FROM turns WHERE id = ? AND conversation = ?"
-        return {id_: _turn(row) for id_ in ids for row in self._execute(query, id_, conversation)}
+        found = [_turn(row) for id_ in ids for row in self._execute(query, id_, conversation)]
+        in_context = {turn.id for turn in turns}
+        return {
+            turn.id: turn if turn.id in in_context else dataclasses.replace(turn, role="quote")
+            for turn in found
+        }
 
     def _copy(self, history: History, conversation: str) -> None:
         """Copy turns. They share their messages, so that an edit or deletion reaches the copies."""

@@ -4,7 +4,7 @@ import codecs
 
 import pytest
 
-from support.discord_server import Permission, until
+from support.discord_server import Permission, payloads, until
 from support.discord_server.entities import FORUM
 
 TEXT = "Café “menu”\nsecond line"
@@ -30,10 +30,178 @@ async def test_a_quote_that_discord_hides_is_reported_with_the_cause(world, bot)
     assert "message that you replied to" in reply.content and "Content Intent" in reply.content
 
 
+def forwarding(**parts):
+    empty = {"type": 0, "content": "", "embeds": [], "attachments": []}
+    times = {"timestamp": "2025-01-01T00:00:00+00:00", "edited_timestamp": None}
+    return {"message_snapshots": [{"message": empty | times | parts}]}
+
+
+EMBED = {
+    "author": {"name": "Weather"},
+    "title": "Oslo",
+    "description": "Snow <:flake:1>",
+    "fields": [{"name": "Wind", "value": "3 m/s"}],
+    "footer": {"text": "At noon"},
+}
+EMBED_TEXT = "[Embed] Weather\nOslo\nSnow :flake:\nWind: 3 m/s\nAt noon"
+POLL = {
+    "question": {"text": "Lunch?"},
+    "answers": [
+        {"answer_id": number, "poll_media": {"text": text}}
+        for number, text in enumerate(["Soup", "Pie"])
+    ],
+    "expiry": "2030-01-01T00:00:00+00:00",
+    "allow_multiselect": False,
+    "layout_type": 1,
+}
+SECTION = {
+    "type": 9,
+    "components": [{"type": 10, "content": "Build failed"}],
+    "accessory": {"type": 2, "style": 1, "custom_id": "a", "label": "Retry"},
+}
+MENU = {
+    "type": 3,
+    "custom_id": "b",
+    "placeholder": "Logs",
+    "options": [{"label": "Linux", "value": "l", "description": "2 errors"}],
+}
+PICTURE = {"url": "attachment://a.png"}
+GALLERY = {"type": 12, "items": [{"media": PICTURE, "description": "A chart"}]}
+CONTAINER = {"type": 17, "components": [SECTION, {"type": 1, "components": [MENU]}]}
+VOICE = {"id": "1", "filename": "voice-message.ogg", "size": 9, "url": "", "proxy_url": ""}
+VOICE |= {"content_type": "audio/ogg", "duration_secs": 1.0, "waveform": "AAAA"}
+STICKER = {"id": "1", "name": "wave", "format_type": 1}
+# The payload, the text that the model gets, and the note that people get.
+SHOWN = {
+    "embed": ({"embeds": [EMBED]}, EMBED_TEXT, ""),
+    "embedded picture": ({"embeds": [EMBED | {"image": PICTURE}]}, EMBED_TEXT, "Skipped a picture"),
+    "poll": ({"poll": POLL}, "[Poll] Lunch?\n- Soup\n- Pie", ""),
+    "components": (
+        {"components": [CONTAINER]},
+        "Build failed\n[Button] Retry\n[Menu] Logs\n- Linux: 2 errors",
+        "",
+    ),
+    "gallery": ({"components": [GALLERY]}, "A chart", "Skipped a picture"),
+    "forwarded embed": (forwarding(embeds=[EMBED]), EMBED_TEXT, ""),
+    "forwarded sticker": (forwarding(sticker_items=[STICKER]), "", "Skipped a sticker"),
+    "voice": ({"attachments": [VOICE]}, "", "Skipped a voice message"),
+}
+
+
+@pytest.mark.parametrize("where", ["itself", "replied to", "first in a thread"])
+@pytest.mark.parametrize("kind", SHOWN)
+async def test_what_people_see_is_read_or_named_in_a_note(world, reading_bot, kind, where):
+    payload, text, note = SHOWN[kind]
+    reading_bot.backend.script = lambda request: "Noted."
+    if where == "itself":
+        reply = await world.ask(world.ben, world.general, "Well?", **payload)
+    else:
+        shown = await world.say(world.add_member("Other", is_bot=True), world.general, **payload)
+        if where == "replied to":
+            reply = await world.ask(world.ben, world.general, "Well?", reply_to=shown)
+        else:
+            thread = world.add_thread(world.ben, world.general, start=shown)
+            reply = await world.ask(world.ben, thread, "Well?")
+    assert text in "\n".join(reading_bot.prompt).replace("\n> ", "\n")
+    assert note in reply.content if note else reply.content == "Noted."
+
+
+async def test_a_forwarded_file_is_read_and_outlasts_an_update(world, bot):
+    bot.backend.script = lambda request: "Noted."
+    original = await world.say(world.cho, world.general, files=[("a.txt", b"Minutes")])
+    file = payloads.attachment(world.state, original.files[0])
+    forward = await world.say(world.ben, world.dm(world.ben), **forwarding(attachments=[file]))
+    await world.edit(forward, "")
+    await world.say(world.ben, world.dm(world.ben), "Next")
+    assert bot.prompt == ["[Attached file a.txt]\nMinutes", "Noted.", "Next"]
+
+
+async def test_a_link_preview_that_comes_late_joins_the_context(world, bot):
+    message = await world.mention(world.ben, world.general, "See this")
+    message.embeds = [{"type": "article", "title": "Snow in Oslo"}]
+    world.state.tell(world.general, "MESSAGE_UPDATE", payloads.message_event(world.state, message))
+    await world.ask(world.ben, world.general, "Next")
+    assert bot.prompt[0] == "See this\n[Embed] Snow in Oslo"
+
+
+async def test_a_reply_to_a_stored_message_names_what_was_skipped_in_it(world, reading_bot):
+    first = await world.mention(world.ben, world.general, "Look", files=[("cat.png", b"\x89PNG")])
+    reply = await world.ask(world.cho, world.general, "What is on it?", reply_to=first)
+    assert "Skipped cat.png" in reply.content
+
+
+async def test_a_thread_may_begin_with_a_file_alone(world, reading_bot):
+    start = await world.say(world.cho, world.general, files=[("a.txt", b"Minutes")])
+    await world.ask(world.ben, world.add_thread(world.ben, world.general, start=start), "Well?")
+    assert reading_bot.prompt == ["[Attached file a.txt]\nMinutes", "Well?"]
+
+
+async def test_the_first_reply_in_a_thread_says_that_its_first_message_is_hidden(world, bot):
+    start = await world.say(world.cho, world.general, "An idea")
+    thread = world.add_thread(world.ben, world.general, start=start)
+    await world.slash(world.ben, thread, "settings")
+    first = await world.slash(world.ben, thread, "ask", prompt="Good?")
+    assert "first message: that takes the Message Content Intent" in first.text
+    assert "first message" not in (await world.ask(world.ben, thread, "Sure?")).content
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("gbk", "今天的会议改到下午三点，请大家准时参加。"),
+        ("cp1251", "Встреча переносится на три часа, не опаздывайте."),
+    ],
+)
+async def test_a_file_in_a_national_encoding_is_read(world, bot, encoding, text):
+    await world.ask(world.ben, world.general, files=[("a.txt", text.encode(encoding))])
+    assert bot.prompt == [f"[Attached file a.txt]\n{text}"]
+
+
+@pytest.mark.parametrize("how", ["deleted", "hidden by an edit", "emptied", "its quote deleted"])
+async def test_a_reply_leaves_the_context_with_its_question(world, bot, how):
+    bot.backend.script = lambda request: f"Reply {len(bot.backend.requests)}"
+    await world.mention(world.ben, world.general, "One")
+    if how == "its quote deleted":
+        quoted = await world.slash(world.ben, world.general, "help")
+        await world.mention(world.ben, world.general, reply_to=quoted.original)
+        await bot.app.chat.conversations.delete_messages([quoted.original.id])
+    else:
+        second = await world.mention(world.ben, world.general, "Two")
+        if how == "deleted":
+            await world.delete(second)
+        else:
+            await world.edit(second, world.bot.mention if how == "emptied" else "No mention")
+    await world.ask(world.ben, world.general, "Three")
+    assert bot.prompt == ["One", "Reply 1", "Three"]
+
+
+async def test_a_reply_without_its_question_can_be_quoted_and_begin_a_thread(world, bot):
+    long = "word " * 60 + "end"
+    bot.backend.script = lambda request: long
+    await world.ask(world.ben, world.general, "One")
+    question = await world.mention(world.ben, world.general, "Two")
+    (reply,) = world.replies_to(question)
+    await world.delete(question)
+    await world.say(world.ben, world.general, "Why?", reply_to=reply)
+    assert bot.prompt == ["One", long, f"> Sampler wrote: {long}\n\nWhy?"]
+    await world.ask(world.ben, world.add_thread(world.ben, world.general, start=reply), "Aside")
+    assert bot.prompt == ["One", long, long, "Aside"]
+
+
+async def test_a_replay_reads_what_the_reply_read_and_counts_only_what_is_deleted(world, bot):
+    asked = [await world.mention(world.ben, world.general, text) for text in ("A", "B", "C")]
+    await world.delete(asked[1])
+    replay = await world.slash(world.ben, world.general, "replay")
+    assert bot.prompt == ["A", "You said: A", "You said: B", "C"]
+    assert "1 has been deleted since" in replay.text
+    await world.ask(world.ben, world.general, "D")
+    read = bot.prompt
+    replay = await world.slash(world.ben, world.general, "replay")
+    assert bot.prompt == read and "since" not in replay.text
+
+
 async def test_a_forwarded_message_is_read(world, bot):
-    forwarded = {"type": 0, "content": "Old news", "embeds": [], "attachments": []}
-    forwarded |= {"timestamp": "2025-01-01T00:00:00+00:00", "edited_timestamp": None}
-    await world.say(world.ben, world.dm(world.ben), message_snapshots=[{"message": forwarded}])
+    await world.say(world.ben, world.dm(world.ben), **forwarding(content="Old news"))
     assert bot.prompt == ["Old news"]
 
 

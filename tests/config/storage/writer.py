@@ -23,9 +23,10 @@ async def write(folder, first):
         await storage.turns.finish(dataclasses.replace(reply, status="done", text=str(number)))
         await storage.settings.set(kept, seed=number)
         print(number, flush=True)
-        # A deletion rewrites the whole file, which is the worst moment for a kill.
         await storage.turns.add_exchange(scratch, question, None, "Bot")
         await storage.delete.conversation("scratch")
+        # This is the worst moment for a kill.
+        await storage.database.rewrite()
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ class ChannelRoutes:
             "id": str(state.bot.id),
             "name": state.bot.name,
             "owner": payloads.user(state.owner),
+            "team": state.team,
             "flags": _CONTENT_SWITCH if state.content_intent else 0,
             **{"description": "", "icon": None, "verify_key": ""},
             **{"bot_public": True, "bot_require_code_grant": False},

@@ -22,6 +22,8 @@ class State:
         self.guilds, self.channels, self.attachments, self.interactions = {}, {}, {}, {}
         self.commands = []
         # The switch in the developer portal.
+        # The payload of the team that owns the application, if one does.
+        self.team = None
         self.content_intent = False
         # The time that an interaction's first response may take.
         self.response_seconds = 3

@@ -1,0 +1,83 @@
+"""Collects what a Discord message shows: its text in any form, its files, and the rest."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import discord
+
+
+@dataclass
+class Contents:
+    """All that people see in a message, and in the messages that it forwards."""
+
+    # Paragraphs, still in Discord's markup.
+    texts: list[str] = field(default_factory=list)
+    files: list[discord.Attachment] = field(default_factory=list)
+    # What is neither text nor an attached file, such as "a sticker".
+    others: list[str] = field(default_factory=list)
+
+
+def contents_of(message: discord.Message) -> Contents:
+    contents = Contents()
+    for part in (message, *message.message_snapshots):
+        contents.texts.append(part.content)
+        for file in part.attachments:
+            contents.files.append(file)
+            contents.texts.append(_labelled(f"Description of {file.filename}", file.description))
+        for embed in part.embeds:
+            _add_embed(contents, embed)
+        _add_components(contents, part.components)
+        if part.stickers:
+            contents.others.append("a sticker")
+    if poll := message.poll:
+        answers = [f"- {answer.text}" for answer in poll.answers]
+        contents.texts.append(_labelled("Poll", poll.question, *answers))
+    contents.texts = [text for text in contents.texts if text]
+    return contents
+
+
+def _add_embed(contents: Contents, embed: discord.Embed) -> None:
+    fields = [": ".join(filter(None, (item.name, item.value))) for item in embed.fields]
+    heading = [embed.provider.name, embed.author.name, embed.title]
+    contents.texts.append(
+        _labelled("Embed", *heading, embed.description, *fields, embed.footer.text)
+    )
+    if embed.type in ("video", "gifv"):
+        contents.others.append("a video")
+    elif embed.type == "image" or embed.image.url:
+        contents.others.append("a picture")
+
+
+def _add_components(contents: Contents, components: Iterable[discord.Component]) -> None:
+    for component in components:
+        match component:
+            case discord.TextDisplay():
+                contents.texts.append(component.content)
+            case discord.Button():
+                contents.texts.append(_labelled("Button", component.label))
+            case discord.SelectMenu():
+                options = [f"- {option}".replace("\n", ": ") for option in component.options]
+                contents.texts.append(_labelled("Menu", component.placeholder, *options))
+            case discord.ActionRow() | discord.Container():
+                _add_components(contents, component.children)
+            case discord.SectionComponent():
+                _add_components(contents, [*component.children, component.accessory])
+            case discord.ThumbnailComponent():
+                _add_picture(contents, component.description)
+            case discord.MediaGalleryComponent():
+                for item in component.items:
+                    _add_picture(contents, item.description)
+            case discord.FileComponent():
+                if all(file.id != component.media.attachment_id for file in contents.files):
+                    contents.others.append("a file inside a component")
+
+
+def _add_picture(contents: Contents, description: str | None) -> None:
+    contents.texts.append(_labelled("Description of a picture", description))
+    contents.others.append("a picture")
+
+
+def _labelled(label: str, *lines: str | None) -> str:
+    """The lines that are not empty, after a label. With no such line, it is empty."""
+    text = "\n".join(filter(None, lines))
+    return f"[{label}] {text}" if text else ""
