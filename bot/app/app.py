@@ -5,21 +5,21 @@ from collections.abc import Callable
 from ...config.schema import Config, LiveConfig
 from ...config.storage.storage import Storage
 from ...model.generator import Generator
-from ...strategies import Registry
 from ..chat.chat import Chat
 from ..commands.dispatcher import Dispatcher
+from ..sandbox.sandbox import Sandbox
 
 
 class App:
     """One generator, database and chat. Front ends get only `chat` and `commands`."""
 
     def __init__(
-        self, config: Config, storage: Storage, registry: Registry, generator: Generator
+        self, config: Config, storage: Storage, sandbox: Sandbox, generator: Generator
     ) -> None:
         self.config = LiveConfig(config)
         self.storage = storage
         self.generator = generator
-        self.chat = Chat(self.config, storage, registry, generator)
+        self.chat = Chat(self.config, storage, sandbox, generator)
         self.commands = Dispatcher(self.chat)
         # Whether the front end is up, for the health check.
         self.is_connected: Callable[[], bool] = lambda: False

@@ -14,11 +14,11 @@ from ...config.storage.database import StorageError
 from ...config.storage.storage import Storage
 from ...model.errors import ModelError
 from ...model.factory import open_generator
-from ...strategies import PipelineError, Registry
-from ..chat.plugins import check_pipeline, log_failures
+from ...strategies import PipelineError
 from ..console import wants_colour
 from ..discord.account import DiscordError, look_up_account
 from ..discord.connection import DiscordBot
+from ..sandbox.sandbox import Sandbox
 from ..tasks import Tasks
 from ..terminal.inputs import Input, KeyboardInput, PipeInput
 from ..terminal.outputs import JsonOutput, TextOutput
@@ -52,15 +52,15 @@ def run(main: Coroutine[Any, Any, int]) -> None:
 @contextlib.asynccontextmanager
 async def open_app(sources: ConfigSources, config: Config, front_end: str) -> AsyncIterator[App]:
     """Starts everything below the front end, and stops it in reverse order."""
-    # The quick checks come first, so that a mistake is reported before a long download.
-    registry = Registry.discover(config.plugins, config.plugins_dir)
-    log_failures(registry)
-    check_pipeline(config, registry)
     async with contextlib.AsyncExitStack() as stack:
+        sandbox = await stack.enter_async_context(contextlib.aclosing(Sandbox(config)))
+        # The quick checks come first, so that a mistake is reported before a long download.
+        await sandbox.load(config, must_fit=True)
         storage = Storage(config.data_dir, front_end)
         stack.push_async_callback(storage.close)
-        generator = await stack.enter_async_context(open_generator(config, registry.sources))
-        app = App(config, storage, registry, generator)
+        plugins = sandbox.catalog.sources
+        generator = await stack.enter_async_context(open_generator(config, plugins))
+        app = App(config, storage, sandbox, generator)
         await stack.enter_async_context(serve_monitoring(app))
         if sys.stderr.isatty():
             log.info("Loading %s…", config.model)

@@ -6,7 +6,7 @@ import logging
 from ...config.loader import ConfigError, ConfigSources
 from ...config.options import ModelOptions
 from ...config.schema import Config
-from ..chat.plugins import check_pipeline
+from ..chat.errors import ChatError
 from ..console import set_log_level
 from .app import App
 from .retention import expire
@@ -35,7 +35,7 @@ async def follow_config(app: App, sources: ConfigSources) -> None:
             applied = seen
             try:
                 await _apply(app, sources.load())
-            except ConfigError as error:
+            except (ConfigError, ChatError) as error:
                 log.error("%s The old config stays.", error)
 
 
@@ -45,7 +45,8 @@ async def _apply(app: App, loaded: Config) -> None:
     new = loaded.model_copy(update={key: getattr(old, key) for key in held_back})
     if (new.plugins, new.plugins_dir) != (old.plugins, old.plugins_dir):
         await plugins.reload(new, must_fit=True)
-    check_pipeline(new, plugins.registry)
+    else:
+        await plugins.check_config(new)
     app.use_config(new)
     set_log_level(new.log_level)
     log.info("The edited config is in effect.")

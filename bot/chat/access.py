@@ -43,9 +43,10 @@ class Gate:
 class RateLimit:
     """Allows each person the config's `requests_per_minute`, or a multiple of it."""
 
-    def __init__(self, config: LiveConfig, multiple: int = 1) -> None:
+    def __init__(self, config: LiveConfig, multiple: int = 1, what: str = "requests") -> None:
         self._config = config
         self._multiple = multiple
+        self._what = what
         self._recent = TTLCache[str, deque[float]](maxsize=math.inf, ttl=60)
 
     def count(self, caller: Caller) -> None:
@@ -58,7 +59,7 @@ class RateLimit:
             times.popleft()
         if len(times) >= limit:
             raise ChatError(
-                f"You have reached the limit of {limit} requests a minute. Please try again "
+                f"You have reached the limit of {limit} {self._what} a minute. Please try again "
                 f"in {math.ceil(times[-limit] + 60 - now)} s."
             )
         times.append(now)

@@ -3,7 +3,7 @@
 from ...config.schema import LiveConfig
 from ...config.storage.storage import Storage
 from ...model.generator import Generator
-from ...strategies import Registry
+from ..sandbox.sandbox import Sandbox
 from .access import Gate, RateLimit
 from .comparing import Comparer
 from .conversations import Conversations
@@ -22,14 +22,14 @@ class Chat:
     """
 
     def __init__(
-        self, config: LiveConfig, storage: Storage, registry: Registry, generator: Generator
+        self, config: LiveConfig, storage: Storage, sandbox: Sandbox, generator: Generator
     ) -> None:
         self.config = config
         self.models = models = generator.models
         self.metrics = generator.metrics
         self.gate = Gate(storage.settings, config)
         self.rate_limit = RateLimit(config)
-        self.plugins = Plugins(registry, models)
+        self.plugins = Plugins(sandbox, models)
         self.settings = ChannelSettings(storage.settings, config, self.plugins, models)
         self.saved = SavedItems(storage)
         self.presets = Presets(self.saved, self.settings, self.plugins)

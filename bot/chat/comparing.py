@@ -11,8 +11,8 @@ from ...config.storage.turn import Turn
 from ...model.errors import RequestError
 from ...model.pool import ModelPool
 from ...model.request import Message
-from ...strategies.pipeline.pipeline import Pipeline
 from ..lab.comparison import LETTERS, Comparison, Entry
+from ..sandbox.functions import ParsedPipeline
 from .caller import Admitted
 from .errors import NEEDS_LOGITS, ChatError
 from .live_reply import LiveReply
@@ -32,7 +32,7 @@ class Comparer:
         self._kept = TTLCache[tuple[str, str], dict[str, str]](maxsize=1000, ttl=24 * 3600)
 
     async def compare(
-        self, caller: Admitted, pipelines: Sequence[tuple[str, Pipeline]], question: Turn
+        self, caller: Admitted, pipelines: Sequence[tuple[str, ParsedPipeline]], question: Turn
     ) -> tuple[Comparison, str]:
         """The comparison and its key. Each pipeline comes with its preset's name, or none."""
         if self._models.entries[chosen_model(caller.settings, self._models)].kind == "remote":
@@ -47,7 +47,7 @@ class Comparer:
         )
         entries: list[Entry] = []
         for letter, (name, pipeline) in zip(LETTERS, pipelines, strict=False):
-            entry = Entry(letter, name, str(pipeline), [])
+            entry = Entry(letter, name, pipeline.text, [])
             try:
                 reply = self._replies.run_unsaved(caller, plan.changed(pipeline=entry.pipeline))
             except (ChatError, RequestError) as refusal:

@@ -10,6 +10,7 @@ from ...strategies import PipelineError
 log = logging.getLogger(__name__)
 
 NEEDS_LOGITS = "That needs a local or Ray model: a remote server gives text and no logits."
+NOT_STARTED = "This channel's model has not started yet. Send it a message first."
 NOT_A_REPLY = "That is not a reply of mine in this conversation, or it has been deleted."
 QUESTION_DELETED = "The message that this reply answers has been deleted."
 

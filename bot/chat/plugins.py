@@ -1,67 +1,153 @@
-"""The plugins that the running bot has loaded."""
+"""The chat's way to the steps. It gets plain data, and never runs a plugin's code itself."""
 
 import asyncio
-import logging
+from collections.abc import Callable, Mapping
 
-from ...config.loader import ConfigError
+from cachetools import LRUCache, TTLCache
+
 from ...config.schema import Config
 from ...model.pool import ModelPool
-from ...strategies import PipelineError, Registry
+from ...strategies import PipelineError
+from ...strategies.pipeline.parser import read_calls
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.registry import UnknownStepError
+from ..sandbox import functions
+from ..sandbox.catalog import Catalog
+from ..sandbox.functions import ParsedPipeline, ParsedPreset, ParsedStep
+from ..sandbox.process import Result, SandboxError
+from ..sandbox.sandbox import Sandbox, unusable_pipeline
 from .errors import ChatError
+from .line import Line
 
-log = logging.getLogger(__name__)
+STEP_SECONDS = 10
+FILE_SECONDS = 60
+# A file of this size is read in a few hundredths of a second. Most presets are smaller.
+_SMALL_FILE_BYTES = 4096
+_MOST_REMEMBERED = 1000
+_FAULT_REMEMBERED_SECONDS = 60
+_WAY_BACK = "or choose another with /pipeline set, /pipeline reset or /preset use."
 
 
 class Plugins:
-    """Holds the registry of steps, and gives the models the same code after a reload."""
+    """Parses and edits pipelines, and gives the models the same code after a reload.
 
-    def __init__(self, registry: Registry, models: ModelPool) -> None:
-        self.registry = registry
+    Built-in steps run in place. Anything else waits for the turn of `person`, an id, in a child.
+    """
+
+    def __init__(self, sandbox: Sandbox, models: ModelPool) -> None:
+        self._sandbox = sandbox
         self._models = models
         self._reloading = asyncio.Lock()
+        self._steps_line = Line("commands with plugin steps")
+        self._files_line = Line("preset files")
+        # By text and the versions of its plugins, so that messages and completion need no child.
+        self._parsed = LRUCache[tuple[str, ...], ParsedPipeline](_MOST_REMEMBERED)
+        # By saved text, so that not every message in its channel waits for the same hang.
+        self._faults = TTLCache[str, str](_MOST_REMEMBERED, _FAULT_REMEMBERED_SECONDS)
 
-    def parse_saved(self, text: str) -> Pipeline:
+    @property
+    def catalog(self) -> Catalog:
+        return self._sandbox.catalog
+
+    async def parse(self, person: str, text: str) -> ParsedPipeline:
+        """Read pipeline text, or raise a PipelineError that says where and what is wrong."""
+        return await self._pipeline_from(person, functions.parse, text)
+
+    async def parse_steps(self, person: str, text: str) -> list[ParsedStep]:
+        """The steps in pipeline text, with no picker added."""
+        return await self._run(person, functions.parse_steps, text)
+
+    async def parse_saved(self, person: str, text: str) -> ParsedPipeline:
         """Read a stored pipeline. It is never rewritten, so it works again with its plugin."""
-        way_back = "or choose another with /pipeline set, /pipeline reset or /preset use."
+        if fault := self._faults.get(text):
+            raise ChatError(fault)
+        catalog = self.catalog
         try:
-            return self.registry.parse(text)
+            key = _key(catalog, text)
+            parsed = self._parsed.get(key) or await self.parse(person, text)
         except UnknownStepError as error:
             raise ChatError(
                 f"The saved pipeline uses the step {error.step}, and no loaded plugin supplies it. "
-                f"The pipeline is kept: restore the plugin and run /plugins reload, {way_back}"
+                f"The pipeline is kept: restore the plugin and run /plugins reload, {_WAY_BACK}"
             ) from None
+        except SandboxError as error:
+            self._faults[text] = fault = (
+                f"The saved pipeline cannot be used. {error} Mend the plugin and run "
+                f"/plugins reload, {_WAY_BACK}"
+            )
+            raise ChatError(fault) from None
         except PipelineError as error:
             raise ChatError(
                 f"The saved pipeline no longer fits its plugin. {error} Restore the plugin, "
-                + way_back
+                + _WAY_BACK
             ) from None
+        if catalog is self.catalog:
+            self._parsed[key] = parsed
+        return parsed
+
+    async def edit(
+        self, person: str, text: str, change: Callable[..., Pipeline], *arguments: object
+    ) -> ParsedPipeline:
+        """The result of `change(pipeline, *arguments)`, which must be a module's function."""
+        return await self._pipeline_from(person, functions.edit, text, change, *arguments)
+
+    async def read_preset_file(
+        self, person: str, name: str, data: bytes, remedies: Mapping[str, str]
+    ) -> ParsedPreset:
+        if len(data) <= _SMALL_FILE_BYTES:
+            return await self._run(person, functions.read_preset_file, name, data, remedies)
+        async with self._files_line.turn(person), self._sandbox.extra_process() as process:
+            return await process.call(
+                FILE_SECONDS, functions.read_preset_file, name, data, remedies
+            )
+
+    def read_generation_config(
+        self, config: Mapping[str, object], remedies: Mapping[str, str]
+    ) -> ParsedPreset:
+        """A model's own settings, which become built-in steps only."""
+        return functions.read_generation_config(self._sandbox.trusted, config, remedies)
 
     def fingerprints(self, pipeline: str) -> dict[str, str]:
         """The version of the code behind each plugin step of a stored pipeline."""
-        return self.registry.fingerprints(self.parse_saved(pipeline))
+        return self.catalog.fingerprints(call.name for call in read_calls(pipeline))
 
     async def reload(self, config: Config, must_fit: bool = False) -> None:
         """Load the config's plugins afresh. `must_fit` refuses those that break its pipeline."""
         async with self._reloading:
-            reloaded = self.registry.reloaded
-            registry = await asyncio.to_thread(reloaded, config.plugins, config.plugins_dir)
-            if must_fit:
-                check_pipeline(config, registry)
-            self.registry = registry
-            log_failures(registry)
-            await self._models.use_plugins(registry.sources)
+            await self._sandbox.load(config, must_fit)
+            self._faults.clear()
+            await self._models.use_plugins(self.catalog.sources)
+
+    async def check_config(self, config: Config) -> None:
+        """Raise ConfigError if the config's default pipeline does not parse."""
+        try:
+            await self.parse("the config file", config.pipeline)
+        except PipelineError as error:
+            raise unusable_pipeline(error) from None
+
+    async def _pipeline_from(
+        self, person: str, function: Callable[..., ParsedPipeline], *arguments: object
+    ) -> ParsedPipeline:
+        catalog = self.catalog
+        parsed = await self._run(person, function, *arguments)
+        if catalog is self.catalog:
+            self._parsed[_key(catalog, parsed.text)] = parsed
+            self._faults.pop(parsed.text, None)
+        return parsed
+
+    async def _run(
+        self, person: str, function: Callable[..., Result], *arguments: object
+    ) -> Result:
+        try:
+            return function(self._sandbox.trusted, *arguments)
+        except UnknownStepError:
+            # Only the child can build a plugin's step, or suggest one for a misspelt name.
+            if self._sandbox.trusts_all:
+                raise
+        async with self._steps_line.turn(person):
+            return await self._sandbox.process.call(STEP_SECONDS, function, *arguments)
 
 
-def log_failures(registry: Registry) -> None:
-    for name, problem in registry.failures:
-        log.warning("The plugin %s did not load. %s", name, problem)
-
-
-def check_pipeline(config: Config, registry: Registry) -> None:
-    """Raise ConfigError if the config's default pipeline does not parse with these plugins."""
-    try:
-        registry.parse(config.pipeline)
-    except PipelineError as error:
-        raise ConfigError(f"The configured pipeline cannot be used. {error}") from None
+def _key(catalog: Catalog, text: str) -> tuple[str, ...]:
+    """All that parsing the text depends on. Raises UnknownStepError if a plugin is gone."""
+    return text, *(catalog.find(call.name).fingerprint for call in read_calls(text))

@@ -10,9 +10,9 @@ from ...config.storage.turn import Record, Turn
 from ...config.storage.turns import TurnStore
 from ...model.pool import ModelPool
 from ...strategies.errors import clip
-from ...strategies.pipeline.pipeline import Pipeline
 from ..lab.explanation import Explanation, Row
 from ..lab.measures import first_difference
+from ..sandbox.functions import ParsedPipeline
 from .access import RateLimit
 from .caller import Admitted
 from .errors import NEEDS_LOGITS, NOT_A_REPLY, QUESTION_DELETED, ChatError
@@ -94,7 +94,7 @@ class Replayer:
             self._view_limit.count(caller)
             return kept
         record, basis = recalled.record, self._basis(recalled)
-        pipeline = self._plugins.parse_saved(record.pipeline)
+        pipeline = await self._plugins.parse_saved(caller.person.id, record.pipeline)
         require_traceable(pipeline, len(record.token_ids))
         plan = recalled.plan.changed(prefix=record.token_ids, max_tokens=0, trace=True)
         again = self._replies.run_unsaved(caller, plan)
@@ -102,7 +102,7 @@ class Replayer:
         if again.failed or len(again.traces) < len(record.token_ids):
             raise ChatError(again.failed.message if again.failed else again.stop_reason)
         await self._recall_again(caller, recalled)
-        explanation = Explanation(pipeline, record.seed, again.traces, record.chosen_at)
+        explanation = Explanation(pipeline.text, record.seed, again.traces, record.chosen_at)
         changes = self._changes(record, plan, again)
         warnings = [f"{change} This may not be what happened." for change in changes]
         if not warnings and (redrawn := explanation.redrawn_at):
@@ -126,10 +126,12 @@ class Replayer:
         note = f"Branched at token {index + 1}, to “{candidate.label}”."
         return self._replies.branch(caller, turn, self._from(prefix, plan, record.max_tokens), note)
 
-    def replay(self, caller: Admitted, recalled: Recalled, pipeline: Pipeline | None) -> LiveReply:
+    def replay(
+        self, caller: Admitted, recalled: Recalled, pipeline: ParsedPipeline | None
+    ) -> LiveReply:
         """Make the reply again from its seed, under its own pipeline or another."""
         record = recalled.record
-        plan = recalled.plan.changed(pipeline=str(pipeline or record.pipeline))
+        plan = recalled.plan.changed(pipeline=pipeline.text if pipeline else record.pipeline)
         was_stopped = record.finish == "cancelled" and plan.request.pipeline == record.pipeline
         # No seed can make a person's choice again, so a branch keeps its tokens up to there.
         prefix = record.token_ids[: max(record.chosen_at, default=-1) + 1]
@@ -195,7 +197,7 @@ class Replayer:
         return [f"{lead} parts from the reply at token {index + 1}{where}.", *kept, *changes]
 
 
-def require_traceable(pipeline: Pipeline, tokens: int) -> None:
+def require_traceable(pipeline: ParsedPipeline, tokens: int) -> None:
     if tokens * len(pipeline.steps) > _MOST_TRACE_ENTRIES:
         raise ChatError(
             f"That is too much to trace: {tokens:,} tokens through {len(pipeline.steps)} steps. "

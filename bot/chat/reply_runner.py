@@ -196,6 +196,7 @@ class ReplyRunner:
         _require_same_model(model, plan.earlier)
         if plan.request.trace and not model.has_logits:
             raise ChatError(NEEDS_LOGITS)
+        await self._plugins.parse_saved(reply.turn.author, plan.request.pipeline)
         fingerprints = self._plugins.fingerprints(plan.request.pipeline)
         reply.request = plan.request
         async with contextlib.aclosing(job.generate(plan.request)) as events:

@@ -1,6 +1,5 @@
 """The named things that a server keeps: presets, personas and access rules."""
 
-import asyncio
 import contextlib
 import re
 from collections.abc import Mapping
@@ -11,12 +10,11 @@ from ...config.storage.settings import Kind
 from ...config.storage.storage import Storage
 from ...strategies import PipelineError
 from ...strategies.errors import clip, did_you_mean
-from ...strategies.pipeline.pipeline import Pipeline
-from ...strategies.presets import BUILT_IN_PRESETS, from_generation_config, import_preset
-from ...strategies.presets.translation import Imported
+from ...strategies.presets import BUILT_IN_PRESETS
+from ..sandbox.functions import ParsedPipeline, ParsedPreset
 from ..tasks import Locks
 from .caller import Admitted
-from .errors import ChatError
+from .errors import NOT_STARTED, ChatError
 from .plugins import Plugins
 from .settings import ChannelSettings
 
@@ -37,14 +35,14 @@ class SavedItems:
     async def all(self, location: Location, kind: Kind) -> dict[str, Any]:
         return await self._storage.settings.saved(location, kind)
 
-    async def save(self, location: Location, kind: Kind, name: str, value: Any) -> bool:
-        """Store an item, and return whether it replaced one of the same name."""
+    async def save(self, location: Location, kind: Kind, name: str, value: Any) -> Any:
+        """Store an item. Returns the one of the same name that it replaced, or None."""
         async with self._locks[location.server, kind]:
             saved = await self.all(location, kind)
             if name not in saved and len(saved) >= _MOST_SAVED:
                 raise ChatError(f"A server may keep {_MOST_SAVED} {kind}s. Delete one first.")
             await self._storage.settings.save(location, kind, name, value)
-        return name in saved
+        return saved.get(name)
 
     async def delete(self, location: Location, kind: Kind, name: str) -> None:
         """Remove an item, if there is one of that name."""
@@ -64,31 +62,32 @@ class Presets:
         """Each preset's pipeline text, by name."""
         presets = dict(BUILT_IN_PRESETS)
         with contextlib.suppress(PipelineError, ChatError):
-            presets[MODEL_PRESET] = str(self.from_model(caller).pipeline)
+            presets[MODEL_PRESET] = self.from_model(caller).pipeline.text
         return presets | await self._saved.all(caller.location, "preset")
 
-    def from_model(self, caller: Admitted) -> Imported:
+    def from_model(self, caller: Admitted) -> ParsedPreset:
         backend = self._settings.loaded_model(caller.settings)
         if not backend:
-            raise ChatError("This channel's model has not started yet. Send it a message first.")
+            raise ChatError(NOT_STARTED)
         if not backend.info.has_logits:
             raise ChatError("A remote server does not give out its model's generation_config.json.")
         config = backend.info.generation_config
-        return from_generation_config(config, self._plugins.registry, _REMEDIES)
+        return self._plugins.read_generation_config(config, _REMEDIES)
 
-    async def from_file(self, text: str) -> Imported:
-        return await asyncio.to_thread(import_preset, text, self._plugins.registry, _REMEDIES)
+    async def from_file(self, caller: Admitted, name: str, data: bytes) -> ParsedPreset:
+        return await self._plugins.read_preset_file(caller.person.id, name, data, _REMEDIES)
 
-    async def pipeline_or_preset(self, caller: Admitted, text: str) -> Pipeline:
+    async def pipeline_or_preset(self, caller: Admitted, text: str) -> ParsedPipeline:
         """Read pipeline text, a preset's name or `current`. A preset's name wins over a step's."""
-        name, registry = text.strip().lower(), self._plugins.registry
+        name = text.strip().lower()
+        steps = self._plugins.catalog.steps
         named = {"current": caller.settings.pipeline} | await self.all(caller)
         if name in named:
-            return self._plugins.parse_saved(named[name])
-        if re.fullmatch(r"[\w.-]+", name) and name not in registry.steps:
-            hint = did_you_mean(name, [*named, *registry.steps])
+            return await self._plugins.parse_saved(caller.person.id, named[name])
+        if re.fullmatch(r"[\w.-]+", name) and name not in steps:
+            hint = did_you_mean(name, [*named, *steps])
             raise ChatError(f"There is no preset or step called {clip(name)}.{hint}")
-        return registry.parse(text)
+        return await self._plugins.parse(caller.person.id, text)
 
 
 def find_item(items: Mapping[str, Any], kind: Kind, name: str) -> Any:

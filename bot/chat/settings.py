@@ -1,9 +1,11 @@
 """Changes to a conversation's settings, checked against its model before they are stored."""
 
 import asyncio
+import collections
 import contextlib
 import dataclasses
-from collections.abc import Awaitable, Callable, Sequence
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 
 from ...config.schema import LiveConfig
@@ -11,13 +13,14 @@ from ...config.storage.location import Location
 from ...config.storage.settings import Settings, SettingsStore
 from ...model.backend import Backend
 from ...model.pool import ModelPool
+from ...model.remote.translation import BuiltInSteps
 from ...model.request import Message
-from ...strategies import Step
-from ...strategies.pipeline.lint import advise
 from ...strategies.pipeline.pipeline import Pipeline
+from ..sandbox.functions import ParsedPipeline, ParsedStep
 from ..tasks import Locks
 from .caller import Admitted
-from .errors import ChatError
+from .errors import NOT_STARTED, ChatError
+from .line import Line
 from .planning import build_request, chosen_model, fill_placeholders
 from .plugins import Plugins
 
@@ -37,6 +40,11 @@ class ChannelSettings:
         self._models = models
         # Held while a pipeline is read, changed and written back.
         self._locks = Locks()
+        # By conversation. An edit may wait for a plugin, so those behind it must be bounded.
+        self._edits = weakref.WeakValueDictionary[str, Line]()
+        # By model: the questions that commands put to it, outside the queue of replies.
+        self._lines = collections.defaultdict[str, Line](lambda: Line("commands for the model"))
+        self._checks: set[asyncio.Task[None]] = set()
 
     async def resolve(self, location: Location) -> Settings:
         """The settings as they are now. `Admitted.settings` has them from before the command."""
@@ -53,41 +61,59 @@ class ChannelSettings:
 
     async def edit_pipeline(
         self, caller: Admitted, edit: Callable[..., Pipeline], *arguments: object
-    ) -> tuple[Pipeline, Pipeline]:
+    ) -> tuple[ParsedPipeline, ParsedPipeline]:
         """Store `edit(latest pipeline, *arguments)`. Returns the pipeline before and after."""
-        async with self._locks[caller.conversation]:
-            before = self.pipeline(await self.resolve(caller.location))
-            after = edit(before, *arguments)
+        person = caller.person.id
+        edits = self._edits.setdefault(caller.conversation, Line("changes to this pipeline"))
+        async with edits.turn(person), self._locks[caller.conversation]:
+            latest = await self.resolve(caller.location)
+            before = await self._plugins.parse_saved(person, latest.pipeline)
+            after = await self._plugins.edit(person, before.text, edit, *arguments)
             await self.check_steps(
                 caller, [step for step in after.steps if step not in before.steps]
             )
-            await self._store.set(caller.location, pipeline=str(after))
+            await self._store.set(caller.location, pipeline=after.text)
         return before, after
 
-    async def replace_pipeline(self, caller: Admitted, pipeline: Pipeline, **others: Any) -> None:
+    async def replace_pipeline(
+        self, caller: Admitted, pipeline: ParsedPipeline, **others: Any
+    ) -> None:
         await self.check_steps(caller, pipeline.steps)
-        await self.set(caller.location, pipeline=str(pipeline), **others)
+        await self.set(caller.location, pipeline=pipeline.text, **others)
 
     async def undo_pipeline(self, location: Location) -> None:
         async with self._locks[location.conversation]:
             if not await self._store.undo_pipeline(location):
                 raise ChatError("There is no change to undo here.")
 
-    async def check_steps(self, caller: Admitted, steps: Sequence[Step]) -> None:
+    async def check_steps(self, caller: Admitted, steps: Sequence[ParsedStep]) -> None:
         """Ask the model about the steps that read its vocabulary before they start."""
-        preparing = [step for step in steps if type(step).prepare is not Step.prepare]
-        if preparing and (backend := self.loaded_model(caller.settings)):
-            await _briefly(backend.check(str(Pipeline(preparing))))
+        if text := " -> ".join(step.text for step in steps if step.prepares):
+            await self._ask_briefly(caller, lambda backend: backend.check(text))
 
     async def check_system(self, caller: Admitted, system: str) -> None:
         """Refuse a system prompt that leaves no room for a message."""
-        if backend := self.loaded_model(caller.settings):
-            filled = fill_placeholders(system, caller.front_end.bot_name)
-            request = build_request(caller, self._config.current, [Message("user", ".")])
-            await _briefly(backend.preview(dataclasses.replace(request, system=filled)))
+        filled = fill_placeholders(system, caller.front_end.bot_name)
 
-    def pipeline(self, settings: Settings) -> Pipeline:
-        return self._plugins.parse_saved(settings.pipeline)
+        def preview(backend: Backend) -> Awaitable[object]:
+            request = build_request(caller, self._config.current, [Message("user", ".")])
+            return backend.preview(dataclasses.replace(request, system=filled))
+
+        await self._ask_briefly(caller, preview)
+
+    @contextlib.asynccontextmanager
+    async def turn_at_model(self, caller: Admitted) -> AsyncIterator[None]:
+        """The caller's turn to put a question to the channel's model, which must not load it."""
+        model = chosen_model(caller.settings, self._models)
+        async with self._lines[model].turn(caller.person.id):
+            # Loading it could unload another, and only a reply from the queue may do that.
+            if self._models.entries[model].kind == "local" and not self._models.loaded(model):
+                raise ChatError(NOT_STARTED)
+            yield
+
+    async def pipeline(self, caller: Admitted) -> ParsedPipeline:
+        """The channel's pipeline, from before the command."""
+        return await self._plugins.parse_saved(caller.person.id, caller.settings.pipeline)
 
     def model_or_default(self, settings: Settings) -> str:
         """The model to check values against: the default, if the saved one is gone."""
@@ -97,26 +123,49 @@ class ChannelSettings:
         """The model if it is running, for a check that is not worth loading it for."""
         return self._models.loaded(self.model_or_default(settings))
 
-    def advice(self, pipeline: Pipeline) -> list[str]:
+    def advice(self, pipeline: ParsedPipeline) -> list[str]:
         """Sentences on the steps that will not do what they seem to."""
-        hung = [step.name for step in pipeline.steps if step.name in self._models.switched_off]
+        hung = [name for name in pipeline.names if name in self._models.switched_off]
         warnings = [f"{name} hung, and is switched off until /plugins reload." for name in hung]
-        return warnings + advise(pipeline)
+        return warnings + pipeline.advice
 
-    def limitations(self, settings: Settings, pipeline: Pipeline) -> list[str]:
+    def limitations(self, settings: Settings, pipeline: ParsedPipeline) -> list[str]:
         """Sentences on what the model cannot do of the pipeline."""
         model = self.model_or_default(settings)
-        return [f"On {model}: {text}" for text in self._models.limitations(model, pipeline)]
+        if self._models.entries[model].kind != "remote":
+            return []
+        as_sent = BuiltInSteps().parse(pipeline.text)
+        return [f"On {model}: {text}" for text in self._models.limitations(model, as_sent)]
 
-    def obstacles(self, settings: Settings) -> list[str]:
+    async def obstacles(self, caller: Admitted, settings: Settings) -> list[str]:
         """Sentences on whatever keeps the saved pipeline from running as it is written."""
         try:
             chosen_model(settings, self._models)
-            return self.limitations(settings, self.pipeline(settings))
+            pipeline = await self._plugins.parse_saved(caller.person.id, settings.pipeline)
+            return self.limitations(settings, pipeline)
         except ChatError as error:
             return [str(error)]
 
+    async def _ask_briefly(
+        self, caller: Admitted, ask: Callable[[Backend], Awaitable[object]]
+    ) -> None:
+        """Raise the refusal of the channel's model, if it is running and answers soon."""
 
-async def _briefly(check: Awaitable[object]) -> None:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(check, _CHECK_SECONDS)
+        async def check() -> None:
+            async with self._lines[self.model_or_default(caller.settings)].turn(caller.person.id):
+                if backend := self.loaded_model(caller.settings):
+                    await ask(backend)
+
+        # It is not cancelled when the time is up: the model would still have the work to do, so the
+        # check must keep its place in the line.
+        task = asyncio.create_task(check())
+        self._checks.add(task)
+        task.add_done_callback(self._forget_check)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.shield(task), _CHECK_SECONDS)
+
+    def _forget_check(self, task: asyncio.Task[None]) -> None:
+        self._checks.discard(task)
+        if not task.cancelled():
+            # A refusal that comes too late is of no use, and is not an error to log.
+            task.exception()

@@ -17,9 +17,9 @@ from ...model.generator import Generator, Requester
 from ...model.request import Message, Request
 from ...strategies import Registry
 from ..chat.errors import explain_failure
-from ..chat.plugins import check_pipeline
 from ..console import printable
 from ..discord.account import DiscordError, look_up_account
+from ..sandbox.sandbox import check_pipeline
 
 _LOW_DISK_BYTES = 100 * 2**20
 # A hosted model that thinks refuses a limit that leaves no room for the thought.

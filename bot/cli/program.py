@@ -115,8 +115,9 @@ def plugins(context: typer.Context, config: ConfigFile = None, plugin: Plugins =
     loaded = prepare(gather_sources(context, config=config, plugin=plugin))
     from ...strategies import Registry
     from ..commands.plugins import plugin_report
+    from ..sandbox.catalog import Catalog
 
-    print(plugin_report(Registry.discover(loaded.plugins, loaded.plugins_dir)))
+    print(plugin_report(Catalog.of(Registry.discover(loaded.plugins, loaded.plugins_dir))))
 
 
 @app.command()
@@ -249,10 +250,10 @@ def _load(context: typer.Context, **options: Any) -> tuple[Config, "Registry"]:
     """The config for these shared options, and the steps of its plugins."""
     loaded = prepare(gather_sources(context, **options))
     from ...strategies import Registry
-    from ..chat.plugins import log_failures
+    from ..sandbox.sandbox import log_failures
 
     registry = Registry.discover(loaded.plugins, loaded.plugins_dir)
-    log_failures(registry)
+    log_failures(registry.failures)
     return loaded, registry
 
 

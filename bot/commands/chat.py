@@ -62,7 +62,7 @@ class ChatCommands(ReplyGroup):
     async def ask(self, caller: Admitted, prompt: str) -> LiveReply:
         return await self.replies.answer(caller, caller.person.says(prompt))
 
-    @command("stop", "Stop the reply that is being written", REPLY, private=True)
+    @command("stop", "Stop the reply that is being written", REPLY, private=True, unlimited=True)
     async def stop(self, caller: Admitted, reply: str = "") -> CommandResult:
         active = self.replies.active(caller.conversation)
         if reply:
@@ -98,7 +98,8 @@ class ChatCommands(ReplyGroup):
     @command("context", "Show what the model sees, and what is dropped", private=True, costly=True)
     async def context(self, caller: Admitted) -> CommandResult:
         question = caller.person.says("(the next message)")
-        preview, history, window = await self.conversations.preview(caller, question)
+        async with self.settings.turn_at_model(caller):
+            preview, history, window = await self.conversations.preview(caller, question)
         dropped = "Nothing is dropped."
         if preview.start:
             count = f"More than {preview.start:,}" if history.has_more else f"{preview.start:,}"

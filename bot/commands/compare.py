@@ -60,7 +60,7 @@ class CompareCommands(PipelineGroup):
         compared = self.comparer.compared(caller.conversation, key)
         if letter.upper() not in compared:
             raise ChatError(f"Choose one of {', '.join(compared)}, not {clip(letter)}.")
-        pipeline = self.plugins.parse_saved(compared[letter.upper()])
+        pipeline = await self.plugins.parse_saved(caller.person.id, compared[letter.upper()])
         await self.settings.replace_pipeline(caller, pipeline)
         return self.show_pipeline(caller, pipeline, f"Adopted {letter.upper()}.")
 

@@ -1,6 +1,7 @@
 """Runs commands. Slash commands, buttons, forms and typed lines are all checked here."""
 
 from ...strategies import PipelineError
+from ..chat.access import RateLimit
 from ..chat.caller import Admitted, Caller
 from ..chat.chat import Chat
 from ..chat.errors import ChatError, NotAllowedError
@@ -9,6 +10,10 @@ from .command import Arguments, Choice, Command, Typed, require_rank
 from .result import CommandResult
 from .table import GROUPS
 
+# Multiples of `requests_per_minute`. By default they allow 2 commands and 10 keys a second.
+_COMMANDS_PER_REQUEST = 6
+_COMPLETIONS_PER_REQUEST = 30
+
 
 class Dispatcher:
     """Checks who may use a command, and hands it to its group."""
@@ -16,6 +21,8 @@ class Dispatcher:
     def __init__(self, chat: Chat) -> None:
         self._gate = chat.gate
         self._rate_limit = chat.rate_limit
+        self._command_limit = RateLimit(chat.config, _COMMANDS_PER_REQUEST, "commands")
+        self._completion_limit = RateLimit(chat.config, _COMPLETIONS_PER_REQUEST, "completions")
         groups = [group.with_parts_of(chat) for group in GROUPS]
         self._group_of = {command.name: group for group in groups for command in group.commands()}
 
@@ -31,6 +38,8 @@ class Dispatcher:
         self, caller: Admitted, command: Command, arguments: Arguments
     ) -> CommandResult | LiveReply:
         command.require_options(arguments)
+        if not command.unlimited:
+            self._command_limit.count(caller)
         if command.costly:
             self._rate_limit.count(caller)
         return await command.run(self._group_of[command.name], caller, **arguments)
@@ -45,6 +54,7 @@ class Dispatcher:
         if not completer:
             return []
         try:
+            self._completion_limit.count(caller)
             admitted = await self.admit(caller, command)
             choices = await completer(self._group_of[command.name], admitted, typed)
         except (ChatError, PipelineError):

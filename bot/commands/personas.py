@@ -1,5 +1,6 @@
 """Commands for personas: a named system prompt with its pipeline."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...strategies.errors import clip
@@ -40,16 +41,19 @@ class PersonaCommands(PipelineGroup):
     async def save(self, caller: Admitted, name: str, system: str = "") -> CommandResult:
         name = values.saved_name(name)
         system = values.system(system) if system else caller.settings.system
-        persona = {"system": system, "pipeline": str(self.settings.pipeline(caller.settings))}
-        replaced = await self.saved.save(caller.location, "persona", name, persona)
-        verb = "Replaced" if replaced else "Saved"
-        return CommandResult(f"{verb} the persona {name}. Apply it with /persona use {name}.")
+        persona = {"system": system, "pipeline": (await self.settings.pipeline(caller)).text}
+        old = await self.saved.save(caller.location, "persona", name, persona)
+        verb = "Replaced" if old else "Saved"
+        lead = f"{verb} the persona {name}. Apply it with /persona use {name}."
+        if old and old != persona:
+            return CommandResult(lead, *_it_had(old))
+        return CommandResult(lead)
 
     @command("persona use", "Apply a persona to this channel", _NAME, rank=Rank.TUNER)
     async def use(self, caller: Admitted, name: str) -> CommandResult:
         name = values.saved_name(name)
         persona = find_item(await self.saved.all(caller.location, "persona"), "persona", name)
-        pipeline = self.plugins.parse_saved(persona["pipeline"])
+        pipeline = await self.plugins.parse_saved(caller.person.id, persona["pipeline"])
         await self.settings.check_system(caller, persona["system"])
         await self.settings.replace_pipeline(caller, pipeline, system=persona["system"])
         lead = f"Using the persona {name}. The conversation goes on."
@@ -58,8 +62,15 @@ class PersonaCommands(PipelineGroup):
     @command("persona delete", "Delete one of this server's personas", _NAME, rank=Rank.MANAGER)
     async def delete(self, caller: Admitted, name: str) -> CommandResult:
         name = values.saved_name(name)
-        find_item(await self.saved.all(caller.location, "persona"), "persona", name)
+        old = find_item(await self.saved.all(caller.location, "persona"), "persona", name)
         await self.saved.delete(caller.location, "persona", name)
         return CommandResult(
-            f"Deleted the persona {name}. Channels that use it keep their settings."
+            f"Deleted the persona {name}. Channels that use it keep their settings.",
+            *_it_had(old),
         )
+
+
+def _it_had(persona: Mapping[str, str]) -> list[str | Code]:
+    """All that is needed to save a persona again that was replaced or deleted."""
+    system = Code(persona["system"] or "none")
+    return ["Its system prompt was:", system, "Its pipeline was:", Code(persona["pipeline"])]

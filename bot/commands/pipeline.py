@@ -4,17 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...strategies import Picker, Registry, Step, reference
 from ...strategies.errors import clip
 from ...strategies.pipeline import editing
-from ...strategies.pipeline.parameters import example_call, parameters_of, show_value, values_of
-from ...strategies.pipeline.parser import read_value
-from ...strategies.pipeline.pipeline import Pipeline, show_step
 from ...strategies.presets import BUILT_IN_PRESETS
 from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError
 from ..chat.plugins import Plugins
 from ..chat.settings import ChannelSettings
+from ..sandbox.catalog import Catalog
+from ..sandbox.functions import ParsedPipeline, with_parameter
 from . import values
 from .command import Choice, CommandGroup, Option, Typed, command
 from .result import Code, CommandResult, Form
@@ -28,12 +26,16 @@ class PipelineGroup(CommandGroup):
     plugins: Plugins
 
     def show_pipeline(
-        self, caller: Admitted, pipeline: Pipeline, *lead: str, notes: Sequence[str] = ()
+        self,
+        caller: Admitted,
+        pipeline: ParsedPipeline,
+        *lead: str | Code,
+        notes: Sequence[str] = (),
     ) -> CommandResult:
         """The pipeline's text, with advice on it and with what the channel's model leaves out."""
         advice = [f"Note: {note}" for note in (*notes, *self.settings.advice(pipeline))]
         limitations = self.settings.limitations(caller.settings, pipeline)
-        return CommandResult(*lead, Code(str(pipeline)), *advice, *limitations)
+        return CommandResult(*lead, Code(pipeline.text), *advice, *limitations)
 
 
 @dataclass
@@ -43,49 +45,51 @@ class PipelineCommands(PipelineGroup):
     title = "Pipeline"
 
     async def _new_steps(self, caller: Admitted, typed: Typed) -> list[Choice]:
-        registry = self.plugins.registry
-        return _keyword_choices(registry, typed.get("step", "")) or [
-            Choice(example_call(kind), f"{example_call(kind)}: {reference.summary(kind)}")
-            for kind in registry.steps.values()
+        catalog = self.plugins.catalog
+        return _keyword_choices(catalog, typed.get("step", "")) or [
+            Choice(step.example, f"{step.example}: {step.summary}")
+            for step in catalog.steps.values()
         ]
 
     async def _next_steps(self, caller: Admitted, typed: Typed) -> list[Choice]:
         """The text so far, with its last step completed."""
-        registry, text = self.plugins.registry, typed.get("text", "")
+        catalog, text = self.plugins.catalog, typed.get("text", "")
         head = text.removesuffix(text.rpartition("->")[2].lstrip())
-        steps = [Choice(head + example_call(kind)) for kind in registry.steps.values()]
-        return _keyword_choices(registry, text) or steps
+        steps = [Choice(head + step.example) for step in catalog.steps.values()]
+        return _keyword_choices(catalog, text) or steps
 
     async def _present_steps(self, caller: Admitted, typed: Typed) -> list[Choice]:
         """The pipeline's steps by name, or by position where a name comes again."""
+        pipeline = await self.settings.pipeline(caller)
         choices: dict[str, Choice] = {}
-        for position, step in enumerate(self.settings.pipeline(caller.settings).steps, start=1):
+        for position, step in enumerate(pipeline.steps, start=1):
             value = str(position) if step.name in choices else step.name
-            choices[value] = Choice(value, f"{position}: {show_step(step)}")
+            choices[value] = Choice(value, f"{position}: {step.text}")
         return list(choices.values())
 
     async def _insertion_points(self, caller: Admitted, typed: Typed) -> list[Choice]:
-        return _before_each(self.settings.pipeline(caller.settings))
+        return _before_each((await self.settings.pipeline(caller)).names)
 
     async def _move_targets(self, caller: Admitted, typed: Typed) -> list[Choice]:
-        pipeline = self.settings.pipeline(caller.settings)
-        return _before_each(editing.remove(pipeline, typed.get("step", "")))
+        names = (await self.settings.pipeline(caller)).names
+        del names[editing.find_among(names, typed.get("step", ""))]
+        return _before_each(names)
 
     async def _parameter_names(self, caller: Admitted, typed: Typed) -> list[Choice]:
-        step = _step_of(self.settings.pipeline(caller.settings), typed.get("step", ""))
+        step = (await self.settings.pipeline(caller)).find(typed.get("step", ""))
         return [
             Choice(
                 parameter.name, f"{parameter.name}: {parameter.description or parameter.allowed}"
             )
-            for parameter in parameters_of(type(step))
+            for parameter in self.plugins.catalog.find(step.name).parameters
         ]
 
     async def _parameter_values(self, caller: Admitted, typed: Typed) -> list[Choice]:
-        step = _step_of(self.settings.pipeline(caller.settings), typed.get("step", ""))
-        for parameter in parameters_of(type(step)):
+        step = (await self.settings.pipeline(caller)).find(typed.get("step", ""))
+        for parameter in self.plugins.catalog.find(step.name).parameters:
             if parameter.name == values.unlabelled(typed.get("name", "")):
-                offered = [values_of(step)[parameter.name], *parameter.examples]
-                return [Choice(text) for text in dict.fromkeys(map(show_value, offered))]
+                offered = [step.values[parameter.name], *parameter.examples]
+                return [Choice(text) for text in dict.fromkeys(offered)]
         return []
 
     _STEP = Option("step", "A step's name or position", complete=_present_steps)
@@ -101,7 +105,7 @@ class PipelineCommands(PipelineGroup):
         rank=Rank.TUNER,
     )
     async def set_text(self, caller: Admitted, text: str) -> CommandResult:
-        pipeline = self.plugins.registry.parse(text.strip().strip("`"))
+        pipeline = await self.plugins.parse(caller.person.id, text.strip().strip("`"))
         await self.settings.replace_pipeline(caller, pipeline)
         return self.show_pipeline(caller, pipeline, "The pipeline is now:")
 
@@ -122,17 +126,18 @@ class PipelineCommands(PipelineGroup):
     )
     async def add(self, caller: Admitted, step: str, position: str = "") -> CommandResult:
         # A completion's label goes on with the step's summary, and may be submitted whole.
-        new, *more = self.plugins.registry.build_steps(re.sub(r'^([^"]*?): [A-Z].*', r"\1", step))
+        text = re.sub(r'^([^"]*?): [A-Z].*', r"\1", step)
+        new, *more = await self.plugins.parse_steps(caller.person.id, text)
         if more or "->" in position:
             raise ChatError("Add one step at a time, or give the whole text to /pipeline set.")
         _, after = await self.settings.edit_pipeline(caller, editing.add, new, position)
-        done = f"The picker is now {new.name}." if isinstance(new, Picker) else f"Added {new.name}."
+        done = f"The picker is now {new.name}." if new.is_picker else f"Added {new.name}."
         return self.show_pipeline(caller, after, done)
 
     @command("pipeline remove", "Remove a step", _STEP, rank=Rank.TUNER)
     async def remove(self, caller: Admitted, step: str) -> CommandResult:
         before, after = await self.settings.edit_pipeline(caller, editing.remove, step)
-        return self.show_pipeline(caller, after, f"Removed {_step_of(before, step).name}.")
+        return self.show_pipeline(caller, after, f"Removed {before.find(step).name}.")
 
     @command(
         "pipeline move",
@@ -143,7 +148,7 @@ class PipelineCommands(PipelineGroup):
     )
     async def move(self, caller: Admitted, step: str, position: str) -> CommandResult:
         before, after = await self.settings.edit_pipeline(caller, editing.move, step, position)
-        return self.show_pipeline(caller, after, f"Moved {_step_of(before, step).name}.")
+        return self.show_pipeline(caller, after, f"Moved {before.find(step).name}.")
 
     @command(
         "pipeline param",
@@ -157,7 +162,9 @@ class PipelineCommands(PipelineGroup):
         self, caller: Admitted, step: str, name: str, value: str
     ) -> CommandResult:
         name = values.unlabelled(name)
-        _, after = await self.settings.edit_pipeline(caller, _with_parameter, step, name, value)
+        _, after = await self.settings.edit_pipeline(
+            caller, with_parameter, step, name, value, values.number(value)
+        )
         return self.show_pipeline(caller, after, f"Set {name} to {clip(value)}.")
 
     @command("pipeline reset", "Go back to the inherited pipeline", rank=Rank.TUNER)
@@ -174,33 +181,21 @@ class PipelineCommands(PipelineGroup):
         """The pipeline as it is stored now, even if it no longer parses."""
         text = (await self.settings.resolve(caller.location)).pipeline
         try:
-            return self.show_pipeline(caller, self.plugins.parse_saved(text), lead)
+            pipeline = await self.plugins.parse_saved(caller.person.id, text)
+            return self.show_pipeline(caller, pipeline, lead)
         except ChatError as error:
             return CommandResult(lead, Code(text), str(error))
 
 
-def _step_of(pipeline: Pipeline, which: str) -> Step:
-    return pipeline.steps[editing.find(pipeline, which)]
-
-
-def _with_parameter(pipeline: Pipeline, which: str, name: str, text: str) -> Pipeline:
-    current = values_of(_step_of(pipeline, which))
-    key = next((known for known in current if known.lower() == name.lower()), name)
-    # For a parameter that takes text, "12" is text too.
-    stays_text = isinstance(current.get(key), str) and not isinstance(read_value(text), str)
-    value = text.strip() if stays_text else values.number(text)
-    return editing.change(pipeline, editing.find(pipeline, which), {key: value})
-
-
-def _keyword_choices(registry: Registry, text: str) -> list[Choice]:
+def _keyword_choices(catalog: Catalog, text: str) -> list[Choice]:
     """Inside an open bracket, the text so far with each of the step's parameters named."""
     found = re.search(r"(\w+)\((?:[^()]*,)?\s*(\w*)$", text[-200:])
-    if not (found and (kind := registry.steps.get(found[1].lower()))):
+    if not (found and (step := catalog.steps.get(found[1].lower()))):
         return []
     head = text.removesuffix(found[2])
-    return [Choice(f"{head}{parameter.name}=") for parameter in parameters_of(kind)]
+    return [Choice(f"{head}{parameter.name}=") for parameter in step.parameters]
 
 
-def _before_each(pipeline: Pipeline) -> list[Choice]:
-    numbered = enumerate(pipeline.steps, start=1)
-    return [Choice(str(position), f"{position}: before {step.name}") for position, step in numbered]
+def _before_each(names: Sequence[str]) -> list[Choice]:
+    numbered = enumerate(names, start=1)
+    return [Choice(str(position), f"{position}: before {name}") for position, name in numbered]

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from ...config.schema import LiveConfig
 from ...model.pool import ModelPool
-from ...strategies import Picker, Registry, Step, reference
 from ...strategies.errors import clip
-from ...strategies.pipeline.parameters import example_call, parameters_of
 from ..chat.caller import Admitted
 from ..chat.plugins import Plugins
+from ..sandbox.catalog import Catalog, StepInfo
 from .command import Choice, CommandGroup, Option, Typed, command
 from .result import Code, CommandResult
 
@@ -24,7 +23,7 @@ class PluginCommands(CommandGroup):
     config: LiveConfig
 
     async def _step_names(self, caller: Admitted, typed: Typed) -> list[Choice]:
-        return [Choice(name) for name in self.plugins.registry.steps]
+        return [Choice(name) for name in self.plugins.catalog.steps]
 
     @command(
         "strategies",
@@ -34,13 +33,11 @@ class PluginCommands(CommandGroup):
     )
     async def strategies(self, caller: Admitted, name: str = "") -> CommandResult:
         if name:
-            return self._explain(self.plugins.registry.find(name.strip().lower().partition("(")[0]))
+            return self._explain(self.plugins.catalog.find(name.strip().lower().partition("(")[0]))
         blocks: list[str | Code] = []
-        for plugin in self.plugins.registry.plugins:
-            lines = [
-                f"{self._title(kind)}: {clip(reference.summary(kind), 120)}"
-                for kind in plugin.steps
-            ]
+        for plugin in self.plugins.catalog.plugins:
+            steps = map(self.plugins.catalog.find, plugin.steps)
+            lines = [f"{self._title(step)}: {clip(step.summary, 120)}" for step in steps]
             blocks += [f"{_supplier(plugin.source.name)}:", Code("\n".join(lines))]
         closing = "/strategies NAME explains one, and /pipeline add puts it to use."
         return CommandResult(*blocks, closing)
@@ -49,7 +46,7 @@ class PluginCommands(CommandGroup):
         "plugins list", "List the plugins that loaded or failed", owner_only=True, private=True
     )
     async def list_plugins(self, caller: Admitted) -> CommandResult:
-        return CommandResult(Code(plugin_report(self.plugins.registry, self.models.switched_off)))
+        return CommandResult(Code(plugin_report(self.plugins.catalog, self.models.switched_off)))
 
     @command(
         "plugins reload",
@@ -59,35 +56,34 @@ class PluginCommands(CommandGroup):
     )
     async def reload(self, caller: Admitted) -> CommandResult:
         await self.plugins.reload(self.config.current)
-        lead = "Reloaded, with failures:" if self.plugins.registry.failures else "Reloaded:"
-        return CommandResult(lead, Code(plugin_report(self.plugins.registry)))
+        lead = "Reloaded, with failures:" if self.plugins.catalog.failures else "Reloaded:"
+        return CommandResult(lead, Code(plugin_report(self.plugins.catalog)))
 
-    def _explain(self, kind: type[Step]) -> CommandResult:
+    def _explain(self, step: StepInfo) -> CommandResult:
         parameters = [
             f"{parameter.name}: {parameter.allowed}. {parameter.description}".strip()
-            for parameter in parameters_of(kind)
+            for parameter in step.parameters
         ]
         return CommandResult(
-            f"{self._title(kind)}: {reference.summary(kind)}",
-            *reference.details(kind),
-            Code("\n".join([reference.signature(kind), *parameters])),
-            f"Example: /pipeline add {example_call(kind)}",
-            f"{_supplier(self.plugins.registry.suppliers[kind.name].source.name)}.",
-            f"Credit: {kind.credit}." if kind.credit else "",
+            f"{self._title(step)}: {step.summary}",
+            *step.details,
+            Code("\n".join([step.signature, *parameters])),
+            f"Example: /pipeline add {step.example}",
+            f"{_supplier(step.plugin)}.",
+            f"Credit: {step.credit}." if step.credit else "",
         )
 
-    def _title(self, kind: type[Step]) -> str:
-        picker = " (picker)" if issubclass(kind, Picker) else ""
-        off = " (switched off)" if kind.name in self.models.switched_off else ""
-        return kind.name + picker + off
+    def _title(self, step: StepInfo) -> str:
+        picker = " (picker)" if step.is_picker else ""
+        off = " (switched off)" if step.name in self.models.switched_off else ""
+        return step.name + picker + off
 
 
-def plugin_report(registry: Registry, switched_off: Collection[str] = ()) -> str:
+def plugin_report(catalog: Catalog, switched_off: Collection[str] = ()) -> str:
     loaded = [
-        f"loaded {plugin.source.name}: {', '.join(kind.name for kind in plugin.steps)}"
-        for plugin in registry.plugins
+        f"loaded {plugin.source.name}: {', '.join(plugin.steps)}" for plugin in catalog.plugins
     ]
-    failed = [f"failed {name}: {problem}" for name, problem in registry.failures]
+    failed = [f"failed {name}: {problem}" for name, problem in catalog.failures]
     return "\n".join([*loaded, *failed, *(f"switched off: {name}" for name in switched_off)])
 
 

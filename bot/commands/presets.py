@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from ...config.text import NotTextError, decode_text
 from ...strategies.errors import clip
 from ...strategies.presets import BUILT_IN_PRESETS, export_preset
 from ...strategies.presets.document import MAX_PRESET_BYTES
@@ -54,7 +53,9 @@ class PresetCommands(PipelineGroup):
     async def use(self, caller: Admitted, name: str) -> CommandResult:
         name = values.saved_name(name)
         notes = self.presets.from_model(caller).notes if name == MODEL_PRESET else ()
-        pipeline = self.plugins.parse_saved(await self._text_of(caller, name))
+        pipeline = await self.plugins.parse_saved(
+            caller.person.id, await self._text_of(caller, name)
+        )
         await self.settings.replace_pipeline(caller, pipeline)
         return self.show_pipeline(caller, pipeline, f"Using the preset {name}.", notes=notes)
 
@@ -65,10 +66,9 @@ class PresetCommands(PipelineGroup):
         rank=Rank.MANAGER,
     )
     async def save(self, caller: Admitted, name: str) -> CommandResult:
-        name, text = _own_name(name), str(self.settings.pipeline(caller.settings))
-        old = (await self.presets.all(caller)).get(name, text)
-        await self.saved.save(caller.location, "preset", name, text)
-        replaced = ["It replaces:", Code(old)] if old != text else []
+        name = _own_name(name)
+        text = (await self.settings.pipeline(caller)).text
+        replaced = await self._save(caller, name, text)
         return CommandResult(f"Saved the preset {name}:", Code(text), *replaced)
 
     @command(
@@ -107,21 +107,27 @@ class PresetCommands(PipelineGroup):
     )
     async def import_file(self, caller: Admitted, file: Upload, name: str = "") -> CommandResult:
         name = _own_name(name) if name else ""
-        imported = await self.presets.from_file(await _read(file))
+        imported = await self.presets.from_file(caller, file.name, await _read(file))
         await self.settings.replace_pipeline(caller, imported.pipeline)
         lead = f"Imported {clip(file.name, 60)} ({imported.program})."
+        replaced: list[str | Code] = []
         # In a playground anyone may try a file, but only managers may save for the server.
         if caller.rank >= Rank.MANAGER:
-            text, wanted = str(imported.pipeline), imported.name or PurePath(file.name).stem
+            text, wanted = imported.pipeline.text, imported.name or PurePath(file.name).stem
             name = name or _free_name(wanted, text, await self.presets.all(caller))
             try:
-                await self.saved.save(caller.location, "preset", name, text)
+                replaced = await self._save(caller, name, text)
                 lead += f" It is saved as the preset {name}."
             except ChatError as error:
                 lead += f" It is not saved: {error}"
         return self.show_pipeline(
-            caller, imported.pipeline, lead, "The pipeline is now:", notes=imported.notes
+            caller, imported.pipeline, lead, *replaced, "The pipeline is now:", notes=imported.notes
         )
+
+    async def _save(self, caller: Admitted, name: str, text: str) -> list[str | Code]:
+        """Save a preset. Returns what to say of another that it replaces."""
+        old = await self.saved.save(caller.location, "preset", name, text)
+        return ["It replaces:", Code(old)] if old not in (None, text) else []
 
     async def _text_of(self, caller: Admitted, name: str) -> str:
         return find_item(await self.presets.all(caller), "preset", name)
@@ -134,13 +140,10 @@ def _own_name(text: str) -> str:
     return name
 
 
-async def _read(file: Upload) -> str:
+async def _read(file: Upload) -> bytes:
     if file.size > MAX_PRESET_BYTES:
         raise ChatError(f"That file is too large: a preset may be {MAX_PRESET_BYTES // 1024} KiB.")
-    try:
-        return decode_text(await file.read())
-    except NotTextError as error:
-        raise ChatError(f"{clip(file.name, 60)} {error}.") from None
+    return await file.read()
 
 
 def _free_name(wanted: str, text: str, taken: Mapping[str, str]) -> str:

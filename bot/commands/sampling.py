@@ -37,9 +37,9 @@ class SamplingCommands(PipelineGroup):
         number = values.number(value)
         before, after = await self.settings.edit_pipeline(caller, editing.set_temperature, number)
         lead = f"Set temperature to {number}."
-        if editing.is_greedy(after):
+        if after.is_greedy:
             lead = "Temperature 0 means greedy, so greedy is now on."
-        elif editing.is_greedy(before):
+        elif before.is_greedy:
             lead += " Greedy is now off."
         return self.show_pipeline(caller, after, lead)
 

@@ -45,8 +45,8 @@ class SettingGroup(CommandGroup):
     ) -> CommandResult:
         await self.settings.set(location, **{name: value})
         if name == "pipeline":
-            obstacles = self.settings.obstacles(
-                dataclasses.replace(caller.settings, pipeline=value)
+            obstacles = await self.settings.obstacles(
+                caller, dataclasses.replace(caller.settings, pipeline=value)
             )
             return CommandResult("Set pipeline to:", Code(value), *obstacles)
         if name in ("system", "stop"):
@@ -66,9 +66,9 @@ class SettingGroup(CommandGroup):
     async def _read(self, caller: Admitted, name: str, text: str) -> Any:
         match name:
             case "pipeline":
-                pipeline = self.plugins.registry.parse(text)
+                pipeline = await self.plugins.parse(caller.person.id, text)
                 await self.settings.check_steps(caller, pipeline.steps)
-                return str(pipeline)
+                return pipeline.text
             case "system":
                 system = values.system(text)
                 await self.settings.check_system(caller, system)
@@ -85,7 +85,9 @@ class SettingGroup(CommandGroup):
 
     async def _obstacles(self, caller: Admitted, changed: list[str]) -> list[str]:
         if "pipeline" in changed or "model" in changed:
-            return self.settings.obstacles(await self.settings.resolve(caller.location))
+            return await self.settings.obstacles(
+                caller, await self.settings.resolve(caller.location)
+            )
         return []
 
 
@@ -109,7 +111,8 @@ class SettingCommands(SettingGroup):
             f"{name}: {shown[name]} ({_ORIGINS.get(origin, origin)})"
             for name, origin in settings.origins.items()
         ]
-        return CommandResult(Code("\n".join(lines)), *self.settings.obstacles(settings))
+        obstacles = await self.settings.obstacles(caller, settings)
+        return CommandResult(Code("\n".join(lines)), *obstacles)
 
     @command(
         "setseed",

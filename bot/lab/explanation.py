@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...strategies.pipeline.pipeline import Pipeline
+from ...strategies.pipeline.parser import read_calls
 from ...strategies.trace import Contender, TokenTrace
 from .labels import label, pending_after, running_text
 
@@ -29,7 +29,8 @@ class Row:
 class Explanation:
     """A traced reply, and the questions that its views ask of it."""
 
-    pipeline: Pipeline
+    # Its whole text, with the picker.
+    pipeline: str
     seed: int
     traces: Sequence[TokenTrace]
     # The indexes of the tokens that a person chose, in a branch.
@@ -39,7 +40,7 @@ class Explanation:
 
     @functools.cached_property
     def steps(self) -> list[str]:
-        return [step.name for step in self.pipeline.steps]
+        return [call.name for call in read_calls(self.pipeline)]
 
     @functools.cached_property
     def stages(self) -> list[str]:

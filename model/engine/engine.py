@@ -57,7 +57,7 @@ class Engine:
         self._scheduler = Scheduler(choose_runner(loaded, options, window), options, self._shares)
         # The requests whose steps are slow to prepare, while they wait for their share of time.
         self._unstarted: dict[int, Request] = {}
-        self._watcher = watcher
+        self.watcher = watcher
 
     @property
     def busy(self) -> bool:
@@ -128,7 +128,7 @@ class Engine:
                     ErrorCode.STEP_SWITCHED_OFF,
                     step.name,
                 )
-        return Sampler(steps, prompt, seed, self._vocabulary, self._watcher)
+        return Sampler(steps, prompt, seed, self._vocabulary, self.watcher)
 
 
 def failure(error: BaseException) -> Failed:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import transformers
 
-from ...strategies import Registry
+from ...strategies.plugins.watched import WatchedRegistry
 from ..engine.engine import Engine, failure
 from ..engine.loading import load_model
 from ..errors import ErrorCode, ModelError
@@ -34,7 +34,8 @@ def serve() -> None:
     heartbeat = Heartbeat(Path(load.heartbeat))
     try:
         loaded = load_model(load.options, load.offline)
-        engine = Engine(loaded, load.options, Registry(load.plugins.sources), heartbeat.mark)
+        registry = WatchedRegistry(load.plugins.sources, heartbeat.mark)
+        engine = Engine(loaded, load.options, registry, heartbeat.mark)
     except ModelError as error:
         send([(job, Failed(str(error), ErrorCode.UNAVAILABLE))])
         return
@@ -66,7 +67,7 @@ def handle(
             case protocol.Check():
                 engine.check(request.pipeline)
             case protocol.Plugins():
-                engine.registry = Registry(request.sources, previous=engine.registry)
+                engine.registry = WatchedRegistry(request.sources, engine.watcher, engine.registry)
                 engine.switched_off = request.switched_off
     except Exception as error:
         return [failure(error)]

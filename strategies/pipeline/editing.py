@@ -14,7 +14,11 @@ from .pipeline import Pipeline
 
 def find(pipeline: Pipeline, which: str) -> int:
     """The index of the step at a position, or of the first step with a name."""
-    names = [step.name for step in pipeline.steps]
+    return find_among([step.name for step in pipeline.steps], which)
+
+
+def find_among(names: Sequence[str], which: str) -> int:
+    """As `find`, given only the names of the steps."""
     # Completion offers "2: top_k(50)", and Discord sometimes submits that label.
     which = which.partition(":")[0].strip().lower()
     if which in names:

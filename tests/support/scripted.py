@@ -5,6 +5,7 @@ import contextlib
 import re
 
 from samplecord.bot.app.app import App
+from samplecord.bot.sandbox.sandbox import Sandbox
 from samplecord.config.schema import Config
 from samplecord.config.storage.storage import Storage
 from samplecord.model.events import Failed, Finished, ModelInfo, Preview, Started, Text
@@ -12,7 +13,6 @@ from samplecord.model.generator import Generator
 from samplecord.model.metrics import Metrics
 from samplecord.model.pool import ModelEntry, ModelPool
 from samplecord.model.queue import FairQueue
-from samplecord.strategies import Registry
 
 
 def echo(request):
@@ -111,22 +111,27 @@ class Borrowed:
 
 @contextlib.asynccontextmanager
 async def running_app(data_dir, backend=None, *, front_end="terminal", registry=None, **keys):
-    """The real app on a real database. `backend` may also be a dict of them, by name."""
+    """The real app on a real database. `backend` may also be a dict of them, by name.
+
+    The steps of `registry` run in this process, which spares the test a sandbox's start.
+    """
     config = Config(data_dir=data_dir, **keys)
-    registry = registry or Registry.discover(config.plugins, config.plugins_dir)
     backends = backend if isinstance(backend, dict) else {"main": backend or ScriptedBackend()}
     entries = {
         name: ModelEntry(lambda sources, one=one: one, _kind(one), name, config.context_tokens)
         for name, one in backends.items()
     }
     async with contextlib.AsyncExitStack() as stack:
+        sandbox = await stack.enter_async_context(contextlib.aclosing(Sandbox(config, registry)))
+        if not registry:
+            await sandbox.load(config)
         storage = Storage(config.data_dir, front_end)
         stack.push_async_callback(storage.close)
-        models = ModelPool(entries, config.max_loaded_models, registry.sources)
+        models = ModelPool(entries, config.max_loaded_models, sandbox.catalog.sources)
         stack.push_async_callback(models.aclose)
         queue = FairQueue(models.max_concurrent, config.queue_size, config.queued_per_person)
         async with models.use(models.default):
-            app = App(config, storage, registry, Generator(models, queue, Metrics()))
+            app = App(config, storage, sandbox, Generator(models, queue, Metrics()))
         stack.push_async_callback(app.chat.replies.close)
         yield app
 

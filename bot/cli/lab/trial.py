@@ -70,7 +70,7 @@ async def run_trial(
         output.stream("\n\n")
     else:
         raise UsageError('Give --prompt "What to say", or --logits "cat=2, dog=1" to use no model.')
-    output.answer(_present(Explanation(pipeline, seed, traces), token, picture))
+    output.answer(_present(Explanation(str(pipeline), seed, traces), token, picture))
     return 0
 
 

@@ -39,9 +39,7 @@ def explanation_picture(explanation: Explanation, index: int | None) -> bytes:
             page.title(sentences.heading(explanation, index))
             _draw_table(page, explanation, index)
         page.y += 12
-        page.paragraph(
-            f"{_arrows(str(explanation.pipeline))}; seed {explanation.seed}", _SMALL, FAINT
-        )
+        page.paragraph(f"{_arrows(explanation.pipeline)}; seed {explanation.seed}", _SMALL, FAINT)
         return page.png(page.y + _MARGIN)
 
 

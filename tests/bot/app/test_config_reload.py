@@ -52,6 +52,7 @@ async def test_what_needs_a_restart_is_named_and_the_rest_applies(edit, app):
     assert (app.config.current.max_tokens, app.config.current.model != "other") == (5, True)
 
 
+@pytest.mark.slow
 async def test_a_new_plugin_and_a_pipeline_that_uses_it(edit, you, backend, tmp_path):
     write_plugin(tmp_path / "steps" / "mine.py")
     await edit('plugins_dir = "steps"\npipeline = "cutoff"')

@@ -135,6 +135,7 @@ async def test_strategies_explains_every_step_and_its_example_works(you, registr
         assert kind.name in await you.command(example)
 
 
+@pytest.mark.slow
 async def test_a_saved_pipeline_whose_plugin_is_gone_is_kept_until_it_returns(tmp_path, backend):
     file = write_plugin(tmp_path / "plugins" / "mine.py")
     async with running_app(tmp_path, backend, plugins_dir=file.parent) as app:

@@ -46,15 +46,15 @@ def test_no_character_is_drawn_as_an_empty_box():
     assert canvas._runs("\U00013000") == [("DejaVuSans", "‹U+13000›")]
 
 
-def test_markup_stays_text_in_the_terminal(registry):
+def test_markup_stays_text_in_the_terminal():
     tokens = [word.encode() for word in ("[red]c[/red]", ":smile:", "\x1b[2J", "$x$")]
-    figure = explanation_figure(Explanation(registry.parse("greedy"), 1, traces_of(tokens)), 0)
+    figure = explanation_figure(Explanation("greedy", 1, traces_of(tokens)), 0)
     assert "[red]c[/red]:smile:‹U+001B›[2J$x$" in printed(figure)
 
 
 def test_a_long_pipeline_shows_every_step(registry):
     pipeline = registry.parse(" -> ".join(["top_k(5)"] * 20))
-    figure = explanation_figure(Explanation(pipeline, 1, traces_of([b"a"], steps=21)), 0)
+    figure = explanation_figure(Explanation(str(pipeline), 1, traces_of([b"a"], steps=21)), 0)
     assert printed(figure).count("40.0%") == 22
     assert Image.open(io.BytesIO(figure.picture())).height > 4 * 200
 
@@ -62,8 +62,8 @@ def test_a_long_pipeline_shows_every_step(registry):
 @pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(st.binary(max_size=90) | st.text(max_size=60).map(str.encode), min_size=1))
-def test_any_tokens_can_be_shown_and_stay_on_the_page(registry, tokens):
-    explanation = Explanation(registry.parse("greedy"), 1, traces_of(tokens))
+def test_any_tokens_can_be_shown_and_stay_on_the_page(tokens):
+    explanation = Explanation("greedy", 1, traces_of(tokens))
     spans = canvas.flow(explanation.pieces, 34, 500, gap=6)
     assert {span.piece for span in spans} == set(range(len(tokens)))
     assert all(span.left + span.width <= 500 for span in spans)

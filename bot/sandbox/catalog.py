@@ -1,0 +1,112 @@
+"""What the bot knows of the plugins and their steps, as plain data that runs none of their code."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ...strategies import Picker, Registry, Step, reference
+from ...strategies.errors import PLUGIN_FAULTS, clip, did_you_mean
+from ...strategies.pipeline.parameters import Parameter, example_call, parameters_of, show_value
+from ...strategies.plugins.loader import Source
+from ...strategies.plugins.registry import UnknownStepError
+
+
+@dataclass(frozen=True)
+class ParameterInfo:
+    """One parameter of a step, in words."""
+
+    name: str
+    description: str
+    allowed: str
+    # Values worth offering in completion, as they are typed.
+    examples: list[str]
+
+
+@dataclass(frozen=True)
+class StepInfo:
+    """One kind of step, as help and completion show it."""
+
+    name: str
+    plugin: str
+    # The version of the plugin's code. Empty for a built-in step.
+    fingerprint: str
+    is_picker: bool
+    summary: str
+    details: list[str]
+    signature: str
+    example: str
+    credit: str
+    parameters: list[ParameterInfo]
+
+
+@dataclass(frozen=True)
+class PluginInfo:
+    """A plugin that loaded, and the names of its steps."""
+
+    source: Source
+    steps: list[str]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A description of a registry."""
+
+    plugins: list[PluginInfo]
+    steps: dict[str, StepInfo]
+    # The name of each plugin that did not load, and why.
+    failures: list[tuple[str, str]]
+
+    @classmethod
+    def of(cls, registry: Registry) -> "Catalog":
+        plugins = [
+            PluginInfo(plugin.source, [kind.name for kind in plugin.steps])
+            for plugin in registry.plugins
+        ]
+        steps = {name: _describe(kind, registry) for name, kind in registry.steps.items()}
+        return cls(plugins, steps, registry.failures)
+
+    @property
+    def sources(self) -> list[Source]:
+        """What another process needs in order to load the same code."""
+        return [plugin.source for plugin in self.plugins]
+
+    def find(self, name: str) -> StepInfo:
+        if name not in self.steps:
+            hint = did_you_mean(name, self.steps)
+            raise UnknownStepError(f"There is no step called {clip(name)}.{hint}", name)
+        return self.steps[name]
+
+    def fingerprints(self, names: Iterable[str]) -> dict[str, str]:
+        """For each of these steps that a loaded plugin supplies, the version of its code."""
+        found = (self.steps[name] for name in names if name in self.steps)
+        return {step.name: step.fingerprint for step in found if step.fingerprint}
+
+
+def _describe(kind: type[Step], registry: Registry) -> StepInfo:
+    plugin = registry.suppliers[kind.name]
+    try:
+        signature, example = reference.signature(kind), example_call(kind)
+    except PLUGIN_FAULTS:
+        # A default or an example that is not JSON must not cost the step, which works without it.
+        signature = example = kind.name
+    return StepInfo(
+        name=kind.name,
+        plugin=plugin.source.name,
+        fingerprint=plugin.fingerprint,
+        is_picker=issubclass(kind, Picker),
+        summary=reference.summary(kind),
+        details=reference.details(kind),
+        signature=signature,
+        example=example,
+        credit=str(kind.credit or ""),
+        parameters=[
+            ParameterInfo(known.name, str(known.description), known.allowed, _examples(known))
+            for known in parameters_of(kind)
+        ],
+    )
+
+
+def _examples(parameter: Parameter) -> list[str]:
+    try:
+        return [show_value(example) for example in parameter.examples]
+    except PLUGIN_FAULTS:
+        return []
