@@ -31,6 +31,12 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _as_switch(value: Any) -> str:
+    word = str(value).lower()
+    return {"true": "on", "false": "off"}.get(word, word)
+
+
+Thinking = Literal["on", "off", "default"]
 Listed = BeforeValidator(_as_list)
 Ids = Annotated[tuple[Annotated[int, Field(gt=0)], ...], Listed]
 Roles = Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], Listed]
@@ -65,6 +71,9 @@ class Config(ModelOptions):
     )
     stop: Annotated[tuple[StopString, ...], Listed] = Field(
         (), max_length=MAX_STOP_STRINGS, description="The default stop strings"
+    )
+    thinking: Annotated[Thinking, BeforeValidator(_as_switch)] = Field(
+        "default", description="Whether a model reasons before it answers, if it can"
     )
 
     plugins: Annotated[tuple[Path, ...], Listed] = Field((), description="Plugin files")

@@ -27,6 +27,8 @@ class ModelInfo:
     generation_config: dict[str, Any] = field(default_factory=dict)
     # False for a remote server, which gives only text: no token ids, prefix or explanation.
     has_logits: bool = True
+    # The values of `Request.thinking` that it may heed.
+    thinking_choices: tuple[bool, ...] = (True, False)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Started:
     start: int
     # The reply's limit, which is below the request's when the window has less room.
     max_tokens: int
+    # False if a quote in full left no room, so that quotes stayed short.
+    whole_quotes: bool = True
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,10 @@ class Message:
     # Who wrote it: an id that tells people apart, and the name that the model sees.
     author: str = ""
     speaker: str = ""
+    # If it quotes one of the messages before it: how many back, and its text with that quote
+    # in full. The model gets this text when the quoted message is not in the prompt.
+    quote_distance: int = 0
+    with_whole_quote: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,3 +45,7 @@ class Request:
     trace: bool = False
     # Whether a model that can reason before it answers does so. None leaves it to the model.
     thinking: bool | None = None
+    # The local time in ISO format, for a template that prints the date. Empty is the present.
+    asked_at: str = ""
+    # If false, no message's `with_whole_quote` is used.
+    whole_quotes: bool = True

@@ -99,13 +99,26 @@ class LiveReply:
         self.done.set()
         self._changed.set()
 
+    def _why_no_answer(self) -> str:
+        if not self.reasoning.strip():
+            return "The model's reply was empty."
+        if self.request and self.request.thinking is False:
+            return "The model only reasoned, though thinking is off. Raise /setmaxtokens."
+        return "The model only reasoned. Use /setthinking off, or raise /setmaxtokens."
+
     def _closing_notes(self) -> list[str]:
         if not self.finished or self.finished.finish == "cancelled":
             return [self.stop_reason]
         notes = list(self.review(self)) if self.review else []
+        if (
+            self.request
+            and self.started
+            and self.request.whole_quotes
+            and not self.started.whole_quotes
+        ):
+            notes.append("The quoted message is too long for the model to see all of it.")
         if not self.text.strip():
-            thought = self.reasoning.strip()
-            notes.append("The model only reasoned." if thought else "The model's reply was empty.")
+            notes.append(self._why_no_answer())
         if self.finished.finish == "length" and self.started and self.request:
             # /continue gets a new allowance. A branch's kept tokens count towards the old one.
             kept = 0 if self.request.trim else len(self.request.prefix)

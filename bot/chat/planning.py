@@ -5,7 +5,8 @@ import datetime
 import hashlib
 import re
 import secrets
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...config.schema import Config
@@ -21,6 +22,8 @@ from .errors import ChatError
 
 # A turn that is also in the context itself is quoted by its start alone.
 _EXCERPT_CHARACTERS = 200
+# A request's `thinking`, for each value of the setting.
+THINKING = {"on": True, "off": False, "default": None}
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,9 @@ class Plan:
             plugins=fingerprints | (earlier.plugins if earlier else {}),
             chosen_at=earlier.chosen_at if earlier else (),
             under_other_prompt=under_other_prompt,
+            thinking=request.thinking,
+            asked_at=request.asked_at,
+            whole_quotes=started.whole_quotes,
         )
 
 
@@ -96,6 +102,8 @@ def build_request(caller: Admitted, config: Config, messages: Sequence[Message])
         system=fill_placeholders(settings.system, bot_name),
         stop=tuple(settings.stop),
         bot_name=bot_name,
+        thinking=THINKING[settings.thinking],
+        asked_at=_local_time(time.time()),
     )
 
 
@@ -113,6 +121,9 @@ def plan_resumed(caller: Admitted, config: Config, history: History, record: Rec
         seed=record.seed,
         system=record.system,
         stop=record.stop,
+        thinking=record.thinking,
+        asked_at=record.asked_at or _local_time(history.turns[-1].created),
+        whole_quotes=record.whole_quotes,
         prefix=record.token_ids,
         previous_start=_index_of(history, record.turns_read[0]),
     )
@@ -135,6 +146,9 @@ def plan_recorded(conversation: str, history: History, turn: Turn, record: Recor
         system=record.system,
         stop=record.stop,
         bot_name=record.bot_name,
+        thinking=record.thinking,
+        asked_at=record.asked_at or _local_time(turn.created),
+        whole_quotes=record.whole_quotes,
         trim=False,
     )
     referred_to = (earlier.refers_to for earlier in history.turns if earlier.id in read)
@@ -144,12 +158,17 @@ def plan_recorded(conversation: str, history: History, turn: Turn, record: Recor
 
 
 def messages_from(history: History) -> tuple[Message, ...]:
+    positions = {turn.id: index for index, turn in enumerate(history.turns)}
     return tuple(
         Message("assistant", turn.text)
         if turn.role == "assistant"
-        else Message("user", _full_text(turn, previous, history), turn.author, turn.speaker)
-        for previous, turn in zip([None, *history.turns], history.turns, strict=False)
+        else _question(turn, history.quoted.get(turn.refers_to or 0), positions)
+        for turn in history.turns
     )
+
+
+def _local_time(timestamp: float) -> str:
+    return datetime.datetime.fromtimestamp(timestamp).astimezone().isoformat(timespec="seconds")
 
 
 def _index_of(history: History, turn_id: int) -> int:
@@ -168,14 +187,25 @@ def prompt_hash(prompt_ids: Sequence[int]) -> str:
     return hashlib.sha256(",".join(map(str, prompt_ids)).encode()).hexdigest()[:32]
 
 
-def _full_text(turn: Turn, previous: Turn | None, history: History) -> str:
-    quoted = history.quoted.get(turn.refers_to or 0)
-    if quoted is None or (previous and quoted.id == previous.id):
-        return _with_attachments(turn)
-    in_context = quoted.role != "quote" and quoted.id >= history.turns[0].id
-    text = clip(quoted.text, _EXCERPT_CHARACTERS) if in_context else _with_attachments(quoted)
-    lines = f"{quoted.speaker} wrote: {text}".splitlines()
-    return "\n".join([*(f"> {line}" for line in lines), "", _with_attachments(turn)]).rstrip()
+def _question(turn: Turn, quoted: Turn | None, positions: Mapping[int, int]) -> Message:
+    """A person's message. Only the backend knows whether the turn that it quotes will fit too."""
+    message = Message("user", _with_attachments(turn), turn.author, turn.speaker)
+    if quoted is None:
+        return message
+    whole = _quoting(quoted.speaker, _with_attachments(quoted), message.text)
+    if quoted.id not in positions:
+        return dataclasses.replace(message, text=whole)
+    distance = positions[turn.id] - positions[quoted.id]
+    # The turn just before needs no quote at all.
+    short = message.text
+    if distance != 1:
+        short = _quoting(quoted.speaker, clip(quoted.text, _EXCERPT_CHARACTERS), message.text)
+    return dataclasses.replace(message, text=short, quote_distance=distance, with_whole_quote=whole)
+
+
+def _quoting(speaker: str, quote: str, text: str) -> str:
+    lines = f"{speaker} wrote: {quote}".splitlines()
+    return "\n".join([*(f"> {line}" for line in lines), "", text]).rstrip()
 
 
 def _with_attachments(turn: Turn) -> str:

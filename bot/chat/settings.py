@@ -21,7 +21,7 @@ from ..tasks import Locks
 from .caller import Admitted
 from .errors import NOT_STARTED, ChatError
 from .line import Line
-from .planning import build_request, chosen_model, fill_placeholders
+from .planning import THINKING, build_request, chosen_model, fill_placeholders
 from .plugins import Plugins
 
 # A busy model must not hold up a command. A value that escapes the check fails when it is used.
@@ -138,13 +138,20 @@ class ChannelSettings:
         return [f"On {model}: {text}" for text in self._models.limitations(model, as_sent)]
 
     async def obstacles(self, caller: Admitted, settings: Settings) -> list[str]:
-        """Sentences on whatever keeps the saved pipeline from running as it is written."""
+        """Sentences on whatever keeps the saved pipeline or thinking from working as it is set."""
         try:
             chosen_model(settings, self._models)
             pipeline = await self._plugins.parse_saved(caller.person.id, settings.pipeline)
-            return self.limitations(settings, pipeline)
+            limitations = self.limitations(settings, pipeline)
         except ChatError as error:
             return [str(error)]
+        thinking, backend = THINKING[settings.thinking], self.loaded_model(settings)
+        if backend and thinking is not None and thinking not in backend.info.thinking_choices:
+            limitations.append(
+                f"The chat template of {self.model_or_default(settings)} has no switch for "
+                "thinking, so the model does as it was trained."
+            )
+        return limitations
 
     async def _ask_briefly(
         self, caller: Admitted, ask: Callable[[Backend], Awaitable[object]]

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from ...model.metrics import Metrics
 from ..chat.caller import Admitted, Rank
-from .command import Choice, Option, Typed, command, require_rank
+from .command import Choice, Option, Typed, command, offer, require_rank
 from .result import Code, CommandResult
 from .settings import SettingGroup
 
 
 @dataclass
 class ModelCommands(SettingGroup):
-    """/model and /status."""
+    """/model, /setthinking and /status."""
 
     title = "Models"
     metrics: Metrics
@@ -40,6 +40,15 @@ class ModelCommands(SettingGroup):
         if not self.settings.loaded_model(await self.settings.resolve(caller.location)):
             outlook += " The model starts with the next message."
         return CommandResult(*result.blocks, outlook)
+
+    @command(
+        "setthinking",
+        "Set whether the model reasons before it answers",
+        Option("value", "on, off or default", complete=offer("on", "off", "default")),
+        rank=Rank.TUNER,
+    )
+    async def set_thinking(self, caller: Admitted, value: str) -> CommandResult:
+        return await self.change(caller, caller.location, "thinking", value)
 
     @command("status", "Show the queue, speed and failures", rank=Rank.MANAGER, private=True)
     async def status(self, caller: Admitted) -> CommandResult:

@@ -18,8 +18,12 @@ from .command import CommandGroup, Option, command, offer
 from .result import Code, CommandResult
 
 # The settings that a tuner may change, and that a server can have defaults for.
-_TUNABLE = ("pipeline", "system", "max_tokens", "seed", "stop", "model")
+_TUNABLE = ("pipeline", "system", "max_tokens", "seed", "stop", "model", "thinking")
 _ORIGINS = {"config": "config file", "default": "built-in default"}
+_TIME_IS_SLOW = (
+    "{time} changes every minute, and the model must then read the whole conversation again. "
+    "That slows replies. {date} changes only once a day."
+)
 _SETTING = Option("setting", ", ".join(_TUNABLE) + " or all", complete=offer(*_TUNABLE, "all"))
 
 
@@ -49,6 +53,8 @@ class SettingGroup(CommandGroup):
                 caller, dataclasses.replace(caller.settings, pipeline=value)
             )
             return CommandResult("Set pipeline to:", Code(value), *obstacles)
+        if name == "system" and "{time}" in value.lower():
+            return CommandResult("Set system to:", Code(_show(name, value)), _TIME_IS_SLOW)
         if name in ("system", "stop"):
             return CommandResult(f"Set {name} to:", Code(_show(name, value)))
         obstacles = await self._obstacles(caller, [name])
@@ -82,9 +88,11 @@ class SettingGroup(CommandGroup):
                 return values.seed(text)
             case "stop":
                 return values.stop_strings(text)
+            case "thinking":
+                return values.thinking(text)
 
     async def _obstacles(self, caller: Admitted, changed: list[str]) -> list[str]:
-        if "pipeline" in changed or "model" in changed:
+        if {"pipeline", "model", "thinking"} & set(changed):
             return await self.settings.obstacles(
                 caller, await self.settings.resolve(caller.location)
             )

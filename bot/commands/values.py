@@ -73,6 +73,12 @@ def stop_strings(text: str) -> list[str]:
     return stops
 
 
+def thinking(text: str) -> str:
+    if text.strip().lower() not in _FLAGS:
+        raise ChatError(f"Thinking must be on, off or default, not {clip(text)}.")
+    return "on" if flag(text) else "off"
+
+
 def model(text: str, names: Iterable[str]) -> str:
     """One of the config's model names. Nobody in chat can give an address or a hub id."""
     known = {name.lower(): name for name in names}

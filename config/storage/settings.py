@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from ..schema import Config
+from ..schema import Config, Thinking
 from .database import Store, reads, writes
 from .location import Location
 
@@ -24,13 +24,14 @@ class Settings:
     seed: int | None = None
     # One of the config's models. Empty is its default.
     model: str = ""
+    thinking: Thinking = "default"
     listen: bool = False
     playground: bool = False
     # For each setting: thread, channel, server, config or default.
     origins: Mapping[str, str] = field(default_factory=dict)
 
 
-_FROM_CONFIG = ("pipeline", "system", "max_tokens", "stop")
+_FROM_CONFIG = ("pipeline", "system", "max_tokens", "stop", "thinking")
 _NAMES = [setting.name for setting in fields(Settings) if setting.name != "origins"]
 
 

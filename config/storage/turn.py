@@ -42,6 +42,10 @@ class Record:
     chosen_at: tuple[int, ...] = ()
     # This many tokens were drawn under another prompt, which had changed when the reply went on.
     under_other_prompt: int = 0
+    # As in the request. The defaults are right for a reply that release 0.1.0 stored.
+    thinking: bool | None = None
+    asked_at: str = ""
+    whole_quotes: bool = False
 
     @property
     def can_continue(self) -> bool:

@@ -38,6 +38,9 @@ class Engine:
         clock: Clock = time.perf_counter,
     ) -> None:
         window = min(options.context_tokens, loaded.window or options.context_tokens)
+        self._prompts = PromptBuilder(
+            loaded.tokenizer, window, options.template_arguments, loaded.marks
+        )
         self.info = ModelInfo(
             name=options.model,
             revision=loaded.revision,
@@ -45,14 +48,12 @@ class Engine:
             context_tokens=window,
             max_concurrent=options.parallel_replies,
             generation_config=loaded.generation_config,
+            thinking_choices=self._prompts.thinking.choices,
         )
         self.registry = registry
         self.switched_off: Collection[str] = ()
         self._vocabulary = loaded.vocabulary
         self._spell = TokenBytes(loaded.tokenizer).spell
-        self._prompts = PromptBuilder(
-            loaded.tokenizer, window, options.template_arguments, loaded.marks
-        )
         self._shares = TimeShare(clock)
         self._scheduler = Scheduler(choose_runner(loaded, options, window), options, self._shares)
         # The requests whose steps are slow to prepare, while they wait for their share of time.
@@ -117,7 +118,7 @@ class Engine:
             return [failure(error)]
         if sequence.done:
             self._shares.close(job)
-        return [Started(prompt.ids, prompt.start, limit), *events]
+        return [Started(prompt.ids, prompt.start, limit, prompt.whole_quotes), *events]
 
     def _sampler(self, pipeline: str, prompt: tuple[int, ...], seed: int) -> Sampler:
         steps = self.registry.parse(pipeline).steps

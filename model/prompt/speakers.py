@@ -1,5 +1,6 @@
 """Turns messages into alternating turns, with speaker labels when several people talk."""
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ class Transcript:
     speakers: tuple[str, ...]
     # The index of the first of the request's messages that it holds.
     start: int
+    whole_quotes: bool
 
 
 def transcribe(request: Request, start: int, always_label: bool = False) -> Transcript:
@@ -27,10 +29,15 @@ def transcribe(request: Request, start: int, always_label: bool = False) -> Tran
     Many templates refuse two turns of one role in a row, so those are joined.
     Labels confuse small models, which answer "Ana: hi" with "I'm Ana". So one person gets none.
     """
-    messages = request.messages[start:]
+    messages = [
+        dataclasses.replace(message, text=message.with_whole_quote)
+        if request.whole_quotes and message.quote_distance > index
+        else message
+        for index, message in enumerate(request.messages[start:])
+    ]
     if not request.label_speakers:
         turns = [{"role": message.role, "content": message.text} for message in messages]
-        return Transcript(turns, (), start)
+        return Transcript(turns, (), start, request.whole_quotes)
     labels = _labels(messages)
     if len(labels) < 2:
         labels = dict.fromkeys(labels, USER) if always_label else {}
@@ -47,7 +54,8 @@ def transcribe(request: Request, start: int, always_label: bool = False) -> Tran
         {"role": role, "content": "\n".join(map(line, run))}
         for role, run in itertools.groupby(messages, key=lambda message: message.role)
     ]
-    return Transcript(turns or [{"role": "user", "content": ""}], tuple(labels.values()), start)
+    turns = turns or [{"role": "user", "content": ""}]
+    return Transcript(turns, tuple(labels.values()), start, request.whole_quotes)
 
 
 def _labels(messages: Sequence[Message]) -> dict[str, str]:

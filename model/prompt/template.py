@@ -1,7 +1,6 @@
 """Builds a prompt from the model's chat template and trims it to the window."""
 
 import functools
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +8,16 @@ from typing import Any
 from ...strategies.errors import describe_fault
 from ..errors import ModelError, RequestError
 from ..request import Request
-from .marks import Marks
+from .clock import pin_clock
+from .control_tokens import ControlTokens
+from .marks import Marks, template_source
 from .speakers import ASSISTANT, transcribe
+from .thinking import ThinkingSwitch
 from .trimming import fit_prompt
 
 # A Unicode non-character. It marks where text is cut in two before tokenizing.
 _SEAM = "\ufdd0"
+_HELLO = {"role": "user", "content": "Hello"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Prompt:
     speakers: tuple[str, ...]
     # The model's marks, by which the reply is read.
     marks: Marks
+    whole_quotes: bool
 
 
 class PromptBuilder:
@@ -40,8 +44,11 @@ class PromptBuilder:
         self._window = window
         self._template_arguments = template_arguments
         self._has_template = bool(tokenizer.chat_template)
-        self._control_token = _control_token_pattern(tokenizer)
+        self._control_tokens = ControlTokens(tokenizer, marks)
         self._takes_system = self._probe_template()
+        self.thinking = ThinkingSwitch(
+            template_source(tokenizer), functools.partial(self._fill_template, [_HELLO]), marks
+        )
 
     def build(self, request: Request) -> Prompt:
         """The prompt with as many of the latest messages as leave room for the reply."""
@@ -58,21 +65,35 @@ class PromptBuilder:
         elif request.system:
             turns[0]["content"] = f"{request.system}\n\n{turns[0]['content']}"
         for turn in turns:
-            turn["content"] = self._control_token.sub(rf"\g<0>{_SEAM}", turn["content"])
+            turn["content"] = self._control_tokens.cut(turn["content"], _SEAM)
+        arguments = self.thinking.arguments(request.thinking)
+        if request.asked_at and self._has_template:
+            source = self._tokenizer.get_chat_template(
+                self._template_arguments.get("chat_template")
+            )
+            arguments |= pin_clock(source, request.asked_at)
         try:
-            text = self._fill_template(turns)
+            text = self._fill_template(turns, **arguments)
         except Exception as error:
             raise RequestError(
                 f"The model's chat template refuses these messages ({describe_fault(error)})."
             ) from error
+        if request.thinking is False:
+            text = self.thinking.close_thought(text)
         return Prompt(
-            self._encode(text), text.replace(_SEAM, ""), start, transcript.speakers, self._marks
+            self._encode(text),
+            text.replace(_SEAM, ""),
+            start,
+            transcript.speakers,
+            self._marks,
+            request.whole_quotes,
         )
 
-    def _fill_template(self, turns: list[dict[str, str]]) -> str:
+    def _fill_template(self, turns: list[dict[str, str]], **arguments: object) -> str:
         if self._has_template:
+            arguments = {**self._template_arguments, **arguments}
             return self._tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=True, **self._template_arguments
+                turns, tokenize=False, add_generation_prompt=True, **arguments
             )
         lines = [
             f"{ASSISTANT}: {turn['content'].strip()}"
@@ -95,9 +116,8 @@ class PromptBuilder:
 
     def _probe_template(self) -> bool:
         """Check that the template works, and return whether it shows a system turn."""
-        user = {"role": "user", "content": "Hello"}
         try:
-            self._fill_template([user])
+            self._fill_template([_HELLO])
         except Exception as error:
             raise ModelError(
                 f"The model's chat template fails ({describe_fault(error)}). Check "
@@ -105,18 +125,7 @@ class PromptBuilder:
             ) from error
         try:
             return "Be brief" in self._fill_template(
-                [{"role": "system", "content": "Be brief"}, user]
+                [{"role": "system", "content": "Be brief"}, _HELLO]
             )
         except Exception:
             return False
-
-
-def _control_token_pattern(tokenizer: Any) -> re.Pattern[str]:
-    """Matches the first character of each control token."""
-    # Some added tokens are plain text, such as runs of spaces; some markers are not "special".
-    tokens = [
-        token.content
-        for token in tokenizer.added_tokens_decoder.values()
-        if len(token.content) > 1 and (token.special or token.content[0] in "<[")
-    ]
-    return re.compile(f"(?=(?:{'|'.join(map(re.escape, tokens)) or '(?!)'})).", re.DOTALL)

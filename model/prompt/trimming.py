@@ -35,6 +35,12 @@ def fit_prompt(
     starts = possible_starts(request)
     limit = room - min(_SHORTEST_REPLY, request.max_tokens)
     if (size := count(prompt_from(starts[-1]))) > limit:
+        if request.whole_quotes and any(
+            message.quote_distance for message in request.messages[starts[-1] :]
+        ):
+            return fit_prompt(
+                dataclasses.replace(request, whole_quotes=False), window, build, count
+            )
         shortest = dataclasses.replace(request, messages=(Message("user", "."),))
         raise _refusal(request, window, limit, size, count(build(shortest, 0)))
     room -= min(request.max_tokens, room // 2)

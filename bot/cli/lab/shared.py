@@ -17,7 +17,7 @@ from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.presets import BUILT_IN_PRESETS
 from ....strategies.trace import TokenTrace
 from ...chat.errors import NEEDS_LOGITS, explain_failure
-from ...chat.planning import fill_placeholders
+from ...chat.planning import THINKING, fill_placeholders
 from ..errors import UsageError
 
 
@@ -80,6 +80,7 @@ def make_request(config: Config, pipeline: Pipeline, prompt: str, seed: int, lim
         max_tokens=limit,
         system=fill_placeholders(config.system, Request.bot_name),
         stop=config.stop,
+        thinking=THINKING[config.thinking],
         trace=True,
     )
 
