@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-from samplecord.bot.discord import front_end, pacing
+from samplecord.bot.discord import outbox, pacing
 from samplecord.model.worker.process import WorkerProcess
 from support.discord_server import launch
 
@@ -16,7 +16,7 @@ async def spawn_scripted_worker() -> WorkerProcess:
 
 if __name__ == "__main__":
     pace = float(sys.argv.pop())
-    front_end.EDIT_SECONDS /= pace
+    outbox.EDIT_SECONDS /= pace
     pacing.WINDOW_SECONDS /= pace
     WorkerProcess.spawn = spawn_scripted_worker
     launch.main()

@@ -84,14 +84,14 @@ async def serve_discord(sources: ConfigSources, config: Config, token: str) -> i
         shutdown = asyncio.Event()
         _on_signals(shutdown.set, signal.SIGTERM, signal.SIGINT)
         bot = DiscordBot(app.chat, app.commands, token, account)
-        app.is_connected = lambda: bot.client is not None and bot.client.is_ready()
+        app.is_connected = lambda: bot.is_connected
         await bot.run(shutdown)
     return 0
 
 
 async def serve_terminal(sources: ConfigSources, config: Config, json_stream: TextIO | None) -> int:
     async with open_app(sources, config, "terminal") as app:
-        await app.chat.deliveries.interrupted(ROOT)
+        await app.chat.deliveries.interrupt_pending(ROOT)
         output = JsonOutput(json_stream) if json_stream else TextOutput(sys.stdout, wants_colour())
         app.is_connected = lambda: True
         terminal = Terminal(app.chat, app.commands, output)

@@ -37,4 +37,4 @@ class Chat:
         self.replayer = Replayer(storage.turns, self.replies, self.plugins, models, config)
         self.comparer = Comparer(self.replies, models, config)
         self.conversations = Conversations(storage, self.replies, self.replayer, models, config)
-        self.deliveries = Deliveries(storage.turns)
+        self.deliveries = Deliveries(storage)

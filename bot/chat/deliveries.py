@@ -1,70 +1,119 @@
-"""Remembers which of a front end's messages show each reply, so that a restart can mend them."""
+"""Stores what a front end has yet to show, so that a restart loses none of it."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+import copy
 
 from ...config.storage.database import StorageError
+from ...config.storage.deliveries import Unfinished
+from ...config.storage.delivery import Content, Delivery, Progress
+from ...config.storage.storage import Storage
 from ...config.storage.turn import Turn
-from ...config.storage.turns import TurnStore
+from ...model.events import Failed
 from .live_reply import LiveReply
 
 INTERRUPTED = "Interrupted by a restart."
-
-
-@dataclass(frozen=True)
-class Interrupted:
-    """A reply that an earlier run never finished."""
-
-    conversation: str
-    turn: Turn
-    question: Turn | None
+_FINISH_NOTES = {"cancelled": "Stopped.", "length": "Cut off at the length limit."}
 
 
 class Deliveries:
-    """The link between stored replies and the messages in which people see them."""
+    """The replies that people do not yet see in full. On a full disk they are only in memory.
 
-    def __init__(self, turns: TurnStore) -> None:
-        self._turns = turns
+    The database's thread gets copies, because a delivery goes on changing while it is written.
+    """
 
-    @contextlib.asynccontextmanager
-    async def showing(self, reply: LiveReply) -> AsyncIterator[Sequence[int]]:
-        """The reply's earlier messages, which count as half rewritten until the block ends."""
-        stored = await self._turns.get(reply.conversation, reply.turn.id)
-        message_ids = stored.message_ids if stored else ()
-        if message_ids:
-            await self._mark_rewrite(reply.turn, True)
-        yield message_ids
-        if message_ids:
-            await self._mark_rewrite(reply.turn, False)
+    def __init__(self, storage: Storage) -> None:
+        self._store = storage.deliveries
+        self._turns = storage.turns
 
-    async def link(self, turn: Turn, message_ids: Sequence[int]) -> bool:
-        """Store which messages show the turn now. Returns whether that could be stored."""
+    async def open(self, root: str, reply: LiveReply, progress: Progress) -> Delivery:
+        """Store that the reply must be shown. The delivery has the reply's earlier messages."""
+        turn = None if reply.is_unsaved else reply.turn.id
+        delivery = Delivery(reply.conversation, turn, progress)
+        source = turn or max(reply.sources, default=None)
+        content = _content(reply, "")
         try:
-            await self._turns.link_messages(turn.id, message_ids)
+            return await self._store.open(
+                root, copy.deepcopy(delivery), content, reply.turn.author, source
+            )
+        except StorageError:
+            progress.messages = list(reply.turn.message_ids)
+            return delivery
+
+    async def reopen(self, delivery: Delivery, reply: LiveReply) -> None:
+        """Give an open delivery over to a new attempt at its reply."""
+        with contextlib.suppress(StorageError):
+            await self._store.reopen(copy.deepcopy(delivery), _content(reply, ""))
+
+    async def save(self, delivery: Delivery, reply: LiveReply, shown_text: str) -> bool:
+        """Store the delivery's messages and the reply's state. Returns whether that worked."""
+        if reply.withdrawn and reply.failed:
+            delivery.progress.withdrawal = reply.failed.message
+        try:
+            await self._store.save(copy.deepcopy(delivery), _content(reply, shown_text))
         except StorageError:
             return False
         return True
 
-    async def interrupted(self, root: str) -> list[Interrupted]:
-        """Mark and return the replies of this front end that an earlier run left unfinished."""
-        return [
-            Interrupted(
-                conversation, turn, await self._turns.get(conversation, turn.refers_to or 0)
-            )
-            for conversation, turn in await self._turns.interrupt_pending(root)
-        ]
-
-    async def half_rewritten(self, root: str) -> list[LiveReply]:
-        """The stored answers whose messages still show part of a later attempt."""
-        replies = [
-            LiveReply(turn, conversation, text=turn.text, stop_reason=INTERRUPTED)
-            for conversation, turn in await self._turns.rewrites(root)
-        ]
-        for reply in replies:
-            reply.close()
-        return replies
-
-    async def _mark_rewrite(self, turn: Turn, in_progress: bool) -> None:
+    async def close(self, delivery: Delivery) -> None:
+        """Forget a delivery that is shown in full, or never can be."""
         with contextlib.suppress(StorageError):
-            await self._turns.mark_rewrite(turn.id, in_progress)
+            await self._store.close(delivery.id)
+
+    async def interrupt_pending(self, root: str) -> None:
+        """Mark the replies that an earlier run of this front end was still writing."""
+        await self._turns.interrupt_pending(root)
+
+    async def unfinished(self, root: str) -> list[tuple[Delivery, LiveReply]]:
+        """What an earlier run left to be shown, each with its reply as that now ends."""
+        with contextlib.suppress(StorageError):
+            await self._store.open_for_pending(root)
+            await self.interrupt_pending(root)
+        found = []
+        for left in await self._store.unfinished(root):
+            delivery = left.delivery
+            turn = await self._turns.get(delivery.conversation, delivery.turn or 0)
+            reply = _ended(turn or _unsaved_turn(""), delivery.conversation, _ending(left, turn))
+            found.append((delivery, reply))
+        return found
+
+
+def refusal(conversation: str, author: str, error: str) -> LiveReply:
+    """A reply that is only an error, and is outside the conversation."""
+    return _ended(_unsaved_turn(author), conversation, Content(error=error))
+
+
+def _content(reply: LiveReply, shown_text: str) -> Content:
+    if not reply.done.is_set():
+        return Content(shown_text, tuple(reply.notes))
+    error = reply.failed.message if reply.failed else ""
+    return Content(reply.text, tuple(reply.notes), error, is_final=True)
+
+
+def _ending(left: Unfinished, turn: Turn | None) -> Content:
+    """How a reply ends that an earlier run did not show in full."""
+    content = left.content or Content()
+    if content.is_final:
+        return content
+    if error := left.delivery.progress.withdrawal:
+        return Content(error=error)
+    if not turn or turn.status != "done":
+        return Content(content.text, (*content.notes, INTERRUPTED))
+    if not left.turn_is_current:
+        # A new attempt that came to nothing must not cost the old answer.
+        return Content(turn.text, (INTERRUPTED,))
+    if turn.record and (note := _FINISH_NOTES.get(turn.record.finish)):
+        return Content(turn.text, (*content.notes, note))
+    if not turn.text.strip():
+        return Content(notes=(*content.notes, "The model's reply was empty."))
+    return Content(turn.text, content.notes)
+
+
+def _ended(turn: Turn, conversation: str, content: Content) -> LiveReply:
+    failed = Failed(content.error) if content.error else None
+    reply = LiveReply(turn, conversation, list(content.notes), text=content.text, failed=failed)
+    reply.done.set()
+    return reply
+
+
+def _unsaved_turn(author: str) -> Turn:
+    return Turn(role="assistant", author=author, speaker="", id=-1)

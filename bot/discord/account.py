@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import discord
 
-from .delivery import DELIVERY_ERRORS
 from .pacing import pacer
+from .retries import DELIVERY_ERRORS
 
 # View Channel, Send Messages, Embed Links, Attach Files, Read Message History, Create Public
 # Threads and Send Messages in Threads.

@@ -10,12 +10,16 @@ from ...config.storage.location import Location
 from ...config.text import storable
 from ..chat.caller import Person, Rank
 from ..chat.errors import ChatError
-from .delivery import retrying
+from .retries import retrying
 
 _REMEMBERED_PEOPLE = 20_000
 _MEMBERSHIP_SECONDS = 300
 # Without the privileged members intent, each server takes one request to check.
 _MOST_SERVERS_ASKED = 25
+
+
+def root_key(bot_id: int) -> str:
+    return f"discord:{bot_id}"
 
 
 def user_key(user_id: int) -> str:

@@ -11,10 +11,11 @@ from ..commands.dispatcher import Dispatcher
 from ..tasks import Tasks
 from . import internals
 from .account import BAD_TOKEN, Account, DiscordError, log_in, make_client
-from .delivery import DELIVERY_ERRORS, retrying
+from .callers import root_key
 from .events import Events
 from .front_end import DiscordFrontEnd
-from .recovery import mend_unfinished_replies
+from .outbox import Outbox
+from .retries import DELIVERY_ERRORS, retrying
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +38,14 @@ class DiscordBot:
         self._http_sessions = contextlib.AsyncExitStack()
         self._content_intent = account.has_content_intent
         self._sharded = False
-        self._has_started = False
+        self._outbox: Outbox | None = None
         self.client: discord.Client | None = None
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether Discord's events reach the bot now."""
+        client = self.client
+        return client is not None and client.is_ready() and internals.is_gateway_open(client)
 
     async def run(self, shutdown: asyncio.Event) -> None:
         connection = asyncio.create_task(self._stay_connected())
@@ -49,6 +56,7 @@ class DiscordBot:
                 connection.result()
             # Still connected, so that the replies can be finished and newcomers are told.
             await self._chat.replies.close(self._chat.config.current.shutdown_seconds)
+            # What is not shown by then is stored, and the next start shows it.
             await self._tasks.wait(_LAST_EDITS_SECONDS)
         finally:
             await self._tasks.cancel()
@@ -80,12 +88,17 @@ class DiscordBot:
 
     async def _set_up(self, client: discord.Client) -> None:
         await log_in(client, self._token)
-        front = DiscordFrontEnd(client, self._chat, self._commands, self._account.owners)
+        is_first = self._outbox is None
+        if self._outbox is None:
+            root = root_key(client.user.id if client.user else 0)
+            self._outbox = Outbox(client, root, self._chat.deliveries, self._tasks)
+            await self._outbox.resume()
+        self._outbox.client = client
+        owners = self._account.owners
+        front = DiscordFrontEnd(client, self._chat, self._commands, owners, self._outbox)
         tree = Events(front, self._tasks).attach()
-        if self._has_started:
+        if not is_first:
             return
-        self._has_started = True
-        await mend_unfinished_replies(front, self._tasks)
         try:
             await retrying(tree.sync)
         except DELIVERY_ERRORS as error:

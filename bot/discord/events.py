@@ -9,12 +9,12 @@ from cachetools import FIFOCache
 
 from ..tasks import Tasks
 from .callers import channel_key, guild_key
-from .delivery import DELIVERY_ERRORS
 from .front_end import DiscordFrontEnd
 from .interactions import run_control
 from .messages import Messages
-from .recovery import remove_vanished_locations
+from .retries import DELIVERY_ERRORS
 from .slash import SlashCommands
+from .vanished import remove_vanished_locations
 
 log = logging.getLogger(__name__)
 

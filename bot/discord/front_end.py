@@ -18,15 +18,20 @@ from ..commands.command import Arguments, Choice, Command
 from ..commands.dispatcher import Dispatcher
 from ..commands.result import CommandResult
 from ..tasks import Locks
-from .callers import Memberships, ancestor_ids_of, channel_key, id_in, location_of, person_of
-from .delivery import DELIVERY_ERRORS, ChannelDelivery, retrying
+from .callers import (
+    Memberships,
+    ancestor_ids_of,
+    channel_key,
+    id_in,
+    location_of,
+    person_of,
+    root_key,
+)
+from .outbox import Outbox
 from .reading import read_message, unreadable_note
+from .retries import DELIVERY_ERRORS, retrying
 from .splitting import shorten
-from .streaming import ReplyStream
 
-# Discord allows about one edit a second in a channel, and 50 requests a second in all.
-EDIT_SECONDS = 1.0
-_EDITS_A_SECOND = 25
 _THREAD_NAME_CHARACTERS = 100
 _MOST_THREAD_NOTES = 1000
 
@@ -35,16 +40,21 @@ class DiscordFrontEnd:
     """One connected client, and the way from its events into the chat and back."""
 
     def __init__(
-        self, client: discord.Client, chat: Chat, commands: Dispatcher, owners: Collection[int]
+        self,
+        client: discord.Client,
+        chat: Chat,
+        commands: Dispatcher,
+        owners: Collection[int],
+        outbox: Outbox,
     ) -> None:
         self.client = client
         self.chat = chat
+        self.outbox = outbox
         self._commands = commands
         self.memberships = Memberships()
         self._owners = owners
         self._thread_notes = LRUCache[str, list[str]](_MOST_THREAD_NOTES)
         self._locks = Locks()
-        self._streams = 0
 
     @property
     def bot_id(self) -> int:
@@ -52,7 +62,7 @@ class DiscordFrontEnd:
 
     @property
     def root(self) -> str:
-        return f"discord:{self.bot_id}"
+        return root_key(self.bot_id)
 
     @property
     def bot_name(self) -> str:
@@ -132,18 +142,6 @@ class DiscordFrontEnd:
             reason = shorten(getattr(error, "text", "") or "no answer", 150)
             raise ChatError(f"Discord did not open the thread ({reason}). Try again.") from None
         return dataclasses.replace(caller.location, thread=channel_key(thread.id)), thread.mention
-
-    async def stream(self, reply: LiveReply, delivery: ChannelDelivery) -> None:
-        """Show the reply as it is written, until it is done and shown in full."""
-        deliveries = self.chat.deliveries
-        # A regeneration waits for the last edit of the answer that it replaces.
-        async with self._locks[reply.turn.id], deliveries.showing(reply) as message_ids:
-            stream = ReplyStream(reply, delivery, deliveries, message_ids)
-            self._streams += 1
-            try:
-                await stream.run(lambda: EDIT_SECONDS * max(1, self._streams / _EDITS_A_SECOND))
-            finally:
-                self._streams -= 1
 
     async def _with_dm_roles(self, caller: Caller) -> Caller:
         """A DM's sender gets their roles from a server that they share with the bot."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import io
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from typing import Any
 
 import discord
@@ -18,18 +18,18 @@ from ..commands.result import Form
 from ..commands.table import find_command
 from . import internals
 from .controls import modal_of, read_control
-from .delivery import (
+from .front_end import DiscordFrontEnd
+from .posting import token_of
+from .reading import readable
+from .rendering import Part, render_error, render_note, render_result
+from .retries import (
     DELIVERY_ERRORS,
     TOKEN_EXPIRED,
-    ChannelDelivery,
-    InteractionDelivery,
     respond_once,
     retrying,
 )
-from .front_end import DiscordFrontEnd
-from .reading import readable
-from .rendering import Part, render_error, render_note, render_result
 from .splitting import length
+from .streaming import ReplyStream
 
 # Discord wants a first response within 3 s, network included.
 _DEFER_SECONDS = 1.0
@@ -64,6 +64,8 @@ class CommandRun:
         self._shows_thinking = not self._is_control
         self._deferred = False
         self._private = True
+        # The message that the first response made, if Discord has told.
+        self._response_id: int | None = None
 
     async def run(self, name: str, values: Mapping[str, object]) -> None:
         """Run the command and answer. A slow one is deferred, so that Discord waits for it."""
@@ -78,8 +80,8 @@ class CommandRun:
             self._private = self._private or not self._deferred
             await self._send([Part(render_error(explain_error(error)))])
             return
-        if isinstance(result, LiveReply):
-            await self._stream(result)
+        if isinstance(result, ReplyStream):
+            await self._introduce(result)
         elif isinstance(result, Form):
             await respond_once(lambda: self._interaction.response.send_modal(modal_of(result)))
         else:
@@ -87,7 +89,7 @@ class CommandRun:
 
     async def _execute(
         self, name: str, values: Mapping[str, object]
-    ) -> LiveReply | Form | list[Part]:
+    ) -> ReplyStream | Form | list[Part]:
         command = find_command(name)
         self._private = command.private
         if command.on_messages and not self._is_on_private_view:
@@ -95,7 +97,10 @@ class CommandRun:
         caller = await caller_of(self._front, self._interaction)
         result = await self._front.run_command(caller, command, self._arguments(command, values))
         if isinstance(result, LiveReply):
-            return result
+            # A private response cannot hold a reply, which everyone sees.
+            is_private = self._is_on_private_view or (self._private and not self._is_control)
+            token = None if is_private else token_of(self._interaction)
+            return await self._front.outbox.add(result, interaction=token)
         if result.form and not self._deferred and length(result.form.text) <= _FORM_CHARACTERS:
             return result.form
         in_dm = self._interaction.guild_id is None
@@ -124,27 +129,38 @@ class CommandRun:
             self._deferred = True
             options = {"thinking": True, "ephemeral": self._private} if self._shows_thinking else {}
             with contextlib.suppress(*DELIVERY_ERRORS):
-                await respond_once(lambda: self._interaction.response.defer(**options))
-
-    async def _stream(self, reply: LiveReply) -> None:
-        delivery: ChannelDelivery = InteractionDelivery(self._channel, self._interaction)
-        with contextlib.suppress(*DELIVERY_ERRORS):
-            if self._is_on_private_view:
-                # The view is out of date now, and the reply may be far up the channel.
-                delivery = ChannelDelivery(self._channel)
-                await self._defer()
-                await self._interaction.edit_original_response(
-                    content=_ON_IT, attachments=[], view=None
+                await respond_once(
+                    lambda: self._respond(self._interaction.response.defer(**options))
                 )
-            elif self._is_control:
-                await self._defer()
-            elif self._private:
-                delivery = ChannelDelivery(self._channel)
-                await self._send([Part(_ON_IT)])
-            elif not self._deferred:
-                # Not deferred, because then link previews could not be turned off.
-                await respond_once(lambda: self._post(Part(render_note("Writing…")), first=True))
-        await self._front.stream(reply, delivery)
+
+    async def _respond(self, response: Awaitable[Any]) -> None:
+        """Await a first response, and note the message that it made."""
+        self._response_id = (await response).message_id
+
+    async def _introduce(self, stream: ReplyStream) -> None:
+        """Give the first response for a reply, which the outbox then shows."""
+        try:
+            with contextlib.suppress(*DELIVERY_ERRORS):
+                await self._acknowledge_reply()
+            if self._response_id and not self._private:
+                await stream.adopt_response(self._response_id)
+        finally:
+            stream.awaits_response = False
+
+    async def _acknowledge_reply(self) -> None:
+        if self._is_on_private_view:
+            # The view is out of date now, and the reply may be far up the channel.
+            await self._defer()
+            await self._interaction.edit_original_response(
+                content=_ON_IT, attachments=[], view=None
+            )
+        elif self._is_control:
+            await self._defer()
+        elif self._private:
+            await self._send([Part(_ON_IT)])
+        elif not self._deferred:
+            # Not deferred, because then link previews could not be turned off.
+            await respond_once(lambda: self._post(Part(render_note("Writing…")), first=True))
 
     async def _send(self, parts: list[Part]) -> None:
         for index, part in enumerate(parts):
@@ -154,7 +170,13 @@ class CommandRun:
                 if self._private or error.code not in TOKEN_EXPIRED or not part.content:
                     raise
                 # Discord has told the person that the command failed, but it took effect.
-                await ChannelDelivery(self._channel).send(part)
+                options: dict[str, Any] = {
+                    "nonce": f"{self._interaction.id}-{index}",
+                    "suppress_embeds": True,
+                }
+                await retrying(
+                    functools.partial(self._channel.send, part.content, view=part.view(), **options)
+                )
 
     async def _post(self, part: Part, first: bool) -> None:
         interaction = self._interaction
@@ -170,7 +192,7 @@ class CommandRun:
         if turns_page and not self._deferred:
             await interaction.response.edit_message(**edit)
         elif first and not self._deferred:
-            await interaction.response.send_message(part.content, **options)
+            await self._respond(interaction.response.send_message(part.content, **options))
         elif turns_page or (first and self._shows_thinking):
             await interaction.edit_original_response(**edit)
         else:

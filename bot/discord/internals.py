@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import discord
 
-from .delivery import DELIVERY_ERRORS
+from .retries import DELIVERY_ERRORS
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,20 @@ async def open_client(
 def has_connected(client: discord.Client) -> bool:
     """Whether the client ever had a gateway socket. No public member tells."""
     return client.ws is not None
+
+
+def is_gateway_open(client: discord.Client) -> bool:
+    """Whether every shard has its socket now. `is_ready` stays true after a connection is lost."""
+    if isinstance(client, discord.AutoShardedClient):
+        return not any(shard.is_closed() for shard in client.shards.values())
+    return has_connected(client) and client.ws.open
+
+
+async def edit_response(
+    webhook: discord.Webhook, content: str, view: discord.ui.View
+) -> discord.WebhookMessage:
+    """Edit an interaction's response by its token alone. discord.py wants the whole interaction."""
+    return await webhook.edit_message(cast(int, "@original"), content=content, view=view)
 
 
 def entered_text(interaction: discord.Interaction) -> str:

@@ -12,10 +12,9 @@ from ..chat.errors import ChatError, NotAllowedError, explain_error
 from ..chat.live_reply import LiveReply
 from ..tasks import Locks
 from .contents import contents_of
-from .delivery import DELIVERY_ERRORS, ChannelDelivery, retrying
 from .front_end import DiscordFrontEnd
 from .reading import read_message, skipped_in, text_of, unreadable_note
-from .rendering import Part, render_error
+from .retries import DELIVERY_ERRORS, retrying
 
 _CHAT_TYPES = (discord.MessageType.default, discord.MessageType.reply)
 _HIDDEN = (
@@ -38,17 +37,16 @@ class Messages:
         if message.guild is None and not isinstance(message.channel, discord.DMChannel):
             # From a server that the client has not been told of. It must not pass for a DM.
             return
-        delivery = ChannelDelivery(self._front.channel(message.channel.id), reply_to=message.id)
         try:
             async with self._in_order[message.channel.id]:
                 reply = await self._ask(message)
         except NotAllowedError:
             return
         except Exception as error:
-            await delivery.send(Part(render_error(explain_error(error))))
+            await self._front.outbox.refuse(message, explain_error(error))
             return
         if reply:
-            await self._front.stream(reply, delivery)
+            await self._front.outbox.add(reply, reply_to=message.id)
 
     async def edited(self, event: discord.RawMessageUpdateEvent) -> None:
         message = event.message

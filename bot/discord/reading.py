@@ -11,7 +11,7 @@ from ...config.text import NotTextError, decode_text, storable
 from ...strategies.errors import clip
 from .callers import user_key
 from .contents import contents_of
-from .delivery import DELIVERY_ERRORS, retrying
+from .retries import DELIVERY_ERRORS, retrying
 
 _MARKUP = re.compile(
     r"<(?P<kind>@[!&]?|#)(?P<id>\d{1,20})>|<a?(?P<emoji>:\w+:)\d+>|<(?P<command>/[\w -]+):\d+>"

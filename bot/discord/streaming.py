@@ -1,121 +1,228 @@
-"""Keeps a reply's Discord messages up to date while it is written."""
+"""Brings one reply's Discord messages up to date with the reply."""
 
-import asyncio
-import contextlib
+import itertools
 import logging
-import time
-from collections.abc import Callable, Sequence
+import secrets
+from collections.abc import Sequence
 
 import discord
 
+from ...config.storage.delivery import Delivery, InteractionToken, Posting
 from ..chat.deliveries import Deliveries
+from ..chat.errors import explain_error
 from ..chat.live_reply import LiveReply
-from .delivery import DELETED, DELIVERY_ERRORS, ChannelDelivery, UneditableError, is_transient
+from .posting import Poster, UneditableError, checksum_of
 from .rendering import Part, regenerate_button, render_error, render_reply
+from .retries import DELIVERY_ERRORS, is_transient
 
 log = logging.getLogger(__name__)
 
-# Discord shows "typing" for ten seconds.
-_TYPING_SECONDS = 8
-# A place in line changes often and matters little.
-_WAITING_PACE = 4
+# Discord's error codes.
+_CHANNEL_GONE = 10003
+_MESSAGE_GONE = 10008
 _AUTOMOD = (200000, 200001)
 
 
 class ReplyStream:
-    """The messages of one reply. One edit is in flight at a time, always with the latest text."""
+    """The messages of one reply: what they should show, and what they are known to show.
+
+    After a start nothing is known, so each message is written once more.
+    """
 
     def __init__(
-        self,
-        reply: LiveReply,
-        delivery: ChannelDelivery,
-        deliveries: Deliveries,
-        message_ids: Sequence[int],
+        self, reply: LiveReply, delivery: Delivery, deliveries: Deliveries, is_resumed: bool = False
     ) -> None:
-        self._reply = reply
-        self._delivery = delivery
+        self.reply = reply
+        self.delivery = delivery
+        # An interaction's token is of no use until its first response has been given.
+        self.awaits_response = False
         self._deliveries = deliveries
-        self._ids = list(message_ids)
-        # No longer part of the reply, and yet to be deleted.
-        self._surplus: list[int] = []
-        # What each message shows, where that is known.
+        self._progress = delivery.progress
+        self._is_resumed = is_resumed
+        # What each message was last seen to show, and the messages that may have changed since.
         self._shown: dict[int, Part] = {}
-        self._typed_at = -float(_TYPING_SECONDS)
+        self._in_doubt: set[int] = set()
+        self._shown_text = ""
+        # The messages that are deleted or refuse edits. A reply that has one gets no new ones.
+        self._lost: set[int] = set()
+        # What is shown in place of a reply that Discord has refused.
+        self._substitute: list[Part] | None = None
+        self._is_abandoned = False
 
-    async def run(self, edit_seconds: Callable[[], float]) -> None:
+    @property
+    def is_final(self) -> bool:
+        """Whether what it should show will not change any more."""
+        return self.reply.done.is_set() or self._substitute is not None or self._is_abandoned
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether its messages may differ from what they should show."""
+        if self._is_abandoned:
+            return False
         try:
-            await self._follow(edit_seconds)
-            await self._show(render_reply(self._reply))
-        except DELIVERY_ERRORS as error:
-            await self._give_up(error)
+            parts = self._parts()
+        except Exception:
+            # `update` will meet the same error, and say so.
+            return True
+        progress = self._progress
+        if not parts:
+            return False
+        if progress.posting or progress.surplus or len(parts) < len(progress.messages):
+            return True
+        if len(parts) > len(progress.messages) and not self._lost:
+            return True
+        return any(map(self._needs_edit, progress.messages, parts))
 
-    async def _follow(self, edit_seconds: Callable[[], float]) -> None:
-        reply, next_edit, was_waiting = self._reply, 0.0, False
-        async for _ in reply.changes(at_least_every=1):
-            if was_waiting and reply.position and time.monotonic() < next_edit:
-                continue
-            was_waiting, parts = bool(reply.position), render_reply(reply)
-            if not parts:
-                await self._type()
-                continue
-            try:
-                await self._show(parts)
-            except DELIVERY_ERRORS as error:
-                # The final edit will try again.
-                if not is_transient(error):
-                    raise
-            next_edit = time.monotonic() + _WAITING_PACE * edit_seconds()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(reply.done.wait(), edit_seconds())
+    async def take_over(self, reply: LiveReply, interaction: InteractionToken | None) -> None:
+        """Show a new attempt at the reply, in place of one that is not yet shown in full."""
+        self.reply = reply
+        self._progress.interaction = interaction or self._progress.interaction
+        self._substitute = None
+        self._is_abandoned = False
+        self._lost.clear()
+        await self._deliveries.reopen(self.delivery, reply)
 
-    async def _type(self) -> None:
-        if time.monotonic() - self._typed_at >= _TYPING_SECONDS:
-            self._typed_at = time.monotonic()
-            await self._delivery.show_typing()
+    async def adopt_response(self, message: int) -> None:
+        """Make a command's first response the reply's first message."""
+        token = self._progress.interaction
+        if token and not token.messages and not self._progress.messages:
+            token.messages.append(message)
+            self._progress.messages.append(message)
+            self._in_doubt.add(message)
+            await self.save()
 
-    async def _show(self, parts: Sequence[Part]) -> None:
+    async def save(self) -> bool:
+        return await self._deliveries.save(self.delivery, self.reply, self._shown_text)
+
+    async def update(self, poster: Poster) -> bool:
+        """Write what differs. Returns False after a fault that may pass, such as an outage."""
         try:
-            await self._update(parts)
-        except (UneditableError, discord.NotFound) as error:
-            # A message that vanishes while it is being written was deleted on purpose.
-            if isinstance(error, discord.NotFound) and self._shown:
-                raise
+            await self._write(poster)
+        except UneditableError:
             self._retire_from(0)
-            await self._update(parts)
+        except Exception as error:
+            if _may_pass(error):
+                return False
+            self._give_up(error)
+        return True
 
-    async def _update(self, parts: Sequence[Part]) -> None:
+    def abandon(self) -> None:
+        self.reply.stop()
+        self._is_abandoned = True
+
+    def _parts(self) -> list[Part]:
+        return self._substitute or render_reply(self.reply)
+
+    def _needs_edit(self, message: int, part: Part) -> bool:
+        if message in self._lost:
+            return False
+        return message in self._in_doubt or self._shown.get(message) != part
+
+    async def _write(self, poster: Poster) -> None:
+        progress, parts, text = self._progress, self._parts(), self.reply.text
         for index, part in enumerate(parts):
-            if index == len(self._ids):
-                self._ids.append(await self._delivery.send(part, first=index == 0))
-                await self._link()
-            elif self._shown.get(self._ids[index]) != part:
-                await self._delivery.edit(self._ids[index], part)
-            self._shown[self._ids[index]] = part
+            if index == len(progress.messages):
+                if self._lost and not progress.posting:
+                    break
+                await self._post(poster, part, text)
+            if self._needs_edit(progress.messages[index], part):
+                await self._edit(poster, progress.messages[index], part)
+        if progress.posting:
+            # It is no longer needed, but only posting it again tells its id, to delete it.
+            await self._post(poster, parts[-1], text)
         self._retire_from(len(parts))
-        # Unlinked first, or Discord's notice of the deletion would delete the turn.
-        if self._surplus and await self._link():
-            while self._surplus:
-                await self._delivery.delete(self._surplus.pop())
+        if text != self._shown_text and not self.is_final:
+            self._shown_text = text
+            await self.save()
+        await self._delete_surplus(poster)
+
+    async def _post(self, poster: Poster, part: Part, text: str) -> None:
+        progress = self._progress
+        is_retry = progress.posting is not None
+        posting = progress.posting = progress.posting or Posting(secrets.token_hex(10))
+        self._shown_text = text
+        if (checksum := checksum_of(part)) not in posting.checksums:
+            posting.checksums.append(checksum)
+            # Stored first, so that a restart repeats the nonce and does not post twice.
+            await self.save()
+        message = await poster.post(part, posting)
+        progress.messages.append(message)
+        progress.posting = None
+        self._shown[message] = part
+        if is_retry and posting.checksums != [checksum]:
+            # Discord may have given back the earlier message, with its earlier text.
+            self._in_doubt.add(message)
+        await self.save()
+
+    async def _edit(self, poster: Poster, message: int, part: Part) -> None:
+        was_there = bool(self._shown or self._in_doubt or self._is_resumed)
+        try:
+            await poster.edit(message, part)
+        except DELIVERY_ERRORS as error:
+            is_gone = getattr(error, "code", 0) == _MESSAGE_GONE
+            if _may_pass(error):
+                self._in_doubt.add(message)
+                raise
+            if is_gone and not was_there:
+                raise UneditableError from None
+            if not is_gone and self._substitute is None:
+                raise
+            # A message that vanishes while it is being written was deleted on purpose.
+            self._lost.add(message)
+            self.reply.stop()
+        else:
+            self._shown[message] = part
+            self._in_doubt.discard(message)
 
     def _retire_from(self, index: int) -> None:
-        self._surplus += self._ids[index:]
-        del self._ids[index:]
+        self._progress.surplus += self._progress.messages[index:]
+        del self._progress.messages[index:]
 
-    async def _link(self) -> bool:
-        return await self._deliveries.link(self._reply.turn, self._ids)
+    async def _delete_surplus(self, poster: Poster) -> None:
+        surplus = self._progress.surplus
+        # Unlinked first, or Discord's notice of the deletion would delete the turn.
+        if surplus and not await self.save():
+            surplus.clear()
+        while surplus:
+            await poster.delete(surplus[-1])
+            surplus.pop()
 
-    async def _give_up(self, error: Exception) -> None:
-        self._reply.stop()
+    def _give_up(self, error: Exception) -> None:
+        """Stop the reply, and show why in place of the rest. If that fails too, show nothing."""
+        self._progress.posting = None
         code = getattr(error, "code", 0)
-        if code in DELETED:
+        if code in (_CHANNEL_GONE, _MESSAGE_GONE) or self._substitute is not None:
+            self.abandon()
             return
-        where = self._reply.conversation
-        log.warning("A reply could not be posted in full in %s: %s", where, error)
-        reason = "This server's AutoMod blocked" if code in _AUTOMOD else "Discord refused"
-        with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
-            what = "the rest of this reply" if self._ids else "my reply"
-            await self._delivery.send(Part(render_error(f"{reason} {what}.")), first=not self._ids)
-        if self._ids and (last := self._shown.get(self._ids[-1])):
-            with contextlib.suppress(*DELIVERY_ERRORS, UneditableError):
-                without_stop = Part(last.content, (regenerate_button(self._reply.turn.id),))
-                await self._delivery.edit(self._ids[-1], without_stop)
+        self.reply.stop()
+        kept = self._text_parts()
+        if isinstance(error, DELIVERY_ERRORS):
+            where = self.reply.conversation
+            log.warning("A reply could not be posted in full in %s: %s", where, error)
+            who = "This server's AutoMod blocked" if code in _AUTOMOD else "Discord refused"
+            reason = f"{who} {'the rest of this reply' if kept else 'my reply'}."
+        else:
+            reason = explain_error(error)
+        self._substitute = self._with_regenerate(kept, Part(render_error(reason)))
+
+    def _text_parts(self) -> list[Part]:
+        """The leading messages that are known to show some of the reply's text."""
+        if not self._shown_text.strip() and not self.reply.done.is_set():
+            return []
+        known = itertools.takewhile(self._shown.__contains__, self._progress.messages)
+        parts = [self._shown[message] for message in known]
+        return list(itertools.takewhile(lambda part: not part.content.startswith("-# "), parts))
+
+    def _with_regenerate(self, kept: Sequence[Part], notice: Part) -> list[Part]:
+        """The kept parts and the notice, with Regenerate in place of Stop."""
+        parts = [Part(part.content) for part in [*kept, notice]]
+        if not (self.reply.is_unsaved or self.reply.withdrawn):
+            index = max(0, len(kept) - 1)
+            parts[index] = Part(parts[index].content, (regenerate_button(self.reply.turn.id),))
+        return parts
+
+
+def _may_pass(error: Exception) -> bool:
+    # A 401 says that the bot's token was reset. The next start, with the new one, delivers.
+    is_unauthorised = isinstance(error, discord.HTTPException) and error.status == 401
+    return isinstance(error, DELIVERY_ERRORS) and (is_transient(error) or is_unauthorised)

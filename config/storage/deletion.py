@@ -36,13 +36,14 @@ class Deletions(Store):
         return await self._erased(ids, always=had_more)
 
     async def older_than(self, time: float) -> list[int]:
-        typed = await self._delete_lines("created < ?", time)
+        typed = await self._delete_rows("typed_lines", "created < ?", time)
+        unshown = await self._delete_rows("deliveries", "created < ?", time)
         ids: list[int] = []
         # In batches, so that chat goes on while a large backlog is cleared.
         batch = "id IN (SELECT id FROM turns WHERE created < ? LIMIT 1000)"
         while deleted := await self._delete_turns(batch, time):
             ids += deleted
-        return await self._erased(ids, always=typed)
+        return await self._erased(ids, always=typed or unshown)
 
     @reads
     def locations_below(self, key: str) -> list[str]:
@@ -58,8 +59,8 @@ class Deletions(Store):
         return self._remove_turns(condition, *values)
 
     @writes
-    def _delete_lines(self, condition: str, value: Any) -> bool:
-        return self._remove_lines(condition, value)
+    def _delete_rows(self, table: str, condition: str, value: Any) -> bool:
+        return self._remove_rows(table, condition, value)
 
     @writes
     def _delete_location(self, key: str) -> tuple[bool, list[int]]:
@@ -69,20 +70,22 @@ class Deletions(Store):
     def _delete_person(self, author: str, dm_server: str) -> tuple[bool, list[int]]:
         """One transaction, so that a full disk leaves all of it or none."""
         had_dms, in_dms = self._remove_location(dm_server)
-        typed = self._remove_lines("author = ?", author)
-        return had_dms or typed, in_dms + self._remove_turns("author = ?", author)
+        typed = self._remove_rows("typed_lines", "author = ?", author)
+        unshown = self._remove_rows("delivery_contents", "author = ?", author)
+        return had_dms or typed or unshown, in_dms + self._remove_turns("author = ?", author)
 
     def _remove_turns(self, condition: str, *values: Any) -> list[int]:
         rows = self._execute(f"SELECT id FROM turns WHERE {condition}", *values).fetchall()
         self._database.connection.executemany("DELETE FROM turns WHERE id = ?", rows)
         return [row["id"] for row in rows]
 
-    def _remove_lines(self, condition: str, value: Any) -> bool:
-        return self._execute(f"DELETE FROM typed_lines WHERE {condition}", value).rowcount > 0
+    def _remove_rows(self, table: str, condition: str, value: Any) -> bool:
+        return self._execute(f"DELETE FROM {table} WHERE {condition}", value).rowcount > 0
 
     def _remove_location(self, key: str) -> tuple[bool, list[int]]:
         query = f"{WITH_BELOW} SELECT id FROM turns WHERE conversation IN below"
         rows = self._execute(query, key).fetchall()
+        self._execute(f"{WITH_BELOW} DELETE FROM deliveries WHERE conversation IN below", key)
         existed = self._execute("DELETE FROM places WHERE key = ?", key).rowcount > 0
         return existed, [row["id"] for row in rows]
 

@@ -71,4 +71,41 @@ MIGRATIONS = [
         line TEXT NOT NULL
     );
     """,
+    """
+    -- Replies and refusals that Discord is not known to show in full. `progress` is JSON.
+    -- A row outlives its turn, since half a reply must still lose its Stop button.
+    CREATE TABLE deliveries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        root TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        created REAL NOT NULL,
+        turn INTEGER,
+        turn_is_current INTEGER NOT NULL,
+        progress TEXT NOT NULL
+    );
+    CREATE INDEX deliveries_by_turn ON deliveries (turn);
+
+    -- What they should say, as JSON. It is apart so that it goes with its turn or its author.
+    CREATE TABLE delivery_contents (
+        delivery INTEGER PRIMARY KEY REFERENCES deliveries ON DELETE CASCADE,
+        source INTEGER REFERENCES turns ON DELETE CASCADE,
+        author TEXT NOT NULL,
+        content TEXT NOT NULL
+    );
+    CREATE INDEX delivery_contents_by_source ON delivery_contents (source);
+
+    WITH RECURSIVE roots (key, root) AS (
+        SELECT key, key FROM places WHERE parent IS NULL
+        UNION ALL SELECT places.key, root FROM places JOIN roots ON parent = roots.key
+    )
+    INSERT INTO deliveries
+    SELECT NULL, root, conversation, created, id, 0, json_object('messages', json((
+        SELECT json_group_array(message)
+        FROM (SELECT message FROM messages WHERE messages.turn = turns.id ORDER BY message)
+    )))
+    FROM rewrites JOIN turns ON id = rewrites.turn JOIN roots ON key = conversation;
+    INSERT INTO delivery_contents
+    SELECT deliveries.id, turn, author, '{}' FROM deliveries JOIN turns ON turns.id = turn;
+    DROP TABLE rewrites;
+    """,
 ]

@@ -7,6 +7,7 @@ import filelock
 
 from .database import Database, StorageError, Store, reads, unusable_folder, writes
 from .deletion import Deletions
+from .deliveries import DeliveryStore
 from .settings import SettingsStore
 from .turns import TurnStore
 
@@ -39,6 +40,7 @@ class Storage:
             raise
         self.settings = SettingsStore(self.database)
         self.turns = TurnStore(self.database)
+        self.deliveries = DeliveryStore(self.database)
         self.delete = Deletions(self.database)
         self.typed_lines = TypedLines(self.database)
 

@@ -72,11 +72,7 @@ class TurnStore(Store):
         update = "UPDATE turns SET status = ?, text = ?, reasoning = ?, record = ? WHERE id = ?"
         record = _dump_record(turn.record)
         self._execute(update, turn.status, turn.text, turn.reasoning, record, turn.id)
-
-    @writes
-    def link_messages(self, turn: int, message_ids: Sequence[int]) -> None:
-        self._execute("DELETE FROM messages WHERE turn = ?", turn)
-        self._link(turn, message_ids)
+        self._execute("UPDATE deliveries SET turn_is_current = 1 WHERE turn = ?", turn.id)
 
     @writes
     def edit(self, message: int, text: str, attachments: Collection[int]) -> bool:
@@ -93,26 +89,10 @@ class TurnStore(Store):
         return has_changed
 
     @writes
-    def interrupt_pending(self, root: str) -> list[tuple[str, Turn]]:
-        """Mark the replies that an earlier run left unfinished. Returns their conversations too."""
-        query = "SELECT * FROM turns WHERE status = 'pending' AND conversation IN below"
-        pending = self._with_conversations(f"{WITH_BELOW} {query}", root)
-        for _, turn in pending:
-            self._execute("UPDATE turns SET status = 'interrupted' WHERE id = ?", turn.id)
-        return pending
-
-    @writes
-    def mark_rewrite(self, turn: int, in_progress: bool) -> None:
-        """Note whether a reply's messages show a new attempt in place of its stored text."""
-        self._execute("DELETE FROM rewrites WHERE turn = ?", turn)
-        if in_progress:
-            self._execute("INSERT INTO rewrites SELECT id FROM turns WHERE id = ?", turn)
-
-    @reads
-    def rewrites(self, root: str) -> list[tuple[str, Turn]]:
-        """The replies that an earlier run left half rewritten, with their conversations."""
-        rewritten = "id IN (SELECT turn FROM rewrites) AND +conversation IN below"
-        return self._with_conversations(f"{WITH_BELOW} SELECT * FROM turns WHERE {rewritten}", root)
+    def interrupt_pending(self, root: str) -> None:
+        """Mark the replies that an earlier run left unfinished."""
+        pending = "status = 'pending' AND conversation IN below"
+        self._execute(f"{WITH_BELOW} UPDATE turns SET status = 'interrupted' WHERE {pending}", root)
 
     @reads
     def knows_location(self, key: str) -> bool:
@@ -259,14 +239,9 @@ class TurnStore(Store):
             row,
         )
         stored = dataclasses.replace(turn, id=cursor.lastrowid)
-        self._link(stored.id, turn.message_ids)
+        for message in turn.message_ids:
+            self._execute("INSERT OR IGNORE INTO messages VALUES (?, ?)", message, stored.id)
         return stored
-
-    def _link(self, turn: int, message_ids: Sequence[int]) -> None:
-        # The turn may have been deleted while its message was being sent.
-        for message in message_ids:
-            query = "INSERT OR IGNORE INTO messages SELECT ?, id FROM turns WHERE id = ?"
-            self._execute(query, message, turn)
 
 
 def _turn(row: sqlite3.Row) -> Turn:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from samplecord.bot.chat.deliveries import INTERRUPTED, Deliveries
 from samplecord.config.schema import Config
 from samplecord.config.storage.location import Location
 from samplecord.config.storage.storage import Storage
@@ -78,9 +79,16 @@ async def test_settings_saved_items_and_undo_history_are_whole(storage):
 async def test_unfinished_replies_and_typed_lines_are_found(storage):
     shown = recorded("storage.json")
     assert await storage.typed_lines.all() == shown["typed_lines"]
-    assert [turn.id for _, turn in await storage.turns.rewrites("discord:1")] == shown["rewrites"]
-    [(conversation, pending)] = await storage.turns.interrupt_pending("discord:1")
-    assert (conversation, pending.message_ids) == ("channel:30", (1005,))
+    (rewrite, old_answer), (pending, interrupted) = await Deliveries(storage).unfinished(
+        "discord:1"
+    )
+    assert [rewrite.turn] == shown["rewrites"]
+    assert (rewrite.conversation, rewrite.progress.messages) == ("channel:20", [1002, 1003])
+    assert (old_answer.text, old_answer.notes) == ("It is a greeting.", [INTERRUPTED])
+    assert (pending.conversation, pending.progress.messages) == ("channel:30", [1005])
+    assert pending.progress.reply_to == 1004
+    assert (interrupted.turn.status, interrupted.notes) == ("interrupted", [INTERRUPTED])
+    assert not await Deliveries(storage).unfinished("discord:2")
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import logging
 
 import pytest
 
-from samplecord.bot.discord import delivery, front_end, pacing
+from samplecord.bot.discord import outbox, pacing, retries
 from samplecord.bot.discord.account import look_up_account
 from samplecord.bot.discord.connection import DiscordBot
 
@@ -128,9 +128,9 @@ async def world(monkeypatch):
 
     A test that expects such a record clears `world.errors`.
     """
-    monkeypatch.setattr(front_end, "EDIT_SECONDS", front_end.EDIT_SECONDS / PACE)
+    monkeypatch.setattr(outbox, "EDIT_SECONDS", outbox.EDIT_SECONDS / PACE)
     monkeypatch.setattr(pacing, "WINDOW_SECONDS", pacing.WINDOW_SECONDS / PACE)
-    monkeypatch.setattr(delivery, "_RETRY_PAUSES", [p / PACE for p in delivery._RETRY_PAUSES])
+    monkeypatch.setattr(retries, "PAUSES", [pause / PACE for pause in retries.PAUSES])
     records = ErrorRecords()
     logging.root.addHandler(records)
     try:

@@ -12,6 +12,7 @@ from samplecord.model.errors import RequestError
 from samplecord.strategies import Registry
 from support.replies import eventually, request
 from support.scripted import Borrowed, ScriptedBackend, running_app
+from support.storage import link_messages
 from support.terminal import Typist
 
 STATEFUL = "dry(0.8, allowed_length=1) -> temperature(1.2) -> xtc(0.5) -> mirostat(4, eta=0.5)"
@@ -136,7 +137,7 @@ async def converse(app, caller, *texts):
         asked = Turn(role="user", author="a", speaker="A", text=text, message_ids=(2 * number + 1,))
         reply = await app.chat.replies.answer(await app.chat.gate.admit(caller), asked)
         await reply.done.wait()
-        await app.storage.turns.link_messages(reply.turn.id, [2 * number + 2])
+        await link_messages(app, reply.turn.id, [2 * number + 2])
 
 
 @contextlib.asynccontextmanager
@@ -214,11 +215,11 @@ async def test_a_trimmed_context_that_starts_with_a_quote_is_no_change(start, wo
         you = Typist(app)
         await you.say("word " * 200)
         earlier = await app.storage.turns.last_reply(you.terminal._caller.location.conversation)
-        await app.storage.turns.link_messages(earlier.id, [7])
+        await link_messages(app, earlier.id, [7])
         quote = dataclasses.replace(earlier, message_ids=(7,))
         question = Turn(role="user", author=earlier.author, speaker="You", text="Say only yes.")
         # The next prompt may take half the window, which the first turn alone now exceeds.
-        await app.storage.turns.link_messages(earlier.refers_to, [6])
+        await link_messages(app, earlier.refers_to, [6])
         await app.chat.conversations.edit_message(6, "word " * worker.info.context_tokens, ())
         reply = await app.chat.replies.answer(
             await app.chat.gate.admit(you.terminal._caller), question, quote

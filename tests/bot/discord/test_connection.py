@@ -195,3 +195,20 @@ async def test_replies_that_a_crash_cut_off_are_marked_at_the_next_start(world, 
     for message in (half, notice):
         await world.press(world.ben, message, "Regenerate")
     assert (half.content, notice.content) == ("Before after", "after")
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+async def test_it_is_not_healthy_while_the_gateway_is_down(world, stopped_bot, monkeypatch, shards):
+    monkeypatch.setattr(discord.backoff.ExponentialBackoff, "delay", lambda self: 0.01)
+    world.gateway.shards_needed = shards
+    await stopped_bot.start()
+    await until(lambda: stopped_bot.discord.is_connected)
+    world.faults.source = lambda route: Fault(503) if route == "gateway" else None
+    world.gateway.drop()
+    await until(lambda: world.faults.injected)
+    assert not stopped_bot.discord.is_connected
+    world.faults.source = lambda route: None
+    await until(lambda: stopped_bot.discord.is_connected)
+    # discord.py's own reports of the failures.
+    assert all("Attempting a reconnect" in line for line in world.errors)
+    world.errors.clear()

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from samplecord.bot.discord import delivery, pacing
+from samplecord.bot.discord import pacing, retries
 from support.discord_server import Fault, Permission, until
 
 PASSING = [Fault(503), Fault(503, late=True), Fault(0), Fault(0, late=True), Fault(429)]
@@ -35,7 +35,7 @@ async def test_an_interaction_is_answered_once_through_a_transient_fault(world, 
 
 
 async def test_an_outage_in_mid_reply_is_made_up_for_by_the_last_edit(world, bot, gate):
-    tries = len(delivery._RETRY_PAUSES) + 1
+    tries = len(retries.PAUSES) + 1
     world.faults.add("send", Fault(503, late=True), times=tries)
     await world.mention(world.ben, world.general, "Hello", wait=False)
     await until(lambda: world.faults.injected["503"] == tries)

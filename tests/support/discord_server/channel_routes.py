@@ -11,7 +11,6 @@ _CONTENT_SWITCH = 1 << 19
 class ChannelRoutes:
     def __init__(self, state):
         self._state = state
-        self._by_nonce = {}
 
     def table(self):
         message = "/channels/{channel}/messages/{message}"
@@ -25,6 +24,7 @@ class ChannelRoutes:
             ("POST", "/channels/{channel}/typing", self.typing),
             ("POST", "/channels/{channel}/threads", self.open_thread),
             ("POST", "/channels/{channel}/messages", self.send),
+            ("GET", "/channels/{channel}/messages", self.history),
             ("GET", message, self.fetch),
             ("PATCH", message, self.edit),
             ("DELETE", message, self.delete),
@@ -83,12 +83,18 @@ class ChannelRoutes:
         require_permission(channel, state.bot, P.ATTACH_FILES if uploads else P.VIEW)
         rules.fits(str(body.get("nonce", "")), 25, "nonce", least=0)
         nonce = body.get("enforce_nonce") and body.get("nonce")
-        if (message := self._by_nonce.get(nonce)) is None:
+        if (message := state.by_nonce.get(nonce)) is None:
             message = Message(channel, state.bot, reply_to=self._target(channel, body))
             state.post(state.fill(message, body, uploads), body.get("allowed_mentions"))
         if nonce:
-            self._by_nonce[nonce] = message
+            state.by_nonce[nonce] = message
         return payloads.message(state, message)
+
+    def history(self, body, uploads, channel):
+        """The oldest messages after an id, newest first. The body holds the query."""
+        messages = self._channel(channel, P.READ_HISTORY).messages
+        later = [message for message in messages if message.id > int(body["after"])]
+        return [payloads.message(self._state, found) for found in later[: int(body["limit"])][::-1]]
 
     def fetch(self, body, uploads, channel, message):
         found = _find(self._channel(channel, P.READ_HISTORY), message)

@@ -87,7 +87,9 @@ class Server:
 
 
 async def _read(request):
-    """The JSON body, and the uploads with their alt text."""
+    """The JSON body, and the uploads with their alt text. A GET has its query for a body."""
+    if request.method == "GET":
+        return dict(request.query), []
     if not request.content_type.startswith("multipart/"):
         return json.loads(await request.read() or "{}"), []
     form = await request.post()

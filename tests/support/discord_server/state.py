@@ -21,6 +21,8 @@ class State:
         self.users = {user.id: user for user in (self.bot, self.owner)}
         self.guilds, self.channels, self.attachments, self.interactions = {}, {}, {}, {}
         self.commands = []
+        # Discord forgets a nonce after a few minutes. A test does that by clearing this.
+        self.by_nonce = {}
         # The switch in the developer portal.
         # The payload of the team that owns the application, if one does.
         self.team = None
