@@ -22,7 +22,12 @@ from .settings import ChannelSettings
 MODEL_PRESET = "model"
 _MOST_SAVED = 200
 # Named in the notes on an import, for the settings that are no part of a pipeline.
-_REMEDIES = {"seed": "/setseed", "stop": "/setstop", "max_tokens": "/setmaxtokens"}
+_REMEDIES = {
+    "seed": "/setseed",
+    "stop": "/setstop",
+    "max_tokens": "/setmaxtokens",
+    "system": "/setsystem",
+}
 
 
 class SavedItems:

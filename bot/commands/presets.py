@@ -99,7 +99,9 @@ class PresetCommands(PipelineGroup):
         "preset import",
         "Import a preset file and use it here",
         Option(
-            "file", "From samplecord, SillyTavern, text-generation-webui or a model", kind="file"
+            "file",
+            "From samplecord, SillyTavern, text-generation-webui, Ollama, llama.cpp or a model",
+            kind="file",
         ),
         Option("name", "A name to save it under", required=False),
         rank=Rank.TUNER,
@@ -142,7 +144,7 @@ def _own_name(text: str) -> str:
 
 async def _read(file: Upload) -> bytes:
     if file.size > MAX_PRESET_BYTES:
-        raise ChatError(f"That file is too large: a preset may be {MAX_PRESET_BYTES // 1024} KiB.")
+        raise ChatError(f"That file is too large: a preset may be {MAX_PRESET_BYTES // 2**20} MiB.")
     return await file.read()
 
 

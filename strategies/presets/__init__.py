@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..plugins.registry import Registry
-from . import huggingface, webui
-from .document import PresetError, Settings, read_document
-from .translation import Imported
+from . import flags, huggingface, llama_cpp, modelfile, webui
+from .document import PresetError, Settings, as_written, is_json, read_document
+from .foreign import IMPORTED_FORMATS, refuse_foreign
+from .translation import Imported, Translation
 
 BUILT_IN_PRESETS = {
     "precise": "temperature(0.3) -> repetition_penalty(1.05) -> top_k(20) -> top_p(0.8)",
@@ -29,23 +30,15 @@ def export_preset(name: str, pipeline: str) -> str:
 def import_preset(text: str, registry: Registry, remedies: Mapping[str, str] = {}) -> Imported:
     """Read a preset file. The content decides its format, since extensions are often wrong.
 
-    `remedies` says what to use for a "seed", "stop" or "max_tokens" setting, which is not a step.
+    `remedies` says what to use for "seed", "stop", "max_tokens" or "system", which are not steps.
     """
-    settings, is_json = read_document(text)
+    text = as_written(text)
+    if not is_json(text) and (translation := _translate_lines(text)):
+        return translation.build(registry, remedies)
+    wrapper, settings = read_document(text)
     if "pipeline" in settings:
         return _from_export(settings, registry)
-    if webui.is_sillytavern(settings):
-        translation = webui.translate(settings, "SillyTavern")
-    elif huggingface.recognises(settings, is_json):
-        translation = huggingface.translate(settings)
-    elif webui.recognises(settings):
-        translation = webui.translate(settings, "text-generation-webui")
-    else:
-        raise PresetError(
-            "This file has no sampling settings. Expected a preset from samplecord, SillyTavern "
-            "or text-generation-webui, or a generation_config.json."
-        )
-    return translation.build(registry, remedies)
+    return _translate_document(wrapper, settings, is_json(text)).build(registry, remedies)
 
 
 def from_generation_config(
@@ -53,6 +46,44 @@ def from_generation_config(
 ) -> Imported:
     """Read a model's generation config. `remedies` is as for `import_preset`."""
     return huggingface.translate(Settings(config.items())).build(registry, remedies)
+
+
+def _translate_lines(text: str) -> Translation | None:
+    """Translate a format that is neither JSON nor YAML, if the text is in one."""
+    if (settings := modelfile.read(text)) is not None:
+        return llama_cpp.translate(settings, llama_cpp.OLLAMA)
+    if not flags.recognises(text):
+        return None
+    settings, other_flags = flags.read(text)
+    translation = llama_cpp.translate(settings, llama_cpp.LLAMA_CPP)
+    translation.left_out += other_flags
+    return translation
+
+
+def _translate_document(wrapper: str, settings: Settings, from_json: bool) -> Translation:
+    if webui.is_chat_completion(settings):
+        return webui.translate(settings, "SillyTavern")
+    refuse_foreign(settings)
+    if wrapper == "options":
+        return llama_cpp.translate(settings, llama_cpp.OLLAMA)
+    # The answer of Ollama's /api/show.
+    if "modelfile" in settings and (
+        shown := _translate_lines(as_written(str(settings.raw("modelfile"))))
+    ):
+        return shown
+    if webui.is_sillytavern(settings):
+        return webui.translate(settings, "SillyTavern")
+    if not huggingface.is_marked(settings) and (
+        program := llama_cpp.program_of(settings, from_json)
+    ):
+        return llama_cpp.translate(settings, program)
+    if huggingface.recognises(settings, from_json):
+        return huggingface.translate(settings)
+    if webui.recognises(settings):
+        return webui.translate(
+            settings, "SillyTavern" if "temp" in settings else "text-generation-webui"
+        )
+    raise PresetError(f"This file has no sampling settings. Expected {IMPORTED_FORMATS}.")
 
 
 def _from_export(settings: Settings, registry: Registry) -> Imported:

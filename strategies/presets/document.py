@@ -1,5 +1,6 @@
 """Reads a preset's JSON or YAML into flat settings, as people really type them."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -12,10 +13,14 @@ import yaml
 from ..errors import PipelineError, clip
 from ..pipeline.parser import read_value
 
-MAX_PRESET_BYTES = 256 * 1024
+# SillyTavern's chat presets hold long prompts. JSON is quick to read, and YAML is not.
+MAX_PRESET_BYTES = 8 * 2**20
+_MAX_TEXT_BYTES = 256 * 1024
 _MAX_DEPTH = 20
 _MAX_ALIASES = 20
-_MAX_VALUES = MAX_PRESET_BYTES // 2
+_MAX_VALUES = _MAX_TEXT_BYTES // 2
+# Where Ollama's requests and llama-server's answers keep their settings.
+_WRAPPERS = ("options", "default_generation_settings", "generation_settings", "params")
 
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TRUE = ("true", "yes", "on", "1")
@@ -87,27 +92,49 @@ def as_number(key: str, value: Any) -> float:
     return number
 
 
-def read_document(text: str) -> tuple[Settings, bool]:
-    """The settings, and whether the text was JSON."""
+def as_written(text: str) -> str:
+    """The text without what copying from a chat adds, if its size is allowed.
+
+    Line numbers stay the same.
+    """
     if len(text) > MAX_PRESET_BYTES:
-        raise PresetError(f"A preset file may be {MAX_PRESET_BYTES // 1024} KiB at most.")
+        raise PresetError(f"A preset file may be {MAX_PRESET_BYTES // 2**20} MiB at most.")
     if not text.strip():
         raise PresetError("The file is empty.")
-    text = _as_written(text)
-    is_json = re.match(r"\s*(?:#[^\n]*\n\s*)*[\[{]", text) is not None
-    document = _read_json(text) if is_json else _read_yaml(text)
-    _check_size(document)
+    text = re.sub(r"(?m)^[ \t]*(?:```\w*[ \t\r]*|//.*)$", "", text).replace(":\xa0", ": ")
+    if len(text) > _MAX_TEXT_BYTES and not is_json(text):
+        raise PresetError(
+            f"A preset that is not JSON may be {_MAX_TEXT_BYTES // 1024} KiB at most."
+        )
+    return text
+
+
+def is_json(text: str) -> bool:
+    return re.match(r"\s*(?:#[^\n]*\n\s*)*[\[{]", text) is not None
+
+
+def read_document(text: str) -> tuple[str, Settings]:
+    """The key that the settings are nested under, if there is one, and the settings."""
+    document = _read_json(text) if is_json(text) else _read_yaml(text)
+    # Without aliases, a text has fewer values than characters.
+    _check_size(document, most=max(_MAX_VALUES, len(text)))
     if not isinstance(document, _Pairs):
-        raise PresetError("A preset file must be JSON or YAML with one value for each setting.")
+        raise PresetError(
+            "A preset file must be JSON or YAML with one value for each setting, "
+            "an Ollama Modelfile, or llama.cpp's flags."
+        )
+    return _unwrapped("", document)
+
+
+def _unwrapped(wrapper: str, document: "_Pairs") -> tuple[str, Settings]:
+    keys = {str(key).lower() for key in document}
     for key, nested in document.pairs:
-        if str(key).lower() == "preset" and isinstance(nested, _Pairs):
-            return Settings(nested.pairs), is_json
-    return Settings(document.pairs), is_json
-
-
-def _as_written(text: str) -> str:
-    """The text without what copying from a chat adds. Line numbers stay the same."""
-    return re.sub(r"(?m)^[ \t]*(?:```\w*[ \t]*|//.*)$", "", text).replace(":\xa0", ": ")
+        name = str(key).lower()
+        # A file with sampling values of its own wraps nothing, unless it is a master export.
+        is_wrapper = name == "preset" or (name in _WRAPPERS and not keys & {"temp", "temperature"})
+        if is_wrapper and isinstance(nested, _Pairs):
+            return _unwrapped(name, nested)
+    return wrapper, Settings(document.pairs)
 
 
 class _Pairs(dict[Any, Any]):
@@ -124,11 +151,9 @@ def _read_json(text: str) -> Any:
     except json.JSONDecodeError as error:
         # Hand-edited JSON often has a trailing comma or single quotes, which YAML takes. It
         # would also read a comment as part of the next key, so those are refused.
-        try:
-            if not re.search(r"(?:^|[\s,{])/[/*]", text):
+        if len(text) <= _MAX_TEXT_BYTES and not re.search(r"(?:^|[\s,{])/[/*]", text):
+            with contextlib.suppress(PresetError):
                 return _read_yaml(text)
-        except PresetError:
-            """A preset file was refused. The message is written for the person who sent it."""
         raise PresetError(
             f"The file is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
         ) from None
@@ -138,7 +163,7 @@ def _read_json(text: str) -> Any:
         raise PresetError("The file holds a number with too many digits.") from None
 
 
-def _check_size(value: Any, depth: int = 0) -> int:
+def _check_size(value: Any, most: int = _MAX_VALUES, depth: int = 0) -> int:
     """Count the values with every alias expanded, and refuse too many or too deep a nesting."""
     if not isinstance(value, list | _Pairs):
         return 1
@@ -146,8 +171,8 @@ def _check_size(value: Any, depth: int = 0) -> int:
         raise _too_deep()
     count = 1
     for item in value if isinstance(value, list) else itertools.chain(*value.pairs):
-        count += _check_size(item, depth + 1)
-        if count > _MAX_VALUES:
+        count += _check_size(item, most, depth + 1)
+        if count > most:
             raise PresetError("The file's YAML aliases expand to too many values.")
     return count
 

@@ -17,13 +17,18 @@ _KEYS |= {"pad_token_id", "min_length", "min_new_tokens", "length_penalty", "pen
 SUPPRESSED: float = -1000
 
 
+def is_marked(settings: Settings) -> bool:
+    """Whether the settings hold a key that only a generation config has."""
+    return any(key in settings for key in _MARKERS)
+
+
 def recognises(settings: Settings, is_json: bool) -> bool:
     """Whether the settings are a generation config.
 
     text-generation-webui uses many of the same keys, but saves YAML and has no token ids.
     """
     keys = set(settings)
-    return not keys.isdisjoint(_MARKERS) or (is_json and bool(keys) and keys <= _KEYS)
+    return is_marked(settings) or (is_json and bool(keys) and keys <= _KEYS)
 
 
 def translate(settings: Settings) -> Translation:

@@ -1,5 +1,6 @@
 """Collects another program's settings as steps, and names those that have no step here."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from ..errors import clip
 from ..pipeline.parameters import build_step
 from ..pipeline.pipeline import Pipeline
 from ..plugins.registry import Registry
-from .document import Settings
+from .document import PresetError, Settings
 
 _MOST_NAMED = 30
 
@@ -23,6 +24,8 @@ _IRRELEVANT = {
     "truncation_length", "rep_pen_size", "include_reasoning", "samplers_priorities",
     "json_schema_allow_empty", "max_tokens_second", "speculative_ngram", "length_penalty",
     "early_stopping", "renormalize_logits", "remove_invalid_values", "trust_remote_code",
+    "num_ctx", "num_keep", "num_gpu", "num_thread", "num_batch", "main_gpu", "use_mmap", "model",
+    "n_ctx", "n_keep", "n_probs", "cache_prompt", "max_context_length",
 }  # fmt: skip
 
 # Values at which a setting does nothing. For every setting, so do 0, false and an empty value.
@@ -37,13 +40,30 @@ _NEUTRAL = {
     "rep_pen_slope": 1,
     "min_keep": 1,
     "seed": -1,
+    "num_predict": -1,
+    "n_predict": -1,
+    "max_tokens": -1,
 }
 # Settings that are not steps, and the key in `remedies` for each.
 _REMEDY_KEYS = {
     "seed": "seed",
-    **dict.fromkeys(["stop_strings", "stopping_strings"], "stop"),
+    "system": "system",
+    **dict.fromkeys(["stop", "stop_strings", "stopping_strings", "stop_sequence"], "stop"),
     **dict.fromkeys(["genamt", "max_new_tokens", "openai_max_tokens"], "max_tokens"),
+    **dict.fromkeys(["max_tokens", "num_predict", "n_predict"], "max_tokens"),
 }
+# Other programs' keys for a step, where the key is not the step's name.
+_STEP_KEYS = {
+    **dict.fromkeys(["repeat_penalty", "repeat_last_n", "rep_pen"], "repetition_penalty"),
+    **dict.fromkeys(["tfs", "tfs_z"], "tail_free"),
+    "temp": "temperature",
+    "nsigma": "top_n_sigma",
+    "banned_strings": "ban",
+    "custom_token_bans": "logit_bias",
+}
+# The steps that still matter when the top token is always taken.
+_BEFORE_GREEDY = {"ban", "logit_bias", "no_repeat_ngram", "dry"}
+_BEFORE_GREEDY |= {"repetition_penalty", "frequency_penalty", "presence_penalty"}
 
 
 @dataclass(frozen=True)
@@ -81,6 +101,18 @@ class Translation:
         if any(re.fullmatch(r"#[0-9]+", key) for key in biases):
             self.notes.append("Token ids mean the same only with the tokenizer they were made for.")
 
+    def add_temperature(self, value: float) -> None:
+        """Add a temperature, which dynatemp_range widens in llama.cpp and KoboldCpp."""
+        spread = self.settings.number("dynatemp_range")
+        exponent = self.settings.number("dynatemp_exponent", default=1)
+        low, high = max(0, round(value - spread, 6)), round(value + spread, 6)
+        self.add("temperature", spread <= 0 and value != 1, value=value)
+        self.add("dynamic_temperature", spread > 0, low=low, high=high, exponent=exponent)
+
+    def make_greedy(self) -> None:
+        self.steps = {name: values for name, values in self.steps.items() if name in _BEFORE_GREEDY}
+        self.add("greedy", True)
+
     def arrange(self, order: Sequence[str]) -> None:
         """Sort the steps. Those that are missing from the order run first."""
         names = sorted(self.steps, key=lambda name: order.index(name) if name in order else -1)
@@ -91,15 +123,34 @@ class Translation:
         unused = list(self.left_out)
         for key, value in self.settings.unread().items():
             if key not in _IRRELEVANT and _is_active(key, value):
-                remedy = remedies.get(_REMEDY_KEYS.get(key, ""))
-                unused.append(f"{key} (use {remedy})" if remedy else clip(key))
+                remedy = remedies.get(_REMEDY_KEYS.get(key, "")) or _step_for(key, registry)
+                unused.append(f"{clip(key)} (use {remedy})" if remedy else clip(key))
         if len(unused) > _MOST_NAMED:
             unused[_MOST_NAMED:] = [f"and {len(unused) - _MOST_NAMED} more"]
         if unused:
             names = ", ".join(unused)
-            self.notes.append(f"Not imported, since there is no such step here: {names}.")
+            self.notes.append(f"Not imported: {names}.")
         name = str(self.settings.raw("name") or "")
         return Imported(Pipeline(steps), self.program, name, self.notes)
+
+
+def read_breakers(value: Any) -> list[str]:
+    """DRY's breakers, from a list or from JSON in a string, with or without its brackets."""
+    if isinstance(value, str):
+        text = value.strip()
+        try:
+            value = json.loads(text if text.startswith("[") else f"[{text}]", strict=False)
+        except (ValueError, RecursionError):
+            value = None
+    if not isinstance(value, list):
+        raise PresetError('dry_sequence_breakers must be a list of quoted texts: ["\\n", ":"].')
+    return [breaker for breaker in value if breaker != ""]
+
+
+def _step_for(key: str, registry: Registry) -> str:
+    """The step for a setting that the file's own program does not have, if there is one."""
+    name = _STEP_KEYS.get(key) or re.sub(r"_(multiplier|probability|cutoff|factor)$", "", key)
+    return f"the step {name}" if name in registry.steps else ""
 
 
 def _is_active(key: str, value: Any) -> bool:

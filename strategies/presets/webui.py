@@ -1,7 +1,6 @@
 """Presets of text-generation-webui and SillyTavern, which differ mostly in their keys' names."""
 
 import itertools
-import json
 import re
 from typing import Any
 
@@ -11,9 +10,9 @@ from ..pipeline.parser import MAX_CHARACTERS, MAX_ITEMS
 from ..steps.words import LONGEST_WORD
 from .document import PresetError, Settings, as_number
 from .huggingface import SUPPRESSED
-from .translation import Translation
+from .translation import Translation, read_breakers
 
-_SILLYTAVERN = ("temp", "rep_pen", "dynatemp", "freq_pen", "nsigma", "sampler_order", "genamt")
+_SILLYTAVERN = ("rep_pen", "dynatemp", "freq_pen", "nsigma", "sampler_order", "genamt")
 _CHAT_COMPLETION = ("chat_completion_source", "prompt_order", "openai_max_tokens")
 # What is left for bans in a pipeline's text, beside the other steps.
 _BAN_CHARACTERS = MAX_CHARACTERS - 1500
@@ -42,13 +41,17 @@ _OUR_NAMES = {
     "2": ["top_p", "min_p"],
     "3": ["tail_free"],
     "4": ["typical"],
-    "5": ["temperature"],
-    "6": ["repetition_penalty"],
+    "5": ["temperature", "smoothing", "top_n_sigma"],
+    "6": list(_PENALTIES),
 }
 
 
 def is_sillytavern(settings: Settings) -> bool:
-    return any(key in settings for key in (*_SILLYTAVERN, *_CHAT_COMPLETION))
+    return any(key in settings for key in _SILLYTAVERN)
+
+
+def is_chat_completion(settings: Settings) -> bool:
+    return any(key in settings for key in _CHAT_COMPLETION)
 
 
 def recognises(settings: Settings) -> bool:
@@ -70,7 +73,7 @@ def translate(settings: Settings, program: str) -> Translation:
     result.arrange(_DEFAULT_ORDER)
     result.arrange(_order(settings))
     _add_picker(result, settings, greedy=not settings.flag("do_sample", default=True) or is_cold)
-    if any(key in settings for key in _CHAT_COMPLETION):
+    if is_chat_completion(settings):
         # Its other keys, some sixty, hold prompts and the names of providers' models.
         settings.raw(*(set(settings) - {"seed", "n", "openai_max_tokens"}))
         result.notes.append("Only the sampling values of this chat completion preset are imported.")
@@ -94,7 +97,9 @@ def _add_penalties(result: Translation, settings: Settings) -> None:
         base=settings.number("dry_base", default=1.75),
         allowed_length=settings.whole("dry_allowed_length", default=2),
         window=max(0, settings.whole("dry_penalty_last_n")),
-        **({"breakers": _breakers(breakers)} if multiplier > 0 and breakers is not None else {}),
+        **(
+            {"breakers": read_breakers(breakers)} if multiplier > 0 and breakers is not None else {}
+        ),
     )
 
 
@@ -102,7 +107,8 @@ def _add_temperature(result: Translation, settings: Settings) -> bool:
     """Add the temperature steps, and return whether the temperature is 0, which means greedy."""
     dynamic = settings.flag("dynatemp", "dynamic_temperature")
     value = settings.number("temp", "temperature", default=1)
-    result.add("temperature", not dynamic and value != 1, value=value)
+    if not dynamic:
+        result.add_temperature(value)
     result.add(
         "dynamic_temperature",
         dynamic,
@@ -113,7 +119,7 @@ def _add_temperature(result: Translation, settings: Settings) -> bool:
     factor = settings.number("smoothing_factor")
     curve = settings.number("smoothing_curve", default=1)
     result.add("smoothing", factor > 0, factor=factor, curve=curve)
-    return value == 0 and not dynamic
+    return value == 0 and "dynamic_temperature" not in result.steps
 
 
 def _add_cuts(result: Translation, settings: Settings) -> None:
@@ -142,9 +148,7 @@ def _add_picker(result: Translation, settings: Settings, greedy: bool) -> None:
     target = settings.number("adaptive_target")
     decay = settings.number("adaptive_decay", default=0.9)
     if greedy:
-        for step in (*_TEMPERATURES, *_CUTS, "top_n_sigma"):
-            result.steps.pop(step, None)
-        result.add("greedy", True)
+        result.make_greedy()
         return
     result.add("mirostat", mode == 2, tau=tau, eta=eta)
     result.add("adaptive_p", mode != 2 and target > 0, target=target, decay=decay)
@@ -169,20 +173,10 @@ def _order(settings: Settings) -> list[str]:
     if settings.flag("temperature_last"):
         last = dict.fromkeys(name for name in (*order, *_TEMPERATURES) if name in _TEMPERATURES)
         order = [name for name in order if name not in last] + list(last)
+    # KoboldCpp's numbers have no entry for XTC, which it always runs last.
+    if names and str(names[0]).removesuffix(".0").isdecimal():
+        order.append("xtc")
     return order
-
-
-def _breakers(value: Any) -> list[str]:
-    """DRY's breakers, from a list or from JSON in a string, with or without its brackets."""
-    if isinstance(value, str):
-        text = value.strip()
-        try:
-            value = json.loads(text if text.startswith("[") else f"[{text}]", strict=False)
-        except (ValueError, RecursionError):
-            value = None
-    if not isinstance(value, list):
-        raise PresetError('dry_sequence_breakers must be a list of quoted texts: ["\\n", ":"].')
-    return [breaker for breaker in value if breaker != ""]
 
 
 def _add_words(result: Translation, settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """Steps against repeating a whole sequence of tokens."""
 
+import bisect
 import math
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from ..step import StepFacts
 from .lookback import LookBack, Scope, scope_field
 
 _LARGEST_PENALTY = 1e30
+_MOST_BYTES_PER_CHARACTER = 4
 
 
 class _RepeatTracker(LookBack):
@@ -62,7 +64,8 @@ class Dry(_RepeatTracker):
 
     If the last L tokens occurred earlier followed by this token, and L is at least
     allowed_length, its logit falls by multiplier * base^(L - allowed_length). A repeat does not
-    reach back past a token that contains a breaker, and such tokens are never penalised.
+    reach back past the token in which a breaker ends. A token that contains a whole breaker is
+    never penalised.
     """
 
     name = "dry"
@@ -77,6 +80,8 @@ class Dry(_RepeatTracker):
         description="Texts that end a repeat",
     )
     _breaker_ids: Tensor
+    # The breakers that several tokens may spell together.
+    _long_breakers: list[str]
 
     def step_facts(self) -> StepFacts:
         return StepFacts(stage="penalty", is_noop=self.multiplier == 0)
@@ -85,6 +90,9 @@ class Dry(_RepeatTracker):
         super().prepare(context)
         found = [context.vocabulary.containing(text) for text in self.breakers]
         self._breaker_ids = torch.cat([torch.empty(0, dtype=torch.long), *found]).unique()
+        self._long_breakers = [
+            text for text in self.breakers if len(text) > 1 or not text.isascii()
+        ]
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         tokens, lengths = self._continuations(context, self.allowed_length)
@@ -100,7 +108,24 @@ class Dry(_RepeatTracker):
 
     def _tokens_since_breaker(self, context: Context, at_most: int) -> int:
         breakers = torch.isin(context.tokens[-at_most:], self._breaker_ids).nonzero()
-        return at_most - 1 - int(breakers[-1]) if len(breakers) else at_most
+        count = at_most - 1 - int(breakers[-1]) if len(breakers) else at_most
+        return min(count, self._tokens_since_long_breaker(context, count))
+
+    def _tokens_since_long_breaker(self, context: Context, at_most: int) -> int:
+        if not self._long_breakers:
+            return at_most
+        # A breaker may begin before the repeat, and each of its bytes may be a token.
+        lead = _MOST_BYTES_PER_CHARACTER * max(map(len, self._long_breakers))
+        tail = context.tokens[-(at_most + lead) :].tolist()
+        decode = context.vocabulary.decode
+        text = decode(tail)
+        ends = [text.rfind(found) + len(found) for found in self._long_breakers if found in text]
+        if not ends:
+            return at_most
+        through_breaker = text[: max(ends)]
+        return len(tail) - bisect.bisect_left(
+            range(len(tail)), True, key=lambda size: decode(tail[:size]).startswith(through_breaker)
+        )
 
 
 def _match_lengths(tokens: list[int]) -> list[int]:

@@ -156,7 +156,11 @@ async def test_an_import_is_applied_saved_and_names_what_it_left_out(you, typed)
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "no file"), (b"\x89PNG\0\1\2\3", "not a text file"), (b" " * 300_000, "256 KiB")],
+    [
+        (None, "no file"),
+        (b"\x89PNG\0\1\2\3", "not a text file"),
+        pytest.param(b" " * 9 * 2**20, "8 MiB", id="large"),
+    ],
     ids=["missing", "binary", "large"],
 )
 async def test_a_file_that_is_no_preset(you, content, message):

@@ -84,6 +84,7 @@ def test_built_in_presets_survive_export_and_draw_no_advice(registry, name):
 
 
 THREE = {"temp": 0.5, "top_k": 9, "rep_pen": 1.2}
+KOBOLD_ORDER = [6, 0, 1, 3, 4, 2, 5]
 
 
 @pytest.mark.parametrize(
@@ -126,6 +127,17 @@ THREE = {"temp": 0.5, "top_k": 9, "rep_pen": 1.2}
             'ban(["shivers down"]) -> logit_bias({"#7": -1000, "#8": -1000, " cat": -3, "dog": 2})',
         ),
         ({"eos_token_id": 2}, "greedy"),
+        ({"top_p": 0.5, "temperature_last": True, "samplers": ["top_p"]}, "top_p(0.5)"),
+        (
+            {"temp": 1.5, "min_p": 0.05, "xtc_probability": 0.5, "sampler_order": KOBOLD_ORDER},
+            "min_p(0.05) -> temperature(1.5) -> xtc(0.5)",
+        ),
+        (
+            {"temperature": 1, "dynatemp_range": 0.5, "smoothing_factor": 0.2, "top_k": 9}
+            | {"dry_multiplier": 1, "nsigma": 2, "sampler_order": KOBOLD_ORDER},
+            "dry(1) -> top_k(9) -> dynamic_temperature(0.5, 1.5) -> smoothing(0.2) "
+            "-> top_n_sigma(2)",
+        ),
     ],
 )
 def test_orders_units_and_switches(registry, settings, expected):
@@ -201,6 +213,40 @@ def test_a_chat_completion_preset_gives_its_sampling_values_and_no_list_of_provi
     assert "/setmaxtokens" in imported.notes[1] and "custom_model" not in str(imported.notes)
 
 
+def test_a_chat_preset_of_megabytes_gives_its_values(registry):
+    prompts = [{"name": str(n), "content": "Stay in character. " * 500} for n in range(300)]
+    text = json.dumps({"temperature": 0.9, "prompts": prompts, "prompt_order": []})
+    assert import_preset(text, registry).pipeline == registry.parse("temperature(0.9)")
+
+
+def test_a_note_points_to_a_step_that_exists(registry):
+    text = '{"eos_token_id": 2, "presence_penalty": 1.5, "dry_multiplier": 1}'
+    assert import_preset(text, registry).notes == [
+        "Not imported: presence_penalty (use the step presence_penalty), "
+        "dry_multiplier (use the step dry)."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("document", "name"),
+    [
+        ({"name": "Mine", "operation": {"fields": []}}, "LM Studio"),
+        ({"inference_params": {"temp": 0.8}}, "LM Studio"),
+        ({"presetVersion": 3, "parameters": {"temperature": 1}}, "NovelAI"),
+        ({"temperature": 1.3, "tail_free_sampling": 0.9, "order": [2, 3]}, "NovelAI"),
+        ({"model_param": "a.gguf", "contextsize": 4096}, "kcpps"),
+        ({"spec": "chara_card_v2", "data": {"name": "Ana"}}, "character card"),
+        ({"entries": {"0": {"key": ["a"]}}}, "lorebook"),
+        ({"input_sequence": "### Instruction:"}, "instruct template"),
+        ({"architectures": ["LlamaForCausalLM"], "eos_token_id": 2}, "a model's config.json"),
+        ({"temp": 0.7, "topP": 0.9}, "Agnai"),
+    ],
+)
+def test_another_format_is_refused_by_its_name(registry, document, name):
+    with pytest.raises(PipelineError, match=f"This is .*{name}.*, which is not imported"):
+        import_preset(json.dumps(document), registry)
+
+
 def test_a_ban_list_too_long_for_a_pipeline_is_cut_and_counted(registry):
     phrases = [f"a tired phrase number {n}" for n in range(900)]
     imported = import_preset(json.dumps(THREE | {"banned_tokens": "\n".join(phrases)}), registry)
@@ -224,7 +270,7 @@ DOUBLING = f"a0: &a0 {[1] * 500}\n" + "".join(
     [
         (" \n", "is empty"),
         ("[1, 2]", "must be JSON or YAML"),
-        ('{"input_sequence": "### Instruction:"}', "no sampling settings"),
+        ('{"colour": "green"}', "no sampling settings"),
         ('{"temp": 0.7,\n "top_k": 4', "not valid JSON.*line 2"),
         ("top_k: 4\n\ttop_p: 1", "not valid YAML.*line 2"),
         ("temperature: hot", "temperature must be a number, not hot"),
@@ -246,6 +292,7 @@ DOUBLING = f"a0: &a0 {[1] * 500}\n" + "".join(
         pytest.param("[" * 100_000, "20 levels", id="deep JSON"),
         pytest.param("a: " + "[" * 100_000, "nest", id="deep YAML"),
         pytest.param("top_k: 4" + " " * 300_000, "256 KiB", id="large"),
+        pytest.param('{"top_k": 4}' + " " * 2**23, "8 MiB", id="large JSON"),
     ],
 )
 def test_a_bad_file_gets_a_message_that_names_the_cause(registry, text, cause):
@@ -254,7 +301,8 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(registry, text, cause):
 
 
 KEYS = sorted({key for name in SAMPLES for key in yaml.safe_load(sample(name))})
-KEYS += ["suppress_tokens", "bad_words_ids", "sequence_bias", "preset"]
+KEYS += ["suppress_tokens", "bad_words_ids", "sequence_bias", "preset", "options", "modelfile"]
+KEYS += ["repeat_penalty", "repeat_last_n", "n_predict", "dynatemp_range", "mirostat"]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner),

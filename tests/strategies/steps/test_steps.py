@@ -208,6 +208,32 @@ def test_dry_and_the_ngram_ban_agree_with_a_naive_reference(registry):
         assert got == normalised(allowed)
 
 
+@pytest.mark.parametrize(
+    ("breaker", "length"), [("Llanfair", 2), ("nfa", 2), ("fair b", 1), (" a Llan", 3), ("Llax", 5)]
+)
+def test_a_breaker_of_several_tokens_ends_a_repeat(registry, breaker, length):
+    vocabulary = Vocabulary([" a", " Llan", "fair", " b", " c", " d"])
+    pipeline = f'dry(1, 2, 1, breakers=["{breaker}"])'
+    history = {"prompt": [0, 1, 2, 3, 4, 5, 0, 1], "reply": [2, 3, 4], "vocabulary": vocabulary}
+    got = distribution(registry, pipeline, [1 / 6] * 6, **history)
+    assert got == softmax([0, 0, 0, 0, 0, -(2 ** (length - 1))])
+
+
+@pytest.mark.parametrize("breaker", ["Llanfairfechan", "🦊"])
+@pytest.mark.slow
+def test_a_breaker_ends_a_repeat_however_a_tokenizer_splits_it(registry, tokenizer, breaker):
+    vocabulary = Vocabulary.from_tokenizer(tokenizer)
+    prompt = vocabulary.encode(f"We saw {breaker} at noon. We saw {breaker} at")
+
+    def is_penalised(breakers):
+        pipeline = registry.parse(f"dry(5, breakers={breakers})")
+        sampler = pipeline.start(prompt, vocabulary=vocabulary)
+        chances = sampler.probabilities(torch.zeros(len(vocabulary)))
+        return chances[vocabulary.encode(" noon")[0]] < chances.max()
+
+    assert is_penalised("[]") and not is_penalised(f'["{breaker}"]')
+
+
 @pytest.mark.parametrize("length", [1300, 200_000])
 @pytest.mark.slow
 def test_dry_over_a_long_repeat(registry, length):
