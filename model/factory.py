@@ -34,7 +34,12 @@ async def open_generator(config: Config, plugins: Sequence[Source]) -> AsyncIter
         for name, model in config.all_models().items()
     }
     async with contextlib.aclosing(ModelPool(entries, config.max_loaded_models, plugins)) as models:
-        queue = FairQueue(models.max_concurrent, config.queue_size, config.queued_per_person)
+        queue = FairQueue(
+            models.max_concurrent,
+            config.queue_size,
+            config.queued_per_person,
+            models.shared_memory(),
+        )
         yield Generator(models, queue, metrics)
 
 

@@ -1,17 +1,20 @@
 """The generator: the one way to a model, which every front end in the process shares."""
 
 import contextlib
+import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 
 from .backend import Backend
-from .errors import ModelError
+from .errors import ErrorCode, ModelError
 from .events import Event, Failed, Finished, ModelInfo, Queued, Reasoning, Started, Text
 from .metrics import Metrics
 from .pool import ModelPool, StoppedError
 from .queue import FairQueue, Ticket
 from .request import Request
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class Job:
         self._generator = generator
         self._ticket = ticket
         self._asked_at = time.monotonic()
+        self._started: Started | None = None
+        self._first_text_at: float | None = None
         self._model_in_use = contextlib.AsyncExitStack()
 
     async def wait(self) -> AsyncIterator[Queued]:
@@ -92,23 +97,20 @@ class Job:
 
     async def generate(self, request: Request) -> AsyncGenerator[Event]:
         """The backend's events, which end in `Finished` or `Failed`."""
-        metrics, started, first_text_at = self._generator.metrics, None, None
-        async with contextlib.aclosing(
-            self._backend.generate(request, self._ticket.stop)
-        ) as events:
-            async for event in events:
-                match event:
-                    case Started():
-                        started = event
-                    case Text() | Reasoning() if first_text_at is None:
-                        first_text_at = time.monotonic()
-                        metrics.count_first_text(request, first_text_at - self._asked_at)
-                    case Finished() if started and first_text_at:
-                        seconds = time.monotonic() - first_text_at
-                        metrics.count_tokens(request, started, event, seconds)
-                    case Failed():
-                        self.has_failed = True
-                yield event
+        stream = self._backend.generate(request, self._ticket.stop)
+        try:
+            async with contextlib.aclosing(stream) as events:
+                async for event in events:
+                    self._count(request, event)
+                    yield event
+                    if isinstance(event, Finished | Failed):
+                        return
+        except Exception:
+            self.has_failed = True
+            raise
+        self.has_failed = True
+        log.error("The backend of the model %s gave a reply without an end", self.model)
+        yield Failed("The model's reply broke off before its end. Try again.", ErrorCode.INTERNAL)
 
     def stop(self) -> None:
         """End the wait, or end the reply as "cancelled"."""
@@ -119,6 +121,25 @@ class Job:
         self._generator.queue.leave(self._ticket)
 
     async def aclose(self) -> None:
-        await self._model_in_use.aclose()
-        self.withdraw()
-        self._generator.metrics.count_reply(self.has_failed)
+        try:
+            await self._model_in_use.aclose()
+        finally:
+            self.withdraw()
+            self._generator.metrics.count_reply(self.has_failed)
+
+    def _count(self, request: Request, event: Event) -> None:
+        """Add an event to the metrics. A fault in them must not cost the reply."""
+        metrics, now = self._generator.metrics, time.monotonic()
+        try:
+            match event:
+                case Started():
+                    self._started = event
+                case Text() | Reasoning() if self._first_text_at is None:
+                    self._first_text_at = now
+                    metrics.count_first_text(request, now - self._asked_at)
+                case Finished() if self._started and self._first_text_at:
+                    metrics.count_tokens(request, self._started, event, now - self._first_text_at)
+                case Failed():
+                    self.has_failed = True
+        except Exception:
+            log.exception("The metrics could not count a reply")

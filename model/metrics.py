@@ -9,6 +9,7 @@ from .queue import FairQueue
 from .request import Request
 
 _FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_MOST_TOKENS = 2**24
 
 
 class Metrics:
@@ -56,11 +57,15 @@ class Metrics:
         if not request.max_tokens:
             return
         forced = len(request.prefix)
-        self._tokens.inc(max(0, len(finished.token_ids) - forced) or finished.token_count)
+        self._tokens.inc(
+            max(0, len(finished.token_ids) - forced) or _plausible(finished.token_count)
+        )
         self._seconds.inc(seconds)
-        self._prompt_tokens.inc(len(started.prompt_ids) + forced or finished.prompt_count)
-        self._cached_tokens.inc(finished.cached_tokens)
-        if finished.cached_tokens:
+        self._prompt_tokens.inc(
+            len(started.prompt_ids) + forced or _plausible(finished.prompt_count)
+        )
+        if cached := _plausible(finished.cached_tokens):
+            self._cached_tokens.inc(cached)
             self._cache_hits.inc()
 
     def summary(self) -> list[str]:
@@ -97,3 +102,8 @@ class Metrics:
 
     def _gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(f"samplecord_{name}", meaning, registry=self.registry).set_function(read)
+
+
+def _plausible(count: int) -> int:
+    """A count that a server reported, or 0 if it cannot be true."""
+    return count if 0 <= count <= _MOST_TOKENS else 0

@@ -10,6 +10,7 @@ from ..strategies.pipeline.pipeline import Pipeline
 from ..strategies.plugins.loader import Source
 from .backend import Backend
 from .errors import ModelError
+from .queue import SharedMemory
 
 
 class StoppedError(Exception):
@@ -123,6 +124,15 @@ class ModelPool:
         if instance.has_failed:
             return "failed to start"
         return "ready" if instance.is_ready else "starting"
+
+    def shared_memory(self) -> SharedMemory:
+        """What the queue must know to avoid reloading the local models."""
+        local = {name for name, entry in self.entries.items() if entry.kind == "local"}
+        if len(local) <= self._most_loaded:
+            return SharedMemory()
+        return SharedMemory(
+            local, self._most_loaded, lambda name: self.state(name) in ("starting", "ready")
+        )
 
     def max_concurrent(self, name: str) -> int:
         backend = self.loaded(name)

@@ -10,7 +10,12 @@ from ...config.storage.turn import Turn
 from ...model.events import Event, Failed, Finished, Queued, Reasoning, Started, Text, WasReasoning
 from ...model.request import Request
 from ...strategies.trace import TokenTrace
-from .errors import explain_failure
+from .errors import explain_error, explain_failure
+
+_OUT_OF_TIME = (
+    "Cut off, because the pipeline's steps used up the time that one reply may take "
+    "(sampling_seconds). Choose a quicker pipeline."
+)
 
 # Gives notes on a reply that has finished, such as where a replay left the original.
 Review = Callable[["LiveReply"], Sequence[str]]
@@ -88,16 +93,26 @@ class LiveReply:
                 self.traces.append(event)
             case Finished():
                 self.finished = event
+                if event.out_of_time:
+                    self.stop_reason = _OUT_OF_TIME
             case Failed():
                 self.failed = dataclasses.replace(event, message=explain_failure(event))
         self._changed.set()
 
     def close(self) -> None:
         self.position = 0
-        if not self.failed:
-            self.notes += self._closing_notes()
-        self.done.set()
-        self._changed.set()
+        try:
+            if not self.failed:
+                self.notes += self._closing_notes()
+        finally:
+            self.done.set()
+            self._changed.set()
+
+    def _review_notes(self) -> list[str]:
+        try:
+            return list(self.review(self)) if self.review else []
+        except Exception as error:
+            return [f"The reply could not be checked afterwards. {explain_error(error)}"]
 
     def _why_no_answer(self) -> str:
         if not self.reasoning.strip():
@@ -107,9 +122,9 @@ class LiveReply:
         return "The model only reasoned. Use /setthinking off, or raise /setmaxtokens."
 
     def _closing_notes(self) -> list[str]:
-        if not self.finished or self.finished.finish == "cancelled":
+        if not self.finished or self.finished.finish == "cancelled" or self.finished.out_of_time:
             return [self.stop_reason]
-        notes = list(self.review(self)) if self.review else []
+        notes = self._review_notes()
         if (
             self.request
             and self.started

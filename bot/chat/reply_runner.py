@@ -170,10 +170,18 @@ class ReplyRunner:
                 with _failing(reply):
                     await self._store(reply, record)
         finally:
-            job.has_failed = reply.failed is not None
+            await self._end(reply, job)
+
+    async def _end(self, reply: LiveReply, job: Job) -> None:
+        """Give up the job and close the reply, whatever raises."""
+        job.has_failed = reply.failed is not None
+        try:
             # Only now may the conversation's next reply start, since it must read this one.
             await job.aclose()
-            del self._active[reply.turn.id]
+        except Exception:
+            log.exception("Reply %d could not release its model", reply.turn.id)
+        finally:
+            self._active.pop(reply.turn.id, None)
             reply.close()
 
     async def _plan(
@@ -204,7 +212,7 @@ class ReplyRunner:
                 reply.take(event)
         if not (reply.started and reply.finished):
             return None
-        if reply.finished.finish == "cancelled":
+        if reply.finished.finish == "cancelled" or reply.finished.out_of_time:
             has_new_tokens = len(reply.finished.token_ids) >= max(1, len(plan.request.prefix))
             if not (has_new_tokens if model.has_logits else reply.text):
                 return None

@@ -20,11 +20,13 @@ class RayBackend(LocalBackend):
     ) -> None:
         super().__init__(options.model_options(), sources, on_restart)
         self._ray_options = options
+        # The gateway shows no progress while it waits for a replica.
+        self._launch_seconds += options.wait_timeout
 
     async def _spawn(self) -> WorkerProcess:
         require_ray()
         options = self._ray_options.model_dump_json()
         return await WorkerProcess.spawn("ray_serve.gateway", options)
 
-    def _explain_end(self, code: int) -> str:
+    def _explain_end(self, code: int | None) -> str:
         return "The connection to the model's replicas was lost. Try again in a minute."

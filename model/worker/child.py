@@ -33,9 +33,11 @@ def serve() -> None:
     job, load = protocol.decode(requests.get())
     heartbeat = Heartbeat(Path(load.heartbeat))
     try:
-        loaded = load_model(load.options, load.offline)
+        # Not marked as work, or a plugin that loops would never reach the time limit.
         registry = WatchedRegistry(load.plugins.sources, heartbeat.mark)
-        engine = Engine(loaded, load.options, registry, heartbeat.mark)
+        with heartbeat.marking_work():
+            loaded = load_model(load.options, load.offline)
+            engine = Engine(loaded, load.options, registry, heartbeat.mark)
     except ModelError as error:
         send([(job, Failed(str(error), ErrorCode.UNAVAILABLE))])
         return
@@ -69,7 +71,7 @@ def handle(
             case protocol.Plugins():
                 engine.registry = WatchedRegistry(request.sources, engine.watcher, engine.registry)
                 engine.switched_off = request.switched_off
-    except Exception as error:
+    except BaseException as error:
         return [failure(error)]
     return [protocol.Done()]
 

@@ -6,7 +6,7 @@ import itertools
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, cast
 
 from ...config.options import ModelOptions
 from ...strategies.pipeline.pipeline import Pipeline
@@ -16,11 +16,15 @@ from ..errors import ErrorCode, ModelError, RequestError
 from ..events import Event, Failed, Finished, ModelInfo, Preview
 from ..request import Request
 from . import protocol
-from .process import WorkerProcess
+from .process import GarbledOutputError, WorkerProcess
 
 log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE = 60
+# No forward pass takes this long.
+_STALL_SECONDS = 600
+# How long a launch may go without any progress.
+_LAUNCH_SECONDS = 300
 
 
 @dataclass
@@ -43,6 +47,7 @@ class LocalBackend:
     ) -> None:
         self._on_restart = on_restart
         self._options = options
+        self._launch_seconds: float = _LAUNCH_SECONDS
         self._sources = tuple(sources)
         self.switched_off: set[str] = set()
         self._info: ModelInfo | None = None
@@ -145,8 +150,8 @@ class LocalBackend:
     async def _spawn(self) -> WorkerProcess:
         return await WorkerProcess.spawn()
 
-    def _explain_end(self, code: int) -> str:
-        return f"The model's worker {_how_it_ended(code)} and is restarting. Try again."
+    def _explain_end(self, code: int | None) -> str:
+        return _restarting(_how_it_ended(code)).message
 
     async def _launch(self) -> WorkerProcess:
         worker, plugins = await self._spawn(), self._plugins()
@@ -156,7 +161,7 @@ class LocalBackend:
             worker.send(
                 0, protocol.Load(self._options, plugins, str(worker.heartbeat_path), offline)
             )
-            _, response = await anext(worker.responses(), (0, None))
+            response = await self._first_response(worker)
         except BaseException:
             await worker.end()
             raise
@@ -174,11 +179,32 @@ class LocalBackend:
             worker.send(id_, job.request)
         return worker
 
+    async def _first_response(self, worker: WorkerProcess) -> protocol.WorkerResponse | None:
+        """The answer to Load, or None if the worker ended. Raises ModelError if it is stuck."""
+
+        async def read() -> protocol.WorkerResponse | None:
+            _, response = await anext(worker.responses(), (0, None))
+            return response
+
+        seconds = self._launch_seconds
+        answer = asyncio.create_task(read())
+        hang = asyncio.create_task(worker.wait_for_hang(seconds, seconds, lambda: True))
+        if answer not in await _race(answer, hang):
+            raise ModelError(
+                f"Loading {self._options.model} made no progress for {seconds:g} s. "
+                "Check the network, and that no plugin hangs when it is imported."
+            )
+        return answer.result()
+
     async def _supervise(self, worker: WorkerProcess) -> None:
         while True:
-            failure = await self._serve(worker)
+            failure = _restarting("had to be stopped after an error in the bot")
+            try:
+                failure = await self._serve(worker)
+                self._on_restart()
+            except Exception:
+                log.exception("The worker's supervisor met an error")
             log.warning("%s", failure.message)
-            self._on_restart()
             self._fail_jobs(failure, spare_unanswered=True)
             worker = await self._relaunch()
 
@@ -189,32 +215,35 @@ class LocalBackend:
                 return await self._launch()
             except (ModelError, OSError) as error:
                 log.error("The worker did not restart: %s Next try in %d s.", error, pause)
-                self.outage = "The model could not be restarted. The bot's log says why."
-                self._fail_jobs(Failed(self.outage, ErrorCode.UNAVAILABLE))
+            except Exception:
+                log.exception("The worker did not restart. Next try in %d s.", pause)
+            self.outage = "The model could not be restarted. The bot's log says why."
+            self._fail_jobs(Failed(self.outage, ErrorCode.UNAVAILABLE))
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     async def _serve(self, worker: WorkerProcess) -> Failed:
         """Pass responses on until the worker ends or hangs. Returns what to tell people."""
         seconds = self._options.step_timeout
-        hang = asyncio.create_task(worker.wait_for_hang(seconds, lambda: bool(self._jobs)))
-        tasks = [hang, asyncio.create_task(self._route(worker))]
+        hang = asyncio.create_task(
+            worker.wait_for_hang(seconds, _STALL_SECONDS, lambda: bool(self._jobs))
+        )
+        route = asyncio.create_task(self._route(worker))
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done = await _race(hang, route)
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
             self._worker = None
             code = await worker.end()
-        if hang not in done:
+        if route in done:
+            try:
+                route.result()
+            except GarbledOutputError as error:
+                log.error("A line from the worker does not decode: %s", error)
+                return _restarting("sent something that could not be read")
             return Failed(self._explain_end(code), ErrorCode.UNAVAILABLE)
         # A built-in step cannot loop, so the machine was at fault.
         if hang.result() in ("", *(kind.name for kind in BUILT_IN_STEPS)):
-            return Failed(
-                "The model's worker stopped responding and is restarting. Try again.",
-                ErrorCode.UNAVAILABLE,
-            )
+            return _restarting("stopped responding")
         self.switched_off.add(hang.result())
         return Failed(
             f"The step {hang.result()} hung for more than {seconds:g} s, so the model's worker "
@@ -243,5 +272,23 @@ class LocalBackend:
             job.may_resend = False
 
 
-def _how_it_ended(code: int) -> str:
+async def _race(*tasks: asyncio.Task[Any]) -> set[asyncio.Task[Any]]:
+    """Wait for the first of the tasks and cancel the rest. Returns those that had ended."""
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    return done
+
+
+def _restarting(what_happened: str) -> Failed:
+    message = f"The model's worker {what_happened} and is restarting. Try again."
+    return Failed(message, ErrorCode.UNAVAILABLE)
+
+
+def _how_it_ended(code: int | None) -> str:
+    if code is None:
+        return "closed its connection"
     return "was killed, perhaps for lack of memory," if code == -9 else f"crashed (code {code})"

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from ..errors import PLUGIN_FAULTS, PipelineError, clip, describe_fault, did_you_mean
+from ..errors import PipelineError, clip, describe_fault, did_you_mean, raise_if_interrupt
 from ..step import AnyStep, Step, StepFacts, from_values, values_of
 
 _KINDS = {
@@ -91,7 +91,8 @@ def build_step(kind: type[AnyStep], values: Mapping[str, Any]) -> AnyStep:
         return step
     except ValidationError as error:
         raise PipelineError(_explain(kind, known, error.errors()[0])) from None
-    except PLUGIN_FAULTS as fault:
+    except BaseException as fault:
+        raise_if_interrupt(fault)
         raise PipelineError(f"{kind.name} could not be set up: {describe_fault(fault)}") from fault
 
 

@@ -20,7 +20,7 @@ import pluggy
 
 from .. import hooks
 from .. import steps as built_in_steps
-from ..errors import PLUGIN_FAULTS, describe_fault, did_you_mean
+from ..errors import describe_fault, did_you_mean, raise_if_interrupt
 from ..pipeline.parameters import parameters_of
 from ..step import Picker, Step
 
@@ -79,7 +79,8 @@ def load(source: Source, again: bool = False) -> Plugin:
         return Plugin(Source("file", source.name, source.location, code), steps, _digest(code))
     except PluginError:
         raise
-    except PLUGIN_FAULTS as fault:
+    except BaseException as fault:
+        raise_if_interrupt(fault)
         raise PluginError(describe_fault(fault) + _line_of(fault, source)) from fault
 
 

@@ -158,3 +158,40 @@ async def test_metrics_count_replies_failures_and_tokens(make_generator):
     assert metric(generator, "prompt_tokens_total") == len(good.prompt_ids)
     assert metric(generator, "time_to_first_token_seconds_count") == 1
     assert "replies: 2, with 1 failures" in generator.metrics.summary()
+
+
+async def test_two_channels_that_alternate_between_local_models_drain_by_model():
+    backends = {name: CountedBackend() for name in "ab"}
+    entries = {
+        name: ModelEntry(lambda sources, backend=backend: backend, "local", name, 4096)
+        for name, backend in backends.items()
+    }
+    async with contextlib.aclosing(ModelPool(entries, 1, ())) as models:
+        queue = FairQueue(models.max_concurrent, 99, 99, models.shared_memory())
+        generator = Generator(models, queue, Metrics())
+        streams = [
+            generator.generate(request(conversation=name), Requester(name, name), name)
+            for name in "ab" * 6
+        ]
+        outcomes = await asyncio.gather(*map(rest_of, streams))
+    assert all(isinstance(outcome.end, Finished) for outcome in outcomes)
+    assert [backend.starts for backend in backends.values()] == [1, 1]
+
+
+@pytest.mark.parametrize("count", [-1, 10**400, None])
+async def test_a_count_that_cannot_be_true_is_left_out_of_the_metrics(make_generator, count):
+    end = Finished("eos", (), token_count=count, prompt_count=count, cached_tokens=count)
+    generator = make_generator(ScriptedBackend(lambda _: ["Hello", end]))
+    assert (await rest_of(stream(generator, "a"))).end is end
+    assert (metric(generator, "replies_total"), metric(generator, "failures_total")) == (1, 0)
+    assert metric(generator, "generated_tokens_total") == 0
+
+
+async def test_a_stream_with_no_end_fails(make_generator):
+    class Abrupt(ScriptedBackend):
+        async def generate(self, request, stop):
+            yield Text("Half")
+
+    generator = make_generator(Abrupt())
+    assert "broke off" in (await rest_of(stream(generator, "a"))).end.message
+    assert (generator.queue.running, metric(generator, "failures_total")) == (0, 1)

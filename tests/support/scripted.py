@@ -129,7 +129,12 @@ async def running_app(data_dir, backend=None, *, front_end="terminal", registry=
         stack.push_async_callback(storage.close)
         models = ModelPool(entries, config.max_loaded_models, sandbox.catalog.sources)
         stack.push_async_callback(models.aclose)
-        queue = FairQueue(models.max_concurrent, config.queue_size, config.queued_per_person)
+        queue = FairQueue(
+            models.max_concurrent,
+            config.queue_size,
+            config.queued_per_person,
+            models.shared_memory(),
+        )
         async with models.use(models.default):
             app = App(config, storage, sandbox, Generator(models, queue, Metrics()))
         stack.push_async_callback(app.chat.replies.close)

@@ -44,6 +44,8 @@ class Misbehave(Step):
         match self.how:
             case "raise":
                 raise KeyError("oops")
+            case "interrupt":
+                raise KeyboardInterrupt
             case "exit":
                 raise SystemExit(3)
             case "nan" | "inf":

@@ -69,7 +69,7 @@ async def test_a_model_finishes_its_reply_before_it_makes_room(tmp_path):
         await second.command("/channel other")
         await second.command("/model b")
         waiting = asyncio.create_task(second.say("hi"))
-        await eventually(lambda: app.generator.models.loaded("a") is None)
+        await eventually(lambda: app.generator.queue.waiting == 1)
         assert not models["b"].is_running
         gate.set()
         assert [await slow, await waiting] == ["half whole", "I am b"]
@@ -88,14 +88,13 @@ async def test_stop_ends_the_wait_for_a_model_and_spares_the_one_at_work(tmp_pat
         slow = asyncio.create_task(typists["a"].say("hi"))
         await eventually(lambda: models["a"].requests)
         impatient = asyncio.create_task(typists["b"].refusal("hi"))
-        await eventually(lambda: app.generator.models.state("b") == "starting")
+        await eventually(lambda: app.chat.replies.active("terminal:b"))
         assert _workers_are_up(app.generator.models)
         app.chat.replies.active("terminal:b")[0].stop()
         assert await asyncio.wait_for(impatient, 30) == "Stopped."
-        # It takes the place of b, which was itself still waiting for a.
         third = asyncio.create_task(typists["c"].say("hi"))
-        await eventually(lambda: app.generator.models.state("c") == "starting")
-        assert "c: c (local, starting)" in await Typist(app).command("/status")
+        await eventually(lambda: app.generator.queue.waiting == 1)
+        assert "c: c (local, not started)" in await Typist(app).command("/model")
         assert [one.is_running for one in models.values()] == [True, False, False]
         gate.set()
         assert [await slow, await third] == ["half whole", "I am c"]

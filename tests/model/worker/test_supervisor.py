@@ -76,3 +76,11 @@ async def test_a_hanging_step_is_named_and_switched_off_until_a_reload(backend, 
     assert backend.switched_off == {"misbehave"}
     await backend.use_plugins(registry.sources)
     assert isinstance((await run_backend(backend, harmless)).end, Finished)
+
+
+async def test_a_step_that_raises_keyboard_interrupt_fails_its_reply_alone(backend):
+    pid = backend.worker_pid
+    outcome = await run_backend(backend, request(pipeline="misbehave(interrupt)"))
+    assert "failed: KeyboardInterrupt" in outcome.end.message
+    assert (await run_backend(backend, request(pipeline=say("Fine")))).text == "Fine"
+    assert backend.worker_pid == pid
