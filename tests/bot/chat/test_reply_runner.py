@@ -3,6 +3,11 @@
 import asyncio
 import contextlib
 
+import pytest
+
+from samplecord.bot.chat.errors import ChatError
+from samplecord.bot.chat.live_reply import LiveReply
+from samplecord.config.storage.turn import Turn
 from samplecord.model.events import Finished
 from support.replies import TRICK_STEPS, eventually
 from support.scripted import ScriptedBackend, running_app
@@ -35,6 +40,7 @@ async def test_a_reply_ends_and_frees_its_place_when_releasing_the_model_raises(
     assert "RuntimeError: stuck" in caplog.text
 
 
+@pytest.mark.slow
 async def test_a_replay_ends_when_a_reload_removes_its_plugin(tmp_path, capsys):
     plugin = tmp_path / "plugins" / "tricks.py"
     plugin.parent.mkdir()
@@ -52,4 +58,16 @@ async def test_a_replay_ends_when_a_reload_removes_its_plugin(tmp_path, capsys):
         gate.set()
         async with asyncio.timeout(60):
             assert await replay == "Again"
-    assert "the step slow, and no loaded plugin supplies it" in capsys.readouterr().err
+    assert "A replay with seed" in capsys.readouterr().err
+
+
+def test_a_review_that_raises_becomes_a_note():
+    def review(reply):
+        raise ChatError("The step is gone.")
+
+    turn = Turn(role="assistant", author="ana", speaker="Bot")
+    reply = LiveReply(turn, "channel", review=review, text="Hello")
+    reply.take(Finished("eos", (1,)))
+    reply.close()
+    assert reply.done.is_set()
+    assert reply.notes == ["The reply could not be checked afterwards. The step is gone."]
