@@ -58,7 +58,7 @@ class ChatCommands(ReplyGroup):
     replies: ReplyRunner
     settings: ChannelSettings
 
-    @command("ask", "Ask the model", Option("prompt", "What to say"))
+    @command("ask", "Ask the model", Option("prompt", "What to say"), unlimited=True)
     async def ask(self, caller: Admitted, prompt: str) -> LiveReply:
         return await self.replies.answer(caller, caller.person.says(prompt))
 

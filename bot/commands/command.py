@@ -74,7 +74,7 @@ class Command:
     always_open: bool = False
     # Counts against the caller's requests a minute. Replies always do.
     costly: bool = False
-    # Does not count against the caller's commands a minute, because it takes work away.
+    # Does not count against the caller's commands a minute.
     unlimited: bool = False
     # Also in Discord's menu of a message, which it gets as its option `reply`.
     on_messages: bool = False

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..errors import PLUGIN_FAULTS, PipelineError, describe_fault
+from ..errors import PipelineError, describe_fault
 from ..pipeline.parser import Call
 from ..pipeline.pipeline import show_step
 from ..sampler import StepWatcher
@@ -32,8 +32,9 @@ class WatchedRegistry(Registry):
             return step
         except PipelineError:
             raise
-        except PLUGIN_FAULTS as fault:
+        except BaseException as fault:
+            # Even KeyboardInterrupt is the plugin's own, since a child process ignores Ctrl-C.
             problem = describe_fault(fault)
-            raise PipelineError(f"{call.name} could not be written as text: {problem}") from fault
+            raise PipelineError(f"{call.name} could not be set up: {problem}") from fault
         finally:
             self._watcher(None)
