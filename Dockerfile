@@ -6,7 +6,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 # torch has a layer of its own, so that a change to the source does not download it again.
-# TORCH_INDEX can name an index that has a smaller build, without CUDA.
+# TORCH_INDEX can name an index with another build: a smaller one without CUDA, or an older CUDA.
 ARG TORCH_INDEX=""
 COPY constraints.txt /src/
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} \

@@ -1,10 +1,11 @@
-PYTHON ?= python3
+# Once .venv is set up, it keeps its Python until another is named.
+PYTHON ?= $(or $(and $(wildcard .venv/.installed),$(realpath .venv/bin/python)),python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 # A file's tests stay in one process, since they share its models.
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run test test-quick test-integration lint setup docs picture bench-history bench-load bench
+.PHONY: run test test-quick test-integration lint setup docs picture bench-history bench-load bench always
 
 run: setup
 	@$(BIN)/samplecord $(ARGS)
@@ -42,12 +43,9 @@ bench: .venv/.bench
 
 setup: .venv/.installed
 
-# Set-up reports on standard error, which leaves `make run ARGS="chat --json"` a clean output.
-.venv/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("samplecord needs Python 3.11 or newer: try make PYTHON=python3.12")'
-	@$(PYTHON) -m venv .venv
-	@$(INSTALL) --editable '.[test]' >&2
-	@touch $@
+# The script does nothing if .venv is up to date and was made by this Python.
+.venv/.installed: always
+	@$(PYTHON) deploy/install.py
 
 .venv/.integration: .venv/.installed
 	$(INSTALL) --quiet --editable '.[ray,integration]'

@@ -1,9 +1,14 @@
 # From the checkout: docker compose -f deploy/compose.yaml up --detach --build
+# For a GPU, add -f deploy/compose.gpu.yaml after the first file.
 name: samplecord
 
 services:
   bot:
-    build: ..
+    build:
+      context: ..
+      args:
+        # From the shell, if it is set: the index of another build of torch.
+        - TORCH_INDEX
     # DISCORD_TOKEN, and the keys of remote models.
     env_file: ../.env
     environment:

@@ -29,6 +29,8 @@ class ModelInfo:
     has_logits: bool = True
     # The values of `Request.thinking` that it may heed.
     thinking_choices: tuple[bool, ...] = (True, False)
+    # Why it runs on the CPU of a machine that has a GPU, with the remedy.
+    gpu_problem: str = ""
 
 
 @dataclass(frozen=True)

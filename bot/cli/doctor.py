@@ -61,7 +61,7 @@ async def examine(load_config: Callable[[], Config]) -> int:
     async with open_generator(config, registry.sources) as generator:
         for name in generator.models.entries:
             try:
-                report.line("ok", "model", await _check_model(config, generator, name))
+                await _check_model(report, config, generator, name)
             except ModelError as error:
                 report.line("FAIL", "model", f"{name}: {error}" if config.models else str(error))
     return 1 if report.has_failure else 0
@@ -116,7 +116,7 @@ def _check_database(config: Config) -> str:
     return f"{path} passes its integrity check."
 
 
-async def _check_model(config: Config, generator: Generator, name: str) -> str:
+async def _check_model(report: _Report, config: Config, generator: Generator, name: str) -> None:
     request = Request(
         conversation="doctor",
         messages=(Message("user", "Hello"),),
@@ -137,4 +137,6 @@ async def _check_model(config: Config, generator: Generator, name: str) -> str:
                     raise ModelError(f"{explain_failure(event)} Fix that, or choose another model.")
                 if isinstance(event, Text | Reasoning) and not info.has_logits:
                     break
-    return f"{info.name} loads on {info.device} and answers."
+    report.line("ok", "model", f"{info.name} loads on {info.device} and answers.")
+    if info.gpu_problem:
+        report.line("warn", "gpu", info.gpu_problem)

@@ -11,6 +11,7 @@ from ...strategies.errors import clip, describe_fault, raise_if_interrupt
 from ...strategies.sampler import LogitsError, Sampler, StepWatcher
 from ..errors import ErrorCode, RequestError
 from ..events import Event, Failed, Finished, ModelInfo, Preview, Started
+from ..forward.gpu_memory import fit_to_device
 from ..forward.runner import LoadedModel
 from ..forward.selection import choose_runner
 from ..prompt.template import PromptBuilder
@@ -41,6 +42,7 @@ class Engine:
         self._prompts = PromptBuilder(
             loaded.tokenizer, window, options.template_arguments, loaded.marks
         )
+        options = fit_to_device(loaded, options, window)
         self.info = ModelInfo(
             name=options.model,
             revision=loaded.revision,
@@ -49,6 +51,7 @@ class Engine:
             max_concurrent=options.parallel_replies,
             generation_config=loaded.generation_config,
             thinking_choices=self._prompts.thinking.choices,
+            gpu_problem=loaded.gpu_problem,
         )
         self.registry = registry
         self.switched_off: Collection[str] = ()

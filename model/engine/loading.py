@@ -1,7 +1,9 @@
 """Loads a model and its tokenizer from the hub or a folder, or says in one line why it cannot."""
 
 import hashlib
+import logging
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +19,38 @@ from ..errors import ModelError
 from ..forward.family import has_fast_path
 from ..forward.runner import LoadedModel
 from ..prompt.marks import find_marks
+from .devices import choose_device, choose_dtype
+
+log = logging.getLogger(__name__)
 
 _HUB_SECONDS = 10
 _WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
+# What transformers needs for each kind of quantised checkpoint. Its own errors name one at a time.
+_QUANTIZATION_PACKAGES = {
+    "fp8": "accelerate",
+    "mxfp4": "accelerate",
+    "awq": "accelerate gptqmodel",
+    "gptq": "accelerate optimum gptqmodel",
+    "bitsandbytes": "accelerate bitsandbytes",
+    "compressed-tensors": "accelerate compressed-tensors",
+}
 
 
 def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
     """`offline` uses the downloaded copy without asking the hub for a newer one."""
-    name, device = options.model, choose_device(options.device)
+    name = options.model
+    device, gpu_problem = choose_device(options.device)
+    if gpu_problem:
+        log.warning("The model runs on the CPU. %s", gpu_problem)
     is_folder = _is_folder(name)
     unreachable = None if is_folder or offline else _hub_problem(name)
     source = {"local_files_only": offline or bool(unreachable), "trust_remote_code": False}
-    dtype = _choose_dtype(options.dtype, device)
+    quantization = None
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
         config = transformers.AutoConfig.from_pretrained(name, **source)
+        quantization = _quantization_of(config)
+        dtype = choose_dtype(options.dtype, device, config)
         as_stored = device.type == "cpu" and options.dtype == "auto" and has_fast_path(config)
         # "auto" then follows the weights themselves, which a config may describe wrongly.
         config.dtype = None if as_stored else dtype
@@ -40,12 +59,16 @@ def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
             name,
             config=config,
             dtype="auto" if as_stored else dtype,
+            # Quantised weights can be neither moved nor converted once they are loaded.
+            device_map={"": device} if quantization else None,
             output_loading_info=True,
             **source,
         )
-        model = model.to(device).eval()
+        model = (model if quantization else model.to(device)).eval()
     except Exception as error:
-        raise ModelError(unreachable or _load_problem(name, error)) from error
+        raise ModelError(_load_problem(name, error, quantization, unreachable)) from error
+    if quantization:
+        dtype = model.dtype
     if report["missing_keys"]:
         raise ModelError(
             f"{name} lacks weights that a causal language model needs, such as "
@@ -64,20 +87,8 @@ def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
         _fingerprint(Path(name)) if is_folder else _cached_commit(name),
         _window(model.config.get_text_config()),
         model.generation_config.to_diff_dict(),
+        gpu_problem,
     )
-
-
-def choose_device(wanted: str) -> torch.device:
-    available = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    if wanted == "auto":
-        return torch.device(next(kind for kind, present in available.items() if present))
-    if not available[wanted.partition(":")[0]]:
-        raise ModelError(f'torch finds no {wanted} device on this machine. Set device = "auto".')
-    return torch.device(wanted)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -85,14 +96,13 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or worded is not None
 
 
-def _choose_dtype(wanted: str, device: torch.device) -> torch.dtype:
-    if wanted != "auto":
-        return getattr(torch, wanted)
-    if device.type == "cpu":
-        # In bfloat16, greedy output leaves float32's within a dozen tokens.
-        return torch.float32
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float16
+def _quantization_of(config: Any) -> str | None:
+    """The method by which a checkpoint is quantised, such as "awq"."""
+    for part in (config, config.get_text_config()):
+        if settings := getattr(part, "quantization_config", None):
+            is_bitsandbytes = settings.get("load_in_4bit") or settings.get("load_in_8bit")
+            return "bitsandbytes" if is_bitsandbytes else settings.get("quant_method", "unknown")
+    return None
 
 
 def _is_folder(name: str) -> bool:
@@ -131,17 +141,38 @@ def _hub_problem(name: str) -> str | None:
     return None
 
 
-def _load_problem(name: str, error: Exception) -> str:
+def _load_problem(
+    name: str, error: Exception, quantization: str | None, unreachable: str | None
+) -> str:
+    """The cause of a failed load. The hub is blamed only for what a missing file explains."""
+    reason = clip(str(error), 240)
     if is_out_of_memory(error):
         return f"{name} does not fit in memory. Choose a smaller model."
     if "trust_remote_code" in str(error):
         return f"{name} needs its own code, which samplecord does not run. Choose another model."
     if "Unrecognized configuration class" in str(error):
         return f"{name} is not a causal language model. Choose a text-generation model."
-    return (
-        f"{name} could not be loaded ({clip(str(error), 240)}). Check that its files are whole "
-        "and that the network is up, or choose another model."
+    if quantization and not isinstance(error, OSError):
+        return _quantization_problem(name, quantization, error)
+    if isinstance(error, ImportError):
+        return f"{name} needs a package that is not installed ({reason})."
+    may_lack_download = isinstance(error, OSError) and not Path(name).is_dir()
+    network = " and that the network is up" if may_lack_download else ""
+    return unreachable or (
+        f"{name} could not be loaded ({reason}). Check that its files are whole{network}, or "
+        "choose another model."
     )
+
+
+def _quantization_problem(name: str, method: str, error: Exception) -> str:
+    packages = _QUANTIZATION_PACKAGES.get(method)
+    lead, reason = f"{name} is quantised with {method}", clip(str(error), 240)
+    if packages and (isinstance(error, ImportError) or "accelerate" in str(error)):
+        return (
+            f"{lead}, which needs more packages. Run `{sys.executable} -m pip install --upgrade "
+            f"{packages}`, or choose an unquantised model."
+        )
+    return f"{lead}, and cannot be loaded here ({reason}). Choose an unquantised model."
 
 
 def _end_ids(model: Any) -> list[int]:

@@ -28,6 +28,8 @@ class LoadedModel:
     revision: str
     window: int | None
     generation_config: dict[str, Any]
+    # Why it runs on the CPU of a machine that has a GPU, with the remedy.
+    gpu_problem: str = ""
 
 
 class KVState(Protocol):

@@ -1,6 +1,7 @@
 """Chooses the fastest forward pass that agrees with transformers on this model and machine."""
 
 import logging
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -46,8 +47,9 @@ def _fast_runner(
         return None
     makers: dict[str, Callable[[], Runner]] = {}
     precise = loaded.dtype == torch.float32
-    on_cpu = model.device.type == "cpu"
-    if options.forward_pass == "auto" and on_cpu and precise and fits_kernel(Shape(model)):
+    # The kernel needs POSIX's mmap and sched_yield, and a long of 64 bits.
+    has_kernel = model.device.type == "cpu" and sys.platform != "win32"
+    if options.forward_pass == "auto" and has_kernel and precise and fits_kernel(Shape(model)):
         makers["kernel"] = lambda: KernelRunner(model, options, window, threads)
     makers["torch"] = lambda: TorchRunner(_widened(loaded), options, window)
     tolerance = _TOLERANCE if precise and not options.int8_weights else _COARSE_TOLERANCE

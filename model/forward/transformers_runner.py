@@ -57,6 +57,7 @@ class TransformersRunner:
         accepted = inspect.signature(model.forward).parameters
         self._cache_name = next((name for name in _CACHE_NAMES if name in accepted), None)
         self._trims_logits = "logits_to_keep" in accepted
+        self._rope_switches = _rope_switches(model.config.get_text_config())
         self.resumable = self._can_resume()
 
     def new_state(self) -> TransformersKVState:
@@ -69,6 +70,10 @@ class TransformersRunner:
     @torch.no_grad()
     def _run(self, chunk: ForwardChunk) -> Tensor:
         state, tokens = chunk.state, chunk.tokens
+        length = len(state.tokens)
+        if any(length <= switch < length + len(tokens) for switch in self._rope_switches):
+            # The cached keys have the old rotation, so the whole sequence is prefilled again.
+            state.cache = None
         state.tokens += tokens
         options: dict[str, Any] = {"use_cache": True} if self._cache_name else {}
         if self._trims_logits:
@@ -84,8 +89,7 @@ class TransformersRunner:
 
     def _can_resume(self) -> bool:
         """Whether the cache is a key and a value for each token, which later tokens leave alone."""
-        # This scaling changes every position's rotation once the sequence grows long.
-        if "longrope" in str(getattr(self._model.config.get_text_config(), "rope_parameters", "")):
+        if self._rope_switches:
             return False
         state = TransformersKVState()
         self._run(ForwardChunk(state, [0, 0, 0]))
@@ -94,3 +98,14 @@ class TransformersRunner:
             type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) and layer.get_seq_length() == 3
             for layer in layers
         )
+
+
+def _rope_switches(config: Any) -> list[int]:
+    """The lengths beyond which LongRoPE rotates every position by other factors."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    # Some models have parameters for each type of layer.
+    return [
+        parameters["original_max_position_embeddings"]
+        for parameters in (rope, *rope.values())
+        if isinstance(parameters, dict) and parameters.get("rope_type") == "longrope"
+    ]

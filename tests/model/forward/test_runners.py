@@ -15,6 +15,7 @@ from samplecord.model.forward.cpu.kernel_runner import KernelRunner
 from samplecord.model.forward.cpu.packing import exact_dtype
 from samplecord.model.forward.runner import ForwardChunk, LoadedModel
 from samplecord.model.forward.torch_runner import TorchRunner
+from samplecord.model.forward.transformers_runner import TransformersRunner
 from samplecord.model.prompt.marks import Marks
 from support.models import tiny_model
 from support.replies import request, run_engine
@@ -205,6 +206,31 @@ def test_each_pass_is_chosen_only_for_what_it_implements(choose, make_model, cap
     assert choose(make_model("llama tied", intermediate_size=50)) == "torch"
     assert choose(make_model("llama tied", hidden_act="gelu")) == "transformers"
     assert choose(make_model("llama tied", rope_parameters=STRETCHED | long)) == "transformers"
+    assert "slower forward pass" not in caplog.text
+
+
+@pytest.mark.parametrize("prompt_length", [28, 32, 33])
+def test_longrope_equals_transformers_on_both_sides_of_the_original_window(
+    tokenizer, prompt_length
+):
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+    model = tiny_model(
+        tokenizer,
+        "phi3",
+        vocab_size=VOCAB,
+        original_max_position_embeddings=32,
+        rope_parameters=rope,
+    )
+    runner, tokens = TransformersRunner(model), SEQUENCES[2]
+    state = runner.new_state()
+    for length in range(prompt_length, 38):
+        logits = runner.forward([ForwardChunk(state, tokens[len(state.tokens) : length])])
+        assert worst_error(logits, oracle_logits(model, [tokens[:length]])[-1:]) < MARGIN["torch"]
+
+
+def test_windows_does_without_the_kernel(choose, make_model, monkeypatch, caplog):
+    monkeypatch.setattr(selection, "sys", mock.Mock(platform="win32"))
+    assert choose(make_model("qwen3")) == "torch"
     assert "slower forward pass" not in caplog.text
 
 

@@ -1,0 +1,36 @@
+"""What loading says about checkpoints that need more than is installed."""
+
+import importlib.util
+import json
+import shutil
+
+import pytest
+
+from samplecord.config.options import ModelOptions
+from samplecord.model.engine import loading
+from samplecord.model.errors import ModelError
+
+
+@pytest.mark.skipif(importlib.util.find_spec("accelerate"), reason="accelerate is installed")
+@pytest.mark.parametrize(
+    ("settings", "packages"),
+    [
+        ({"quant_method": "fp8"}, "accelerate"),
+        ({"quant_method": "mxfp4"}, "accelerate"),
+        ({"quant_method": "awq", "bits": 4}, "accelerate gptqmodel"),
+        ({"quant_method": "gptq", "bits": 4}, "accelerate optimum gptqmodel"),
+        ({"quant_method": "bitsandbytes", "load_in_4bit": True}, "accelerate bitsandbytes"),
+        ({"load_in_8bit": True}, "accelerate bitsandbytes"),
+    ],
+)
+def test_a_quantised_checkpoint_names_what_to_install_even_with_the_hub_down(
+    tiny_folder, tmp_path, monkeypatch, settings, packages
+):
+    folder = shutil.copytree(tiny_folder, tmp_path / "model")
+    config = json.loads((folder / "config.json").read_bytes())
+    (folder / "config.json").write_text(json.dumps(config | {"quantization_config": settings}))
+    monkeypatch.setattr(loading, "_is_folder", lambda name: False)
+    monkeypatch.setattr(loading, "_hub_problem", lambda name: "Check the network.")
+    with pytest.raises(ModelError, match=f"pip install --upgrade {packages}`") as raised:
+        loading.load_model(ModelOptions(model=str(folder)))
+    assert "network" not in str(raised.value)
