@@ -51,9 +51,15 @@ def other_python() -> str:
     if os.name == "nt":
         return r"Install Python 3.12, then run: py -3.12 deploy\install.py"
     for minor in range(OLDEST[1], NEWEST[1] + 1):
-        if minor != sys.version_info[1] and shutil.which(f"python3.{minor}"):
+        if minor != sys.version_info[1] and runs(f"python3.{minor}"):
             return f"Run: make PYTHON=python3.{minor}"
     return "Install Python 3.12, then run: make PYTHON=python3.12"
+
+
+def runs(python: str) -> bool:
+    """A version manager puts commands on PATH for Pythons that are not active, and those fail."""
+    found = shutil.which(python)
+    return found is not None and subprocess.run([found, "-V"], capture_output=True).returncode == 0
 
 
 def is_made_by_this_python() -> bool:

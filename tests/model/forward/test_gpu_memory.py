@@ -39,8 +39,9 @@ def test_the_pool_always_fits_and_no_option_is_raised(free, replies, megabytes):
 
 def test_replies_beyond_a_small_pool_wait_their_turn(make_engine, tiny_folder, monkeypatch):
     monkeypatch.setattr(gpu_memory, "free_bytes", lambda device: 120_000)
-    engine = make_engine(tiny_folder, forward_pass="torch", context_tokens=128)
+    engine = make_engine(tiny_folder, forward_pass="torch", context_tokens=128, threads=1)
     assert engine.info.max_concurrent == 2
     assert engine._scheduler.runner.pool.memory.nbytes <= 96_000
-    requests = [request("Hi", conversation=str(number), max_tokens=70) for number in range(5)]
-    assert [len(outcome.end.token_ids) for outcome in run_engine(engine, *requests)] == [70] * 5
+    # Each takes three of the eleven pages, so all four would not fit at once.
+    requests = [request(f"{word} " * 45, max_tokens=2) for word in ("red", "blue", "sky", "sea")]
+    assert [len(outcome.end.token_ids) for outcome in run_engine(engine, *requests)] == [2] * 4
