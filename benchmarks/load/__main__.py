@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from .checks import ACCEPTABLE
+from .checks import ACCEPTABLE, MISSED
 from .run import Plan, Result, run
 
 # Keeping each message's objects alive would take several times this.
@@ -32,6 +32,10 @@ def report(plan: Plan, result: Result) -> bool:
         f"One outcome for each message: {_listed(result.outcomes)}": (
             set(result.outcomes) <= set(ACCEPTABLE)
         ),
+        f"Half shown: {result.half_shown} in Discord, {result.undelivered} by the database": (
+            not (result.half_shown or result.undelivered)
+        ),
+        f"Comparisons of the heaviest pipeline: {result.comparisons}": result.comparisons > 0,
         f"Messages with another channel's text: {result.leaks}": not result.leaks,
         f"Slash commands: {len(result.acknowledged_after):,}, {late} not acknowledged in 3 s, "
         f"{result.silent_commands} without an answer; median "
@@ -45,6 +49,11 @@ def report(plan: Plan, result: Result) -> bool:
     }
     for text, passed in checks.items():
         print("ok  " if passed else "FAIL", text)
+    received = result.outcomes.total() - result.outcomes[MISSED]
+    print(
+        f"For the manual: {received:,} of {plan.messages:,} messages received; median reply "
+        f"{median:.1f} s; slowest acknowledgement {waits[-1]:.2f} s; {growth:+.2f} KiB a message"
+    )
     return all(checks.values())
 
 

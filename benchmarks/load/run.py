@@ -1,26 +1,33 @@
 """One run: start the bot, send the traffic, wait for the answers, and stop it."""
 
 import asyncio
+import contextlib
+import random
+import signal
 import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.discord_process import BotProcess, bot_process
+from samplecord.config.storage.database import FILE_NAME
 from support.discord_server import World
 from support.discord_server.entities import time_of
 
 from . import checks
+from .restarts import RestartedBot
 from .traffic import Saboteur, Traffic
 from .worker import PID_FILE
 
-_ROOT = Path(__file__).parents[2]
 _MEMORY_SAMPLES = 10
 _PATIENCE_SECONDS = 60
+# The restarts fall in this first part of the run, so that the second half can show a leak.
+_RESTARTED_SHARE = 0.45
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The size of a run, and its faults."""
+
     messages: int = 5000
     channels: int = 200
     messages_a_second: float = 30
@@ -30,6 +37,11 @@ class Plan:
     fault_rate: float = 0.02
     gateway_drops: int = 20
     worker_kills: int = 10
+    # How often the whole bot gets SIGTERM, and how often kill -9. It is then started again.
+    terminations: int = 3
+    kills: int = 3
+    # A message counts as received if the bot was connected for this long after it was sent.
+    storing_seconds: float = 2
     # How long Discord waits for an interaction's first response.
     response_seconds: float = 3
     seed: int = 1
@@ -37,11 +49,18 @@ class Plan:
 
 @dataclass(frozen=True)
 class Result:
+    """What a run measured."""
+
     outcomes: Counter[str]
+    half_shown: int
+    # The replies that the database still holds to be not yet shown.
+    undelivered: int
     leaks: int
     # For each slash command, or None if it was never acknowledged.
     acknowledged_after: list[float | None]
     silent_commands: int
+    # The answers to /compare that show its result.
+    comparisons: int
     # From each mention to the last change to its reply.
     reply_seconds: list[float]
     # The bot's resident memory after each tenth of the messages.
@@ -56,26 +75,34 @@ class Result:
 
 
 async def run(plan: Plan, folder: Path) -> Result:
+    (folder / "samplecord.toml").write_text(f"shutdown_seconds = {5 / plan.pace}\n")
     async with World(plan.pace) as world:
         world.state.response_seconds = plan.response_seconds
         traffic = Traffic(world, plan.channels, plan.seed)
-        async with bot_process(
-            world, folder, str(plan.pace), path=[_ROOT], launcher=f"{__package__}.launch"
-        ) as bot:
-            await bot.until(lambda: world.gateway.is_connected)
+        bot = RestartedBot(world, folder, plan.pace, plan.storing_seconds)
+        database = folder / "data" / FILE_NAME
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(bot.close)
+            await bot.start()
             saboteur = Saboteur(world, folder / PID_FILE, plan.fault_rate, plan.seed)
             start = time.monotonic()
             megabytes = await _send(plan, traffic, saboteur, bot)
-            await _wait_for_answers(traffic)
+            await _wait_for_answers(traffic, database, bot)
             seconds = time.monotonic() - start
-            bot.process.terminate()
-            code = await bot.process.wait()
-    logged = [line for line in bot.output.splitlines() if "ERROR" in line or "Traceback" in line]
+            await bot.stop(signal.SIGTERM)
+    receipts = checks.read_receipts(database, bot.gaps)
     return Result(
-        outcomes=Counter(checks.outcomes(traffic.questions, traffic.channels)),
+        outcomes=Counter(checks.outcomes(traffic.questions, traffic.channels, receipts)),
+        half_shown=checks.half_shown(traffic.channels),
+        undelivered=receipts.undelivered,
         leaks=checks.leaks(traffic.channels),
-        acknowledged_after=[one.acknowledged_after for one in world.state.interactions.values()],
-        silent_commands=sum(not command.text for command in traffic.commands),
+        acknowledged_after=[
+            interaction.acknowledged_after
+            for interaction in world.state.interactions.values()
+            if interaction.acknowledged_after or not receipts.may_have_missed(interaction)
+        ],
+        silent_commands=len(checks.unanswered(traffic.commands, receipts)),
+        comparisons=sum(bool(command.files) for command in traffic.commands),
         reply_seconds=[
             (reply.edited or time_of(reply.id)) - time_of(reply.reply_to.id)
             for channel in traffic.channels
@@ -86,34 +113,57 @@ async def run(plan: Plan, folder: Path) -> Result:
         injected=world.faults.injected,
         requests=world.server.requests.total(),
         over_limit=world.state.limits.exceeded,
-        errors=[*world.state.mistakes, *logged, *([f"exit code {code}"] if code else [])],
+        errors=[*world.state.mistakes, *bot.errors],
         seconds=seconds,
     )
 
 
-async def _send(plan: Plan, traffic: Traffic, saboteur: Saboteur, bot: BotProcess) -> list[float]:
+async def _send(plan: Plan, traffic: Traffic, saboteur: Saboteur, bot: RestartedBot) -> list[float]:
+    """Send every message, with the faults between them. Returns the samples of memory."""
+
     def moments(count: int) -> set[int]:
         return {int((n + 0.5) * plan.messages / count) for n in range(count)}
 
-    drops, kills = moments(plan.gateway_drops), moments(plan.worker_kills)
-    start, megabytes = time.monotonic(), []
+    drops, kills, stops = moments(plan.gateway_drops), moments(plan.worker_kills), _stops(plan)
+    restart: asyncio.Task[None] | None = None
+    due, megabytes = time.monotonic(), []
     for number in range(1, plan.messages + 1):
-        await asyncio.sleep(start + number / plan.messages_a_second - time.monotonic())
+        due += 1 / plan.messages_a_second
+        await asyncio.sleep(due - time.monotonic())
+        is_sampled = number * _MEMORY_SAMPLES >= (len(megabytes) + 1) * plan.messages
+        # People go on writing to a bot that is shutting down, and wait for one that is off.
+        if restart and (restart.done() or bot.is_off or number in stops or is_sampled):
+            await restart
+            restart, due = None, time.monotonic()
+        if is_sampled:
+            megabytes.append(await _resident_megabytes(bot.pid))
         if number in drops:
             saboteur.drop_gateway()
-        if number in kills:
+        if number in kills and not restart:
             saboteur.kill_worker()
+        bot.watch()
         await traffic.send_next()
-        if number * _MEMORY_SAMPLES >= (len(megabytes) + 1) * plan.messages:
-            megabytes.append(await _resident_megabytes(bot.process.pid))
+        if number in stops:
+            restart = asyncio.create_task(bot.restart(stops[number]))
+    if restart:
+        await restart
     return megabytes
 
 
-async def _wait_for_answers(traffic: Traffic) -> None:
+def _stops(plan: Plan) -> dict[int, signal.Signals]:
+    """The signals for the whole bot, by the number of the message after which each is sent."""
+    signals = [signal.SIGTERM] * plan.terminations + [signal.SIGKILL] * plan.kills
+    numbers = range(plan.messages // 20, int(plan.messages * _RESTARTED_SHARE))
+    return dict(zip(random.Random(plan.seed).sample(numbers, len(signals)), signals, strict=True))
+
+
+async def _wait_for_answers(traffic: Traffic, database: Path, bot: RestartedBot) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        outcomes = set(checks.outcomes(traffic.questions, traffic.channels))
-        if outcomes <= set(checks.ACCEPTABLE) and all(one.text for one in traffic.commands):
+        receipts = checks.read_receipts(database, bot.gaps)
+        outcomes = set(checks.outcomes(traffic.questions, traffic.channels, receipts))
+        is_silent = checks.unanswered(traffic.commands, receipts)
+        if outcomes <= set(checks.ACCEPTABLE) and not (is_silent or receipts.undelivered):
             return
         await asyncio.sleep(0.25)
 

@@ -17,4 +17,6 @@ def words_of(number: int) -> list[str]:
 def reply_to(texts: list[str]) -> list[str]:
     """It starts with every channel that the prompt mentions, which gives a leak away."""
     channels = sorted({f"c{number}" for text in texts for number in CHANNEL.findall(text)})
-    return [*channels, *words_of(int(QUESTION.findall(texts[-1])[-1]))]
+    numbers = QUESTION.findall(texts[-1])
+    # A comparison's prompt is no question of the run.
+    return [*channels, *(words_of(int(numbers[-1])) if numbers else ["Some", "words"] * 3)]

@@ -18,11 +18,20 @@ _FAULTS = [
     Fault(429, retry_after=0.3, is_global=True),
 ]
 _DUPLICATES = 0.05
-_CHANNELS_PER_SERVER, _PEOPLE_PER_SERVER = 10, 50
+_CHANNELS_PER_SERVER = 10
+_PEOPLE_PER_SERVER = 50
+# The traffic repeats after this many messages. The other numbers are positions in that round.
+_ROUND = 500
+_CROWD = range(20, 50)
+_FLOOD = range(80, 100)
+_HEAVY_MEMBER = 120
+HEAVIEST_PIPELINE = " -> ".join(["typical(0.99999)"] * 63)
 
 
 @dataclass(frozen=True)
 class Question:
+    """A message that asks the model."""
+
     number: int
     channel: Channel
     # A mention, or a use of /ask.
@@ -30,6 +39,8 @@ class Question:
 
 
 class Traffic:
+    """The servers and their people, and what those send."""
+
     def __init__(self, world: World, channels: int, seed: int) -> None:
         self._world = world
         self._random = random.Random(seed)
@@ -43,12 +54,11 @@ class Traffic:
     async def send_next(self) -> None:
         """One question in ten is an /ask, and every tenth comes with another command."""
         world, number = self._world, len(self.questions)
-        # In each 500, one person sends 20 in a row to one channel, and so meets the limits.
-        is_flood = 80 <= number % 500 < 100
-        index = 0 if is_flood else self._random.randrange(len(self.channels))
-        channel = self.channels[index]
-        admin, *members = self._people[channel]
-        person, text = admin if is_flood else self._random.choice(members), f"c{index}m{number}"
+        index, person = self._next_sender(number)
+        channel, text = self.channels[index], f"c{index}m{number}"
+        admin = self._people[channel][0]
+        if number % _ROUND == _HEAVY_MEMBER:
+            await self._send_heavy_commands(person, channel)
         if self._random.random() < 0.1:
             sent = await world.slash(person, channel, "ask", prompt=text, wait=False)
         else:
@@ -64,6 +74,29 @@ class Traffic:
             )
             self.commands.append(await world.slash(admin, channel, name, wait=False, **options))
 
+    def _next_sender(self, number: int) -> tuple[int, User]:
+        """The index of a channel, and who writes there. The last channel is the heavy member's."""
+        position, last = number % _ROUND, len(self.channels) - 1
+        if position in _FLOOD:
+            # One person sends them all, and so meets the limits.
+            return 0, self._people[self.channels[0]][0]
+        if position in _CROWD:
+            index = (1 + number // _ROUND) % last
+            return index, self._people[self.channels[index]][1 + position - _CROWD.start]
+        if position == _HEAVY_MEMBER:
+            return last, self._people[self.channels[last]][0]
+        index = self._random.randrange(last)
+        return index, self._random.choice(self._people[self.channels[index]][1:])
+
+    async def _send_heavy_commands(self, person: User, channel: Channel) -> None:
+        compared = f"{HEAVIEST_PIPELINE} | {HEAVIEST_PIPELINE} -> greedy"
+        for name, options in [
+            ("pipeline set", {"text": HEAVIEST_PIPELINE}),
+            ("compare", {"pipelines": compared, "prompt": "Anything"}),
+        ]:
+            sent = await self._world.slash(person, channel, name, wait=False, **options)
+            self.commands.append(sent)
+
     def _add_server(self, channels: int) -> None:
         world = self._world
         guild = world.add_guild("A server")
@@ -73,6 +106,8 @@ class Traffic:
 
 
 class Saboteur:
+    """Makes requests fail, repeats events, drops the gateway and kills the worker."""
+
     def __init__(self, world: World, pid_file: Path, fault_rate: float, seed: int) -> None:
         self._world, self._pid_file, self._fault_rate = world, pid_file, fault_rate
         self._random = random.Random(seed)

@@ -15,17 +15,40 @@ from .script import reply_to
 PID_FILE = "worker.pid"
 MAX_CONCURRENT = 32
 SECONDS_PER_TOKEN = 0.015
+# A pipeline takes time by its length, but only from its own reply.
+SECONDS_PER_STEP = 0.004
+USUAL_STEPS = 8
 
 
 def send(job: int, kind: str, **body: Any) -> None:
-    print(json.dumps([job, kind, body]), flush=True)
+    try:
+        print(json.dumps([job, kind, body]), flush=True)
+    except BrokenPipeError:
+        # The bot was killed. The real worker ends in the same way.
+        os._exit(0)
+
+
+def trace_of(token: int, text: str, steps: int) -> dict[str, Any]:
+    """The trace of a token that had no rival."""
+    stages = steps + 1
+    contender = {"token": token, "spelling": text.encode().hex(), "probabilities": [1] * stages}
+    return {
+        "token": token,
+        "drawn": token,
+        "log_probability": 0,
+        "survivors": [1] * stages,
+        "contenders": [contender],
+    }
 
 
 async def generate(job: int, request: dict[str, Any]) -> None:
     words = reply_to([request["system"], *(message["text"] for message in request["messages"])])
     send(job, "Started", prompt_ids=[0], start=0, max_tokens=request["max_tokens"])
-    for word in words:
-        await asyncio.sleep(SECONDS_PER_TOKEN)
+    steps = request["pipeline"].count("->") + 1
+    for token, word in enumerate(words):
+        await asyncio.sleep(SECONDS_PER_TOKEN + SECONDS_PER_STEP * max(0, steps - USUAL_STEPS))
+        if request["trace"]:
+            send(job, "TokenTrace", **trace_of(token, f"{word} ", steps))
         send(job, "Text", text=f"{word} ")
     send(job, "Finished", finish="eos", token_ids=list(range(len(words))))
 
