@@ -20,8 +20,8 @@ from .worker import PID_FILE
 
 _MEMORY_SAMPLES = 10
 _PATIENCE_SECONDS = 60
-# The restarts fall in this first part of the run, so that the second half can show a leak.
-_RESTARTED_SHARE = 0.45
+# The restarts fall in this first part, so that the bot is warm again when its memory is measured.
+_RESTARTED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
