@@ -80,9 +80,9 @@ async def test_emoji_on_a_cp1252_console_then_a_reload_then_a_kill(tmp_path, tin
         last_answer(f"/pipeline set misbehave(hang) -> {say('Stuck here')}")
         send("Hi")
         assert bot.stdout.read(1) == b"S"
-        (worker,) = children(bot.pid)
+        sandbox, worker = children(bot.pid)
         bot.kill()
-        await eventually(lambda: status(worker)[0] == "Z")
+        await eventually(lambda: status(sandbox)[0] == status(worker)[0] == "Z")
         logged = bot.stderr.read().decode("cp1252")
     assert "To connect Discord" in logged and "ValueError: \\U0001f41b" in logged
     assert "Traceback" not in logged
