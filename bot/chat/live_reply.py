@@ -1,7 +1,6 @@
 """A reply in progress, as the front ends see it."""
 
 import asyncio
-import contextlib
 import dataclasses
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
@@ -67,14 +66,12 @@ class LiveReply:
         self.stop_reason = reason
         self.on_stop()
 
-    async def changes(self, at_least_every: float | None = None) -> AsyncIterator[None]:
+    async def changes(self) -> AsyncIterator[None]:
         """Yields now, and again whenever something has changed, until the reply is done."""
         while not self.done.is_set():
             self._changed.clear()
             yield
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(at_least_every):
-                    await self._changed.wait()
+            await self._changed.wait()
 
     def take(self, event: Event) -> None:
         match event:

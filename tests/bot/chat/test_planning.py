@@ -10,6 +10,7 @@ from samplecord.model.prompt.marks import Marks
 from samplecord.model.prompt.template import PromptBuilder
 from support.models import family_tokenizer
 from support.scripted import ScriptedBackend
+from support.storage import link_messages
 
 TEMPLATE = "{{ strftime_now('%F') }}{% for m in messages %}|{{ m.content }}{% endfor %}"
 ESSAY = "Cats sleep a lot. " * 20 + "The end."
@@ -44,7 +45,7 @@ async def reply_to_an_essay(app, you, backend, text, between=()):
     backend.script = lambda request: ESSAY
     await you.say("word " * 60)
     essay = await last_reply(app, you)
-    await app.storage.turns.link_messages(essay.id, [7])
+    await link_messages(app, essay.id, [7])
     backend.script = lambda request: "Yes"
     for line in between:
         await you.say(line)

@@ -164,13 +164,14 @@ async def test_finished_answers_go_before_places_in_line(world, bot, monkeypatch
 
 
 @pytest.mark.slow
-async def test_places_in_line_take_little_of_a_crowded_channels_requests(world, bot):
-    bot.backend.seconds_per_token = outbox.EDIT_SECONDS / 4
+async def test_places_in_line_take_at_most_a_quarter_of_a_channels_budget(world, bot, gate):
+    start = time.monotonic()
     questions = await crowd(world, 30)
+    await until(lambda: sum("Waiting" in reply.content for reply in world.general.from_bot) > 10)
+    assert time.monotonic() - start >= 10 * 4 * outbox.EDIT_SECONDS
+    gate.set()
     await world.settle()
-    assert outcomes(world, questions) == [["You said: Hello"]] * 30
-    versions = [version for message in world.general.from_bot for version in message.versions]
-    assert sum("Waiting in line" in version for version in versions) < len(versions) / 3
+    assert outcomes(world, questions) == [["Before after"]] * 30
 
 
 @pytest.mark.parametrize(
