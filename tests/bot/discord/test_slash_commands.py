@@ -229,7 +229,9 @@ async def test_a_preset_goes_out_and_comes_in_as_an_attachment(world, bot):
 
 
 async def test_a_preset_that_is_too_large_or_gone_is_refused(world, bot):
-    large = await world.slash(world.ana, world.general, "preset import", file=("a", bytes(2**23)))
+    large = await world.slash(
+        world.ana, world.general, "preset import", file=("a", bytes(2**23 + 1))
+    )
     assert "too large" in large.text and not world.server.requests["download"]
     world.faults.add("download", 404)
     gone = await world.slash(world.ana, world.general, "preset import", file=("a", b"{}"))
