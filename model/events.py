@@ -2,12 +2,14 @@
 
 A reply is `Started`, any number of `Text` and `Reasoning`, then `Finished`. `WasReasoning` may
 come once among them, and `Failed` can end it at any point. The queue puts `Queued` in front while
-a request waits. A request that asks for a trace also gets a `TokenTrace` for each token.
+a request waits. A request that asks for a trace also gets a `TokenTrace` for each token, and one
+whose pipeline ends in a population gets `Searching` until there is text.
 """
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..strategies.route import Route
 from ..strategies.trace import TokenTrace
 from .errors import ErrorCode, RequestError
 
@@ -54,6 +56,8 @@ class Started:
     max_tokens: int
     # False if a quote in full left no room, so that quotes stayed short.
     whole_quotes: bool = True
+    # How many of the model's `max_concurrent` places it takes.
+    room: int = 1
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,15 @@ class WasReasoning:
 
 
 @dataclass(frozen=True)
+class Searching:
+    """A population is at work. There is no text until it has chosen a reply."""
+
+    replies: int
+    # The length of the longest so far.
+    tokens: int
+
+
+@dataclass(frozen=True)
 class Finished:
     """The reply has ended, for the reason in `finish`."""
 
@@ -87,6 +100,9 @@ class Finished:
     prompt_count: int = 0
     # With "length": the limit that it reached is `sampling_seconds`, and not that on tokens.
     out_of_time: bool = False
+    route: Route = field(default_factory=Route)
+    # The constraints under which the reply is not valid, because it was cut off.
+    unsatisfied: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -112,4 +128,6 @@ class Preview:
     start: int
 
 
-Event = Queued | Started | Text | Reasoning | WasReasoning | TokenTrace | Finished | Failed
+Event = (
+    Queued | Started | Text | Reasoning | WasReasoning | Searching | TokenTrace | Finished | Failed
+)

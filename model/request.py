@@ -1,7 +1,12 @@
 """What a backend is asked. Plain data, so that it can cross to another process as JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from ..strategies.route import Route
+
+# Pairs of a name and a text.
+Named = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -49,3 +54,8 @@ class Request:
     asked_at: str = ""
     # If false, no message's `with_whole_quote` is used.
     whole_quotes: bool = True
+    # How the prefix was found, so that its tokens get the draws that they had then.
+    route: Route = field(default_factory=Route)
+    # What the pipeline's @names stand for.
+    files: Named = ()
+    secrets: Named = field(default=(), repr=False)

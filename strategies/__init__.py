@@ -10,20 +10,32 @@ from .errors import PipelineError, StepError
 from .hooks import hookimpl
 from .plugins.registry import Registry
 from .plugins.transformers_adapter import wrap_processor
+from .primitives import Constraint, Continuation, Hold, Population, Reply, Rewind, Rewinder
+from .references import FileName, Secret, is_reference
 from .step import Picker, Step, StepFacts
 from .vocabulary import Vocabulary
 
 __all__ = [
     "Candidates",
+    "Constraint",
     "Context",
+    "Continuation",
+    "FileName",
+    "Hold",
     "Picker",
     "PipelineError",
+    "Population",
     "Registry",
+    "Reply",
+    "Rewind",
+    "Rewinder",
+    "Secret",
     "Step",
     "StepError",
     "StepFacts",
     "Vocabulary",
     "check_step",
     "hookimpl",
+    "is_reference",
     "wrap_processor",
 ]

@@ -54,6 +54,10 @@ class Candidates:
     def __len__(self) -> int:
         return self._logits.shape[0]
 
+    def __deepcopy__(self, memo: object) -> "Candidates":
+        # Without the chain of earlier candidates, each of which may hold the whole vocabulary.
+        return snapshot(self)
+
     def __repr__(self) -> str:
         return f"Candidates(ids={self.ids}, logits={self._logits})"
 

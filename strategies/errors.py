@@ -5,9 +5,6 @@ import signal
 import threading
 from collections.abc import Iterable
 
-# A plugin that calls sys.exit() must not take the program with it.
-PLUGIN_FAULTS = (Exception, SystemExit)
-
 
 class PipelineError(ValueError):
     """Pipeline text or an edit was refused. The message is written for the person who typed it."""
@@ -22,6 +19,14 @@ class StepError(RuntimeError):
 
     def __str__(self) -> str:
         return "The step {} {}".format(*self.args)
+
+
+class DeadEndError(StepError):
+    """No token is allowed at a position, so the reply cannot go on."""
+
+    def __init__(self, step: str, position: int) -> None:
+        problem = f"allows none of the tokens that are possible as token {position + 1}."
+        super().__init__(step, problem)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

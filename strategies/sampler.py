@@ -1,21 +1,25 @@
 """Runs a pipeline's steps for one reply."""
 
+import contextlib
+import copy
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import cast
+from typing import Any, Self, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from .candidates import Candidates, finite, is_subset, snapshot, whole_vocabulary
-from .context import Context, Progress
-from .errors import PLUGIN_FAULTS, StepError, describe_fault
+from .context import Context
+from .errors import DeadEndError, StepError, describe_fault, raise_if_interrupt
+from .primitives import Constraint, Hold, Rewind, Rewinder
+from .progress import Progress, Setup
 from .step import Picker, Step, from_values, values_of
 from .vocabulary import Vocabulary
 
 # Told a step's name as it starts and None as it ends, so that a hang can be blamed on it.
 StepWatcher = Callable[[str | None], None]
+_Kind = TypeVar("_Kind", bound=Step)
 
 
 class LogitsError(ValueError):
@@ -32,14 +36,23 @@ class Sampler:
         seed: int,
         vocabulary: Vocabulary,
         watcher: StepWatcher = lambda name: None,
+        setup: Setup | None = None,
     ) -> None:
-        self._progress = Progress(prompt, seed, vocabulary)
+        self.progress = Progress(prompt, seed, vocabulary, setup or Setup())
         self._watcher = watcher
-        self._steps = [self._prepared(step, index) for index, step in enumerate(steps)]
+        self.steps = [self._prepared(step, index) for index, step in enumerate(steps)]
+        self._picker = next(at for at, step in enumerate(steps) if isinstance(step, Picker))
+        self.rewinds = any(isinstance(step, Rewinder) for step in steps)
+        self._has_constraints = any(isinstance(step, Constraint) for step in steps)
+        self._contexts: list[Context] = []
+        # The steps as they were at each position to which the reply may go back.
+        self._saved = {0: self._copied(self.steps)} if self.rewinds else {}
+        # What each constraint left of the last logits, after its name.
+        self._allowed: list[tuple[str, Candidates]] = []
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """What the picker would draw from, as a tensor of the same length as `logits`."""
-        candidates, _, _ = self._narrow(logits)
+        candidates = self.narrow([logits])[-1]
         dense = torch.zeros(len(logits)).index_put_((candidates.ids,), candidates.probs)
         return dense.to(logits.device)
 
@@ -51,64 +64,173 @@ class Sampler:
 
     def accept(self, token: int) -> None:
         """Record a token as part of the reply."""
-        token = operator.index(token)
-        self._progress.append(token)
-        for index, step in enumerate(self._steps):
-            with self._running(step):
-                step.accept(token, Context(self._progress, index))
+        token, position = operator.index(token), len(self.progress.reply)
+        self.progress.append(token)
+        for index, step in enumerate(self.steps):
+            if type(step).accept is Step.accept:
+                continue
+            with self.running(step):
+                step.accept(token, Context(self.progress, index, position))
 
     @property
     def learns(self) -> bool:
-        """Whether a step's state may depend on more than which tokens were chosen."""
-        kinds = [type(step) for step in self._steps]
-        own_pick = cast(type[Picker], kinds[-1]).pick is not Picker.pick
-        return own_pick or any(kind.accept is not Step.accept for kind in kinds)
+        """Whether a step may need the logits even of tokens that are not drawn."""
+        return any(
+            _keeps_state(step) or isinstance(step, Constraint | Rewinder) for step in self.steps
+        )
 
     def draw(self, logits: Tensor, keep_stages: bool = False) -> tuple[int, list[Candidates]]:
-        """The picker's token, not yet accepted, and the candidates before and after each step."""
-        candidates, context, stages = self._narrow(logits, keep_stages)
-        picker = cast(Picker, self._steps[-1])
-        with self._running(picker):
-            picked = picker.pick(candidates, context)
-        return _checked_pick(picker, picked, candidates), stages
+        """The picker's token, not yet accepted, and what `narrow` returned."""
+        stages = self.narrow([logits], keep_stages)
+        return self.pick(stages[-1]), stages
 
-    def _prepared(self, template: Step, index: int) -> Step:
-        with self._running(template):
-            # model_copy() would share the private attributes, which hold a reply's state.
-            step = from_values(type(template), values_of(template))
-            try:
-                step.prepare(Context(self._progress, index))
-            except ValueError as refusal:
-                raise StepError(step.name, f"cannot start: {refusal}") from None
-        return step
+    def narrow(self, logits: Sequence[Tensor], keep_stages: bool = False) -> list[Candidates]:
+        """The candidates before the first step and after each, or just those after the last.
 
-    def _narrow(
-        self, logits: Tensor, keep_stages: bool = False
-    ) -> tuple[Candidates, Context, list[Candidates]]:
-        """The candidates that reach the pick, the picker's context, and the stages if asked for."""
-        candidates = _initial(logits)
-        self._progress.logit_count = len(logits)
-        contexts = [Context(self._progress, index) for index in range(len(self._steps))]
+        `logits` are the model's for the reply's own context, and then for each companion.
+        """
+        candidates = _initial(logits[0])
+        self.progress.use_logits(logits)
+        self._allowed = []
+        self._contexts = [self.context(index) for index in range(len(self.steps))]
         stages = [snapshot(candidates)] if keep_stages else []
-        for step, context in zip(self._steps, contexts, strict=True):
-            with self._running(step):
+        for step, context in zip(self.steps, self._contexts, strict=True):
+            if self.rewinds and isinstance(step, Rewinder):
+                candidates = self._without_rejected(step, candidates)
+            with self.running(step):
                 result = step.apply(candidates, context)
             candidates = _checked_result(step, result, candidates)
+            if self._has_constraints and isinstance(step, Constraint):
+                self._allowed.append((step.name, candidates))
             if keep_stages:
                 stages.append(snapshot(candidates))
-        return candidates, contexts[-1], stages
+        return stages or [candidates]
 
-    @contextmanager
-    def _running(self, step: Step) -> Iterator[None]:
+    def pick(self, candidates: Candidates) -> int:
+        """The picker's token among what `narrow` has just left."""
+        picker = cast(Picker, self.steps[self._picker])
+        with self.running(picker):
+            picked = picker.pick(candidates, self._contexts[self._picker])
+        return checked_pick(picker, picked, candidates)
+
+    def require_allowed(self, token: int) -> None:
+        """Refuse a token that was not drawn, if a constraint has just removed it."""
+        for name, allowed in self._allowed:
+            if token not in allowed:
+                raise StepError(
+                    name, f"does not allow that as token {len(self.progress.reply) + 1}."
+                )
+
+    def forced(self) -> Sequence[int]:
+        """The run of tokens that a constraint expects next."""
+        for index, step in self._each(Constraint):
+            with self.running(step):
+                if tokens := list(map(operator.index, step.forced(self.context(index)))):
+                    return tokens
+        return ()
+
+    def unsatisfied(self) -> list[str]:
+        """The names of the constraints under which the reply so far is not valid."""
+        names = []
+        for index, step in self._each(Constraint):
+            with self.running(step):
+                if not step.is_satisfied(self.context(index)):
+                    names.append(step.name)
+        return names
+
+    def review(self) -> tuple[Rewind | Hold, str]:
+        """The strictest of the rewinders' verdicts on the last token, and who gave it."""
+        length = len(self.progress.reply)
+        verdicts: list[tuple[Rewind | Hold, str]] = [(Hold(length), "")]
+        for index, step in self._each(Rewinder):
+            with self.running(step):
+                verdict = step.review(Context(self.progress, index, length - 1))
+            if verdict is not None:
+                verdicts.append((_checked_verdict(step, verdict, length), step.name))
+        return min(verdicts, key=lambda pair: (isinstance(pair[0], Hold), pair[0].position))
+
+    def save(self, final: int) -> None:
+        """Keep the steps' state at this position, and forget it at those before `final`."""
+        self._saved = {at: steps for at, steps in self._saved.items() if at >= final}
+        self._saved[len(self.progress.reply)] = self._copied(self.steps)
+
+    def rewind(self, step: str, position: int) -> None:
+        """Put the reply and every step back to a position that was saved."""
+        self.progress.take_back(step, position)
+        self.steps = self._copied(self._saved[position])
+
+    def fork(self) -> Self:
+        """An independent sampler in the same state."""
+        twin = copy.copy(self)
+        twin.progress = self.progress.fork()
+        twin.steps = twin._copied(self.steps)
+        return twin
+
+    def context(self, index: int) -> Context:
+        """The context of the step at an index, for the next token."""
+        return Context(self.progress, index, len(self.progress.reply))
+
+    @contextlib.contextmanager
+    def running(self, step: Step) -> Iterator[None]:
+        """Blames whatever goes wrong in the block on the step."""
         self._watcher(step.name)
         try:
             yield
         except StepError:
             raise
-        except PLUGIN_FAULTS as fault:
+        except BaseException as fault:
+            raise_if_interrupt(fault)
             raise StepError(step.name, f"failed: {describe_fault(fault)}") from fault
         finally:
             self._watcher(None)
+
+    def _prepared(self, template: Step, index: int) -> Step:
+        with self.running(template):
+            # model_copy() would share the private attributes, which hold a reply's state.
+            step = from_values(type(template), values_of(template))
+            try:
+                step.prepare(Context(self.progress, index))
+            except ValueError as refusal:
+                raise StepError(step.name, f"cannot start: {refusal}") from None
+        return step
+
+    def _each(self, kind: type[_Kind]) -> list[tuple[int, _Kind]]:
+        return [(index, step) for index, step in enumerate(self.steps) if isinstance(step, kind)]
+
+    def _without_rejected(self, step: Step, candidates: Candidates) -> Candidates:
+        rejected = self.progress.rejected(step.name)
+        if len(candidates.locate(rejected)[0]) == len(candidates):
+            raise DeadEndError(step.name, len(self.progress.reply))
+        return candidates.without(rejected)
+
+    def _copied(self, steps: Sequence[Step]) -> list[Step]:
+        """The steps, with a copy in place of each that has state. The others can be shared."""
+        copies = list(steps)
+        for index, step in enumerate(steps):
+            if _keeps_state(step):
+                with self.running(step):
+                    copies[index] = _copy_of(step, self.progress)
+        return copies
+
+
+def _keeps_state(step: Step) -> bool:
+    """Whether the step can change during a reply, which `apply` alone must not make it do."""
+    kind = type(step)
+    has_own_pick = issubclass(kind, Picker) and kind.pick is not Picker.pick
+    attributes = (step.__pydantic_private__ or {}).values()
+    holds_context = any(isinstance(value, Context) for value in attributes)
+    return kind.accept is not Step.accept or has_own_pick or holds_context
+
+
+def _copy_of(step: Step, progress: Progress) -> Step:
+    twin = copy.copy(step)
+    memo: dict[Any, Any] = {Progress: progress, id(step): twin}
+    for attributes in (vars(twin), twin.__pydantic_private__ or {}):
+        for name in attributes.keys() - type(step).model_fields.keys():
+            # What cannot be copied, such as a lock or an open file, is shared.
+            with contextlib.suppress(TypeError):
+                attributes[name] = copy.deepcopy(attributes[name], memo)
+    return twin
 
 
 def _initial(logits: Tensor) -> Candidates:
@@ -136,7 +258,8 @@ def _checked_result(step: Step, result: object, given: Candidates) -> Candidates
         raise StepError(step.name, f"returned {problem}.") from None
 
 
-def _checked_pick(picker: Picker, picked: int, candidates: Candidates) -> int:
+def checked_pick(picker: Picker, picked: int, candidates: Candidates) -> int:
+    """The token that a picker named, or a StepError if it is no candidate."""
     try:
         token = operator.index(picked)
         alive = token in candidates
@@ -145,3 +268,11 @@ def _checked_pick(picker: Picker, picked: int, candidates: Candidates) -> int:
     if not alive:
         raise StepError(picker.name, f"picked the id {token}, which was not a candidate.")
     return token
+
+
+def _checked_verdict(step: Step, verdict: object, length: int) -> Rewind | Hold:
+    if not isinstance(verdict, Rewind | Hold) or not hasattr(verdict.position, "__index__"):
+        raise StepError(step.name, f"returned {verdict!r:.40} instead of Rewind, Hold or None.")
+    if isinstance(verdict, Rewind) and verdict.position >= length:
+        raise StepError(step.name, f"returned {verdict}, in a reply of {length} tokens.")
+    return type(verdict)(operator.index(verdict.position))

@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from .candidates import Candidates
+from .vocabulary import Vocabulary
 
 # This many of the model's favourites are followed, and as many of the pipeline's.
 _LEADING = 8
@@ -57,7 +58,7 @@ class TokenTrace:
 
 
 def trace_token(
-    stages: Sequence[Candidates], token: int, drawn: int, spell: Callable[[int], bytes]
+    stages: Sequence[Candidates], token: int, drawn: int, vocabulary: Vocabulary
 ) -> TokenTrace:
     """The trace of one token. `stages` holds the model's candidates, then each step's."""
     # The two rankings take turns, so that both the model's best and the draw's best are there.
@@ -68,7 +69,8 @@ def trace_token(
     contenders = []
     for id_ in sorted(followed, key=lambda id_: (-columns[0].get(id_, -math.inf), id_)):
         probabilities = tuple(math.exp(column[id_]) for column in columns if id_ in column)
-        contenders.append(Contender(id_, spell(id_).hex(), probabilities))
+        data = vocabulary.bytes_of(id_) if id_ < len(vocabulary) else f"<unused {id_}>".encode()
+        contenders.append(Contender(id_, data.hex(), probabilities))
     counts = tuple(map(len, stages))
     return TokenTrace(token, drawn, columns[0].get(token, _NEVER), counts, tuple(contenders))
 

@@ -11,6 +11,12 @@ import numpy
 import torch
 from torch import Tensor
 
+# Byte-level BPE writes a printable byte as itself, and the others in order from U+0100 on.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(code): byte for code, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}), start=256)
+}
+
 
 class Vocabulary:
     """A table of token texts, indexed by id. With no arguments it is empty."""
@@ -40,6 +46,14 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self._texts)
+
+    def __deepcopy__(self, memo: object) -> "Vocabulary":
+        # It never changes, so the copies of a step can share it.
+        return self
+
+    def bytes_of(self, token: int) -> bytes:
+        """The token's UTF-8 bytes, which may be part of a character. Empty for an unused id."""
+        return self._texts[token].encode(errors="surrogateescape") if token < len(self) else b""
 
     def decode(self, ids: Iterable[int]) -> str:
         return "".join(self._texts[token] for token in ids if token < len(self))
@@ -95,15 +109,31 @@ class _TokenizerVocabulary(Vocabulary):
         )
         self._tokenizer = tokenizer
         self._size = len(tokenizer)
+        # SentencePiece drops the space that starts a text, so a token is decoded after another.
+        self._lead = self.encode("a")
+        self._lead_length = len(self.decode(self._lead))
 
     @property
     def texts(self) -> Sequence[str]:
         if not self._texts:
-            # SentencePiece drops the space that starts a text, so decode after another token.
-            lead = self.encode("a")
-            skip = len(self.decode(lead))
-            self._texts = tuple(self.decode([*lead, token])[skip:] for token in range(len(self)))
+            self._texts = tuple(map(self._text_of, range(len(self))))
         return self._texts
+
+    def bytes_of(self, token: int) -> bytes:
+        if token >= self._size:
+            return b""
+        text = self._texts[token] if self._texts else self._text_of(token)
+        if "\ufffd" not in text:
+            return text.encode()
+        piece = self._tokenizer.convert_ids_to_tokens(token)
+        if found := re.fullmatch(r"<0x([0-9A-Fa-f]{2})>", piece):
+            return bytes.fromhex(found[1])
+        if all(character in _BYTE_OF for character in piece):
+            return bytes(_BYTE_OF[character] for character in piece)
+        return text.encode()
+
+    def _text_of(self, token: int) -> str:
+        return self.decode([*self._lead, token])[self._lead_length :]
 
     def __len__(self) -> int:
         return self._size

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...strategies import Picker, Registry, Step, reference
-from ...strategies.errors import PLUGIN_FAULTS, clip, did_you_mean
+from ...strategies.errors import clip, did_you_mean, raise_if_interrupt
 from ...strategies.pipeline.parameters import Parameter, example_call, parameters_of, show_value
 from ...strategies.plugins.loader import Source
 from ...strategies.plugins.registry import UnknownStepError
@@ -85,7 +85,8 @@ def _describe(kind: type[Step], registry: Registry) -> StepInfo:
     plugin = registry.suppliers[kind.name]
     try:
         signature, example = reference.signature(kind), example_call(kind)
-    except PLUGIN_FAULTS:
+    except BaseException as fault:
+        raise_if_interrupt(fault)
         # A default or an example that is not JSON must not cost the step, which works without it.
         signature = example = kind.name
     return StepInfo(
@@ -108,5 +109,6 @@ def _describe(kind: type[Step], registry: Registry) -> StepInfo:
 def _examples(parameter: Parameter) -> list[str]:
     try:
         return [show_value(example) for example in parameter.examples]
-    except PLUGIN_FAULTS:
+    except BaseException as fault:
+        raise_if_interrupt(fault)
         return []

@@ -6,20 +6,20 @@ import time
 from collections.abc import Collection
 
 from ...config.options import ModelOptions
-from ...strategies import PipelineError, Registry, StepError
+from ...strategies import PipelineError, Registry, Step, StepError
 from ...strategies.errors import clip, describe_fault, raise_if_interrupt
-from ...strategies.sampler import LogitsError, Sampler, StepWatcher
+from ...strategies.progress import Setup
+from ...strategies.sampler import LogitsError, StepWatcher
 from ..errors import ErrorCode, RequestError
-from ..events import Event, Failed, Finished, ModelInfo, Preview, Started
+from ..events import Event, Failed, Finished, ModelInfo, Preview
 from ..forward.gpu_memory import fit_to_device
 from ..forward.runner import LoadedModel
 from ..forward.selection import choose_runner
 from ..prompt.template import PromptBuilder
-from ..request import Request
-from ..text.token_bytes import TokenBytes
+from ..request import Named, Request
 from .loading import is_out_of_memory
 from .scheduler import Scheduler
-from .sequence import Sequence
+from .starting import Starter
 from .time_share import Clock, TimeShare
 
 log = logging.getLogger(__name__)
@@ -55,10 +55,10 @@ class Engine:
         )
         self.registry = registry
         self.switched_off: Collection[str] = ()
-        self._vocabulary = loaded.vocabulary
-        self._spell = TokenBytes(loaded.tokenizer).spell
         self._shares = TimeShare(clock)
-        self._scheduler = Scheduler(choose_runner(loaded, options, window), options, self._shares)
+        runner = choose_runner(loaded, options, window)
+        self._scheduler = Scheduler(runner, options, self._shares)
+        self._starter = Starter(self._prompts, loaded.vocabulary, runner, options, window, watcher)
         # The requests whose steps are slow to prepare, while they wait for their share of time.
         self._unstarted: dict[int, Request] = {}
         self.watcher = watcher
@@ -99,19 +99,17 @@ class Engine:
         prompt = self._prompts.build(request)
         return Preview(prompt.text, len(prompt.ids), prompt.start)
 
-    def check(self, pipeline: str) -> None:
-        self._sampler(pipeline, (), seed=0)
+    def check(self, pipeline: str, files: Named = (), secrets: Named = ()) -> None:
+        """Raise if this model cannot run the pipeline."""
+        setup = Setup(files=dict(files), secrets=dict(secrets))
+        self._starter.sampler(self._steps(pipeline), (), 0, setup)
 
     def _start(self, job: int, request: Request) -> list[Event]:
         try:
             prompt = self._prompts.build(request)
-            limit = self._prompts.reply_limit(request, prompt)
             with self._shares.turn(job):
-                sampler = self._sampler(request.pipeline, prompt.ids, request.seed)
-                state = self._scheduler.runner.new_state()
-                sequence = Sequence(
-                    job, request, prompt, limit, sampler, self._vocabulary, self._spell, state
-                )
+                steps = self._steps(request.pipeline)
+                sequence, started = self._starter.start(job, request, prompt, steps)
                 events = sequence.begin()
             if not sequence.done:
                 self._scheduler.add(sequence)
@@ -121,9 +119,9 @@ class Engine:
             return [failure(error)]
         if sequence.done:
             self._shares.close(job)
-        return [Started(prompt.ids, prompt.start, limit, prompt.whole_quotes), *events]
+        return [started, *events]
 
-    def _sampler(self, pipeline: str, prompt: tuple[int, ...], seed: int) -> Sampler:
+    def _steps(self, pipeline: str) -> tuple[Step, ...]:
         steps = self.registry.parse(pipeline).steps
         for step in steps:
             if step.name in self.switched_off:
@@ -132,7 +130,7 @@ class Engine:
                     ErrorCode.STEP_SWITCHED_OFF,
                     step.name,
                 )
-        return Sampler(steps, prompt, seed, self._vocabulary, self.watcher)
+        return steps
 
 
 def failure(error: BaseException) -> Failed:

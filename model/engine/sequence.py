@@ -1,123 +1,153 @@
-"""A sequence: one reply in progress inside the engine."""
+"""A sequence: one request in progress inside the engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from torch import Tensor
 
-from ...strategies import Vocabulary
-from ...strategies.sampler import Sampler
-from ...strategies.trace import trace_token
-from ..events import Event, Finish, Finished
-from ..forward.runner import ForwardChunk, KVState
-from ..prompt.template import Prompt
-from ..request import Request
-from ..text.reply_text import ReplyText
+from ...strategies.search import Search
+from ..events import Event, Finish, Finished, Searching
+from ..forward.runner import KVState
 from .drafter import NgramDrafter
+from .lane import Lane
 
 # Few enough that the other replies keep streaming.
 _FORCED_AT_ONCE = 32
 
 
 class Sequence:
-    """One reply's tokens, KV state, sampler and text, and the decision that it has ended."""
+    """Joins a reply's search to the model: it keeps a lane for each context that needs logits."""
 
     def __init__(
         self,
         job: int,
-        request: Request,
-        prompt: Prompt,
-        limit: int,
-        sampler: Sampler,
-        vocabulary: Vocabulary,
-        spell: Callable[[int], bytes],
-        state: KVState,
+        conversation: str,
+        search: Search,
+        prompts: list[tuple[int, ...]],
+        room: int,
+        new_state: Callable[[], KVState],
     ) -> None:
+        """`prompts` are the reply's own and then each companion's."""
         self.job = job
-        self.conversation = request.conversation
-        self.state = state
-        # The tokens that the model must take in before the next one is sampled: at first the
-        # prompt, which is prefilled, and then the last token alone.
-        self.pending = list(prompt.ids)
+        self.conversation = conversation
+        # How many of the batch's places it takes.
+        self.room = room
         self.cached_tokens = 0
         self.done = False
-        self._drafter = NgramDrafter(self.pending)
-        self._prefix = request.prefix
-        self._traces = request.trace
-        self._tokens: list[int] = []
-        self._limit = len(request.prefix) + limit
-        self._sampler = sampler
-        self._spell = spell
-        self._end_ids = vocabulary.end_ids
-        self._text = ReplyText(request, prompt, vocabulary)
+        # How many rounds the last `sample` went through.
+        self.sampled = 0
+        # The tokens that this pass takes after the pending one, in the hope that they are drawn.
+        self.ahead: list[int] = []
+        self._search = search
+        self._prompt = prompts[0]
+        self._drafter = NgramDrafter(self._prompt)
+        self._forced: list[int] = []
+        # For each live hypothesis, a lane for each prompt.
+        self._lanes = [[Lane(prompt, new_state()) for prompt in prompts]]
+
+    @property
+    def lanes(self) -> list[Lane]:
+        return [lane for own in self._lanes for lane in own]
+
+    @property
+    def has_logits(self) -> bool:
+        return all(lane.logits is not None for lane in self.lanes)
+
+    @property
+    def is_decoding(self) -> bool:
+        """Whether every lane is past its prefill, and waits with one token."""
+        return all(len(lane.pending) == 1 for lane in self.lanes)
 
     def begin(self) -> list[Event]:
-        """Take the forced prefix at once, unless its logits are needed.
-
-        A step that learns from each draw needs them, to end up in the state that it had before.
-        """
-        if self._traces or self._sampler.learns:
-            return []
-        events: list[Event] = []
-        for token in self._prefix:
-            self._sampler.accept(token)
-            events += self._take(token)
-        self.pending += self._prefix
-        return events
+        """Take the given prefix at once, unless a trace or a step needs its logits."""
+        self._search.skip_prefix()
+        for token in self._search.lead.tokens:
+            self._drafter.add(token)
+        for lane in self.lanes:
+            lane.pending += self._search.lead.tokens
+        return self._events()
 
     def forced(self, most: int) -> list[int]:
-        """The prefix's tokens after the pending one. The model can take them in the same pass."""
-        start = len(self._tokens)
-        return list(self._prefix[start : start + self._ahead(min(most, _FORCED_AT_ONCE))])
+        """Tokens that are known to follow: those of the prefix, or what a constraint expects."""
+        return self._forced[: self._search.may_look_ahead(min(most, _FORCED_AT_ONCE))]
 
     def draft(self, most: int) -> list[int]:
         """Tokens that may follow the pending one. The model can check them in the same pass."""
-        count = self._ahead(most)
+        count = self._search.may_look_ahead(most)
         return self._drafter.draft(count) if count else []
 
-    def take_logits(self, chunk: ForwardChunk, logits: Tensor) -> list[Event]:
-        """Sample from each row for as long as the draft proves right, and rewind past the rest.
+    def sample(self) -> list[Event]:
+        """Go on from each row of logits, for as long as the tokens looked ahead prove right.
 
-        The sampler never sees the draft, so speculative decoding changes neither the draws nor a
-        step's state.
+        The steps never see those tokens, so looking ahead changes neither draws nor their state.
         """
-        del self.pending[: len(chunk.tokens)]
-        draft = list(chunk.tokens[len(chunk.tokens) - chunk.outputs + 1 :])
-        events: list[Event] = []
-        for row in logits:
-            events += self._sample(row)
-            if self.done or self.pending != draft[:1]:
+        search, self.sampled = self._search, 0
+        for logits, expected in zip(self._rows(), [*self.ahead, None], strict=True):
+            length = len(search.lead.tokens)
+            search.advance(logits)
+            self.sampled += 1
+            if len(search.lead.tokens) > length:
+                self._drafter.add(search.lead.tokens[-1])
+            elif not search.is_spread:
+                self._drafter = NgramDrafter(self._prompt + search.lead.tokens)
+            if not search.live or search.lead.tokens[length:] != (expected,):
                 break
-            del draft[0]
-        if draft:
-            self.state.rewind(len(self.state.tokens) - len(draft))
-        return events
-
-    def _sample(self, logits: Tensor) -> list[Event]:
-        count = len(self._tokens)
-        drawn, stages = self._sampler.draw(logits, keep_stages=self._traces)
-        token = self._prefix[count] if count < len(self._prefix) else drawn
-        events: list[Event] = [trace_token(stages, token, drawn, self._spell)] if stages else []
-        self._sampler.accept(token)
-        self.pending = [token]
-        return events + self._take(token)
+        self.ahead = []
+        if search.live:
+            self._follow_search()
+            self._forced = search.forced(_FORCED_AT_ONCE)
+        return self._events()
 
     def finish(self, reason: Finish) -> list[Event]:
+        """End the reply with the tokens that are final."""
         self.done = True
-        rest = self._text.flush()
-        reason = "stop" if self._text.stopped else reason
-        return [*rest, Finished(reason, tuple(self._tokens), self.cached_tokens)]
+        lead = self._search.lead
+        events = [*lead.take_output(), *lead.reader.flush()]
+        finished = Finished(
+            "stop" if lead.reader.stopped else reason,
+            lead.tokens[: lead.final],
+            self.cached_tokens,
+            route=lead.route,
+            unsatisfied=tuple(lead.unsatisfied()),
+        )
+        return [*events, finished]
 
-    def _ahead(self, most: int) -> int:
-        """How many tokens, up to `most`, may follow the pending one. The last needs no pass."""
-        return max(0, min(most, self._limit - len(self._tokens) - 1))
+    def give_up_states(self) -> list[KVState]:
+        """Release the KV states, but for those of one reply: its own, then its companions'."""
+        kept = self._lanes.pop(min(self._search.lead.origin, len(self._lanes) - 1))
+        for lane in self.lanes:
+            lane.state.release()
+        self._lanes = []
+        return [lane.state for lane in kept]
 
-    def _take(self, token: int) -> list[Event]:
-        self._tokens.append(token)
-        self._drafter.add(token)
-        may_end = len(self._tokens) >= len(self._prefix)
-        if may_end and token in self._end_ids:
-            return self.finish("eos")
-        events: list[Event] = [*self._text.add(token)]
-        if may_end and (self._text.stopped or len(self._tokens) >= self._limit):
-            events += self.finish("length")
+    def _rows(self) -> Iterator[list[list[Tensor]]]:
+        """For each token of this pass, every hypothesis's logits in each of its contexts."""
+        for row in range(1 + len(self.ahead)):
+            yield [
+                [lane.logits[row] for lane in own if lane.logits is not None] for own in self._lanes
+            ]
+
+    def _follow_search(self) -> None:
+        """Fork, release and rewind the lanes, so that each live hypothesis has its own."""
+        live, earlier = self._search.live, self._lanes
+        origins = [hypothesis.origin for hypothesis in live]
+        self._lanes = [
+            earlier[origin]
+            if origins.index(origin) == index
+            else [lane.fork() for lane in earlier[origin]]
+            for index, origin in enumerate(origins)
+        ]
+        for origin in set(range(len(earlier))) - set(origins):
+            for lane in earlier[origin]:
+                lane.state.release()
+        for hypothesis, own in zip(live, self._lanes, strict=True):
+            for lane in own:
+                lane.follow(hypothesis.tokens)
+
+    def _events(self) -> list[Event]:
+        search = self._search
+        if search.lead.finish:
+            return self.finish(search.lead.finish)
+        events: list[Event] = search.lead.take_output()
+        if search.is_spread:
+            events.append(Searching(search.size, max(len(live.tokens) for live in search.live)))
         return events

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import PipelineError, clip, did_you_mean
+from ..primitives import Population
 from ..step import STAGES, Picker, Step
 from ..steps import BUILT_IN_STEPS
 from ..steps.pickers import Greedy, Multinomial
 from ..steps.temperature import DynamicTemperature, Temperature
 from .parameters import build_step, parameters_of, with_values
-from .pipeline import Pipeline
+from .pipeline import Pipeline, runs_first
 
 
 def find(pipeline: Pipeline, which: str) -> int:
@@ -31,13 +32,16 @@ def find_among(names: Sequence[str], which: str) -> int:
 
 def add(pipeline: Pipeline, step: Step, position: str | None = None) -> Pipeline:
     """Insert a step, at its default position if none is given. A picker replaces the old one."""
-    *steps, picker = pipeline.steps
+    steps = [other for other in pipeline.steps if not isinstance(other, Picker)]
+    pickers = pipeline.steps[len(steps) :]
     if isinstance(step, Picker):
-        if position and _index(position, len(steps) + 2) < len(steps):
+        if position and _index(position, len(pipeline.steps) + 1) < len(steps):
             raise PipelineError(f"{step.name} chooses the token, so it must be last.")
-        return Pipeline([*steps, step])
+        # A picker and a population can stand together, in that order.
+        ending = {isinstance(picker, Population): picker for picker in (*pickers, step)}
+        return Pipeline([*steps, *(ending[key] for key in sorted(ending))])
     index = _index(position, len(steps) + 1) if position else _default_index(steps, step)
-    return Pipeline([*steps[:index], step, *steps[index:], picker])
+    return Pipeline([*steps[:index], step, *steps[index:], *pickers])
 
 
 def remove(pipeline: Pipeline, which: str) -> Pipeline:
@@ -53,6 +57,9 @@ def move(pipeline: Pipeline, which: str, position: str) -> Pipeline:
     if isinstance(step, Picker):
         raise PipelineError(f"{step.name} chooses the token, so it must be last.")
     steps.insert(_index(position, len(steps)), step)
+    if steps != sorted(steps, key=lambda other: not runs_first(other)):
+        names = ", ".join(other.name for other in steps if runs_first(other))
+        raise PipelineError(f"{names} must run before the other steps, so that nothing evades it.")
     return Pipeline(steps)
 
 
@@ -90,7 +97,7 @@ def set_greedy(pipeline: Pipeline, greedy: bool) -> Pipeline:
 
 
 def is_greedy(pipeline: Pipeline) -> bool:
-    return isinstance(pipeline.steps[-1], Greedy)
+    return any(isinstance(step, Greedy) for step in pipeline.steps)
 
 
 def _index(position: str, count: int) -> int:

@@ -13,6 +13,8 @@ from .pipeline import Pipeline, show_step
 def advise(pipeline: Pipeline) -> list[str]:
     """A sentence for each problem with the order of the steps."""
     steps = pipeline.steps
+    if len(steps) > 1 and isinstance(steps[-2], Greedy):
+        return [f"greedy leaves one token, so all the replies of {steps[-1].name} are the same."]
     for index, step in enumerate(steps):
         idle = [later for later in steps[index + 1 :] if type(later) not in (Multinomial, Greedy)]
         if step.step_facts().leaves_one_token and idle:

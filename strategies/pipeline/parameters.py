@@ -90,7 +90,7 @@ def build_step(kind: type[AnyStep], values: Mapping[str, Any]) -> AnyStep:
             raise TypeError("step_facts() must return StepFacts")
         return step
     except ValidationError as error:
-        raise PipelineError(_explain(kind, known, error.errors()[0])) from None
+        raise PipelineError(_explain(kind, known, _most_telling(error))) from None
     except BaseException as fault:
         raise_if_interrupt(fault)
         raise PipelineError(f"{kind.name} could not be set up: {describe_fault(fault)}") from fault
@@ -114,6 +114,13 @@ def example_call(kind: type[Step]) -> str:
         if parameter.required
     ]
     return f"{kind.name}({', '.join(shown)})" if shown else kind.name
+
+
+def _most_telling(error: ValidationError) -> ErrorDetails:
+    """The first error, or among those of a union's members, one that a validator worded."""
+    first, *others = error.errors()
+    same_field = [first, *(other for other in others if other["loc"][:1] == first["loc"][:1])]
+    return next((each for each in same_field if each["type"] == "value_error"), first)
 
 
 def _explain(kind: type[Step], known: Mapping[str, Parameter], error: ErrorDetails) -> str:

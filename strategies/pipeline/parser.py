@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from ..errors import PipelineError, clip
+from ..references import REFERENCE
 
 MAX_CHARACTERS = 6000
 MAX_ITEMS = 500
@@ -18,7 +19,7 @@ _ARROW = re.compile(r"->|→")
 _NAME = re.compile(r"[^\W\d]\w*(?:-\w+)*")
 _KEYWORD = re.compile(r"([^\W\d]\w*)\s*=")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_WORD = re.compile(r"[-+]?[^\W\d]\w*")
+_WORD = re.compile(rf"[-+]?[^\W\d]\w*|{REFERENCE}")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"', re.DOTALL)
 # Phones type curly quotes, and Python programmers single ones.
 _OTHER_STRING = re.compile(r"[“„]([^“”]*)[”“]|'([^']*)'|‘([^’]*)’")

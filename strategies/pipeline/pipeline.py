@@ -1,9 +1,11 @@
 """An ordered list of steps that ends in a picker."""
 
-import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from secrets import randbits
 
-from ..errors import PipelineError
+from ..errors import PipelineError, StepError
+from ..primitives import Constraint, Population, Rewinder
+from ..progress import Setup
 from ..sampler import Sampler
 from ..step import Picker, Step, values_of
 from ..steps.pickers import Multinomial
@@ -21,18 +23,21 @@ class Pipeline:
     """
 
     def __init__(self, steps: Iterable[Step]) -> None:
-        listed = list(steps)
+        # Behind a cut, a constraint or a rewinder could be left with nothing that it allows.
+        listed = sorted(steps, key=lambda step: not runs_first(step))
         if not listed or not isinstance(listed[-1], Picker):
             listed.append(Multinomial())
+        if (
+            len(listed) > 1
+            and type(listed[-2]) is Multinomial
+            and isinstance(listed[-1], Population)
+        ):
+            del listed[-2]
         if len(listed) > MAX_STEPS:
             raise PipelineError(
                 f"A pipeline may have {MAX_STEPS} steps; this one has {len(listed)}."
             )
-        for position, step in enumerate(listed[:-1], start=1):
-            if isinstance(step, Picker):
-                raise PipelineError(
-                    f"At position {position}: {step.name} chooses the token, so it must be last."
-                )
+        _check_order(listed)
         self.steps = tuple(listed)
         self._text = " -> ".join(map(show_step, listed))
         # What is printed gets stored, so it must be within the reader's limits too.
@@ -43,10 +48,21 @@ class Pipeline:
         prompt: Iterable[int] = (),
         seed: int | None = None,
         vocabulary: Vocabulary | None = None,
+        *,
+        files: Mapping[str, str] | None = None,
+        secrets: Mapping[str, str] | None = None,
     ) -> Sampler:
-        """A sampler for one reply. Without a seed, one is drawn."""
-        seed = secrets.randbits(32) if seed is None else seed
-        return Sampler(self.steps, prompt, seed, vocabulary or Vocabulary())
+        """A sampler for one reply. Without a seed, one is drawn.
+
+        It gets logits from its caller, so it refuses the steps that need to direct a model.
+        """
+        seed = randbits(32) if seed is None else seed
+        setup = Setup(files=files or {}, secrets=secrets or {})
+        sampler = Sampler(self.steps, prompt, seed, vocabulary or Vocabulary(), setup=setup)
+        for index, step in enumerate(self.steps):
+            if isinstance(step, Rewinder | Population) or index in sampler.progress.companions:
+                raise StepError(step.name, "cannot start: it needs a model, and not only logits")
+        return sampler
 
     def __str__(self) -> str:
         return self._text
@@ -62,6 +78,31 @@ class Pipeline:
 
     def _contents(self) -> list[object]:
         return [(step.name, values_of(step)) for step in self.steps]
+
+
+def runs_first(step: Step) -> bool:
+    """Whether a pipeline moves the step before the ordinary ones, wherever it was written."""
+    return isinstance(step, Constraint | Rewinder)
+
+
+def _check_order(steps: Sequence[Step]) -> None:
+    last = steps[-1]
+    for position, step in enumerate(steps[:-1], start=1):
+        if isinstance(step, Population):
+            raise PipelineError(
+                f"At position {position}: {step.name} chooses the reply, so it must be last."
+            )
+        draws_for_population = position == len(steps) - 1 and isinstance(last, Population)
+        if isinstance(step, Picker) and not draws_for_population:
+            raise PipelineError(
+                f"At position {position}: {step.name} chooses the token, so it must be last."
+            )
+    in_step = isinstance(last, Population) and type(last).select is not Population.select
+    if in_step and (rewinder := next((s for s in steps if isinstance(s, Rewinder)), None)):
+        raise PipelineError(
+            f"{last.name} compares its replies token by token, so {rewinder.name} cannot take "
+            "tokens back beside it. best_of_n can be used with it."
+        )
 
 
 def show_step(step: Step) -> str:

@@ -22,6 +22,7 @@ from .. import hooks
 from .. import steps as built_in_steps
 from ..errors import describe_fault, did_you_mean, raise_if_interrupt
 from ..pipeline.parameters import parameters_of
+from ..primitives import Constraint
 from ..step import Picker, Step
 
 BUILT_IN = "built-in"
@@ -173,6 +174,8 @@ def _check_class(kind: type[Step]) -> None:
         )
     if not issubclass(kind, Picker) and kind.apply is Step.apply:
         raise PluginError(f"{kind.__name__} has no apply() method.")
+    if issubclass(kind, Constraint) and kind.apply is not Constraint.apply:
+        raise PluginError(f"{kind.__name__} is a constraint: give it allowed(), and no apply().")
     # Fails now, and not in someone's command, if a parameter cannot be written as JSON.
     parameters_of(kind)
 

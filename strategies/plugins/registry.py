@@ -10,6 +10,7 @@ from ..pipeline.parameters import build_step, parameters_of
 from ..pipeline.parser import Call, read_calls
 from ..pipeline.pipeline import Pipeline
 from ..step import Step
+from ..steps import YIELDING_STEPS
 from .loader import Plugin, PluginError, Source, find_sources, load
 
 
@@ -54,6 +55,13 @@ class Registry:
     def failures(self) -> list[tuple[str, str]]:
         """The name of each plugin that did not load, and why."""
         return list(self._failures)
+
+    @property
+    def replaced(self) -> list[str]:
+        """The names of the built-in steps that a plugin's step has taken the place of."""
+        return [
+            kind.name for kind in YIELDING_STEPS if self._steps.get(kind.name, kind) is not kind
+        ]
 
     @property
     def sources(self) -> list[Source]:
@@ -128,7 +136,7 @@ class Registry:
     def _clash(self, plugin: Plugin) -> str | None:
         names = [kind.name for kind in plugin.steps]
         for name in names:
-            if name in self._steps:
+            if name in self._steps and self._steps[name] not in YIELDING_STEPS:
                 owner = self.suppliers[name].source.name
                 return f"The step name {name} is already taken ({owner})."
             if names.count(name) > 1:

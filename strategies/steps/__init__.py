@@ -2,8 +2,34 @@
 
 from ..hooks import hookimpl
 from ..step import Step
-from . import cuts, penalties, pickers, repeats, temperature, words
+from . import (
+    cuts,
+    grammars,
+    guidance,
+    lengths,
+    penalties,
+    phrases,
+    pickers,
+    populations,
+    repeats,
+    temperature,
+    words,
+)
 
+# These came after the first release. A plugin that already had one of their names keeps it.
+YIELDING_STEPS: tuple[type[Step], ...] = (
+    grammars.Regex,
+    grammars.Choice,
+    grammars.JsonSchema,
+    grammars.Grammar,
+    lengths.MinLength,
+    lengths.ThinkingBudget,
+    phrases.BanPhrases,
+    guidance.Guidance,
+    populations.BestOfN,
+    populations.BeamSearch,
+    populations.PowerSampling,
+)
 # Within a stage, this is also the order of their default positions.
 BUILT_IN_STEPS: tuple[type[Step], ...] = (
     words.Ban,
@@ -32,6 +58,7 @@ BUILT_IN_STEPS: tuple[type[Step], ...] = (
     pickers.Greedy,
     pickers.Mirostat,
     pickers.AdaptiveP,
+    *YIELDING_STEPS,
 )
 
 

@@ -108,7 +108,7 @@ def trace_table(pipeline: Pipeline, table: dict[str, float], prompt: str, seed: 
         drawn, stages = sampler.draw(logits, keep_stages=True)
     except StepError as error:
         raise UsageError(str(error)) from None
-    return trace_token(stages, drawn, drawn, lambda token: texts[token].encode(errors="replace"))
+    return trace_token(stages, drawn, drawn, sampler.progress.vocabulary)
 
 
 def read_logits(text: str) -> dict[str, float]:

@@ -10,7 +10,7 @@ from samplecord.bot.lab.comparison import Comparison, Entry
 from samplecord.bot.lab.explanation import Explanation
 from samplecord.bot.lab.views import canvas
 from samplecord.bot.lab.views.figures import comparison_figure, explanation_figure
-from samplecord.model.text.token_bytes import TokenBytes
+from samplecord.strategies import Vocabulary
 from samplecord.strategies.trace import Contender, TokenTrace
 from support.models import byte_fallback_tokenizer
 
@@ -35,7 +35,10 @@ def printed(figure, width=80):
 def test_the_spellings_add_up_to_the_text(kind, tokenizer):
     tokenizer = tokenizer if kind == "byte level" else byte_fallback_tokenizer()
     ids = tokenizer.encode(AWKWARD, add_special_tokens=False)
-    assert b"".join(map(TokenBytes(tokenizer).spell, ids)).decode().strip() == AWKWARD
+    assert (
+        b"".join(map(Vocabulary.from_tokenizer(tokenizer).bytes_of, ids)).decode().strip()
+        == AWKWARD
+    )
 
 
 @pytest.mark.slow

@@ -1,0 +1,118 @@
+"""Makes a sequence of a request: its prompts, its steps, and its room in the batch."""
+
+import dataclasses
+import math
+
+from ...config.options import ModelOptions
+from ...strategies import Rewinder, Step, Vocabulary
+from ...strategies.hypothesis import Bounds
+from ...strategies.primitives import judges_validity
+from ...strategies.progress import Companion, Setup
+from ...strategies.sampler import Sampler, StepWatcher
+from ...strategies.search import Search, population_size
+from ..errors import ErrorCode, RequestError
+from ..events import Started
+from ..forward.paged_cache import PAGE
+from ..forward.runner import Runner
+from ..prompt.template import Prompt, PromptBuilder
+from ..request import Message, Request
+from ..text.reply_text import ReplyText
+from .sequence import Sequence
+
+
+@dataclasses.dataclass(frozen=True)
+class Starter:
+    """What one loaded model needs in order to begin a reply."""
+
+    prompts: PromptBuilder
+    vocabulary: Vocabulary
+    runner: Runner
+    options: ModelOptions
+    window: int
+    watcher: StepWatcher
+
+    def start(
+        self, job: int, request: Request, prompt: Prompt, steps: tuple[Step, ...]
+    ) -> tuple[Sequence, Started]:
+        sampler = self.sampler(steps, prompt.ids, request.seed, _setup(request, prompt))
+        companions = sampler.progress.companions.values()
+        prompts = [
+            prompt,
+            *(self._companion_prompt(request, prompt, asked) for asked in companions),
+        ]
+        limit = min(self.prompts.reply_limit(request, each) for each in prompts)
+        bounds = Bounds(len(request.prefix) + limit, request.prefix, request.trace)
+        search = Search(sampler, self._text(request, prompt, steps), bounds, request.route)
+        ids = [each.ids for each in prompts]
+        room = self._room(search.size, [len(each) + len(request.prefix) for each in ids], limit)
+        sequence = Sequence(job, request.conversation, search, ids, room, self.runner.new_state)
+        return sequence, Started(prompt.ids, prompt.start, limit, prompt.whole_quotes, room)
+
+    def sampler(
+        self, steps: tuple[Step, ...], prompt: tuple[int, ...], seed: int, setup: Setup
+    ) -> Sampler:
+        """The prepared steps. Raises RequestError if this model cannot give them what they ask."""
+        sampler = Sampler(steps, prompt, seed, self.vocabulary, self.watcher, setup)
+        size = population_size(sampler)
+        lanes = size * (1 + len(sampler.progress.companions))
+        if lanes > self.options.parallel_replies:
+            raise RequestError(
+                f"This pipeline needs {lanes} places in the batch, for its replies and their "
+                f"second contexts, and parallel_replies allows {self.options.parallel_replies}."
+            )
+        going_back = [step.name for step in steps if isinstance(step, Rewinder)]
+        if size > 1:
+            going_back.append(steps[-1].name)
+        if going_back and not self.runner.resumable:
+            raise RequestError(
+                f"{going_back[0]} needs to fork or rewind the model's state, which this model's "
+                "architecture does not allow."
+            )
+        return sampler
+
+    def _companion_prompt(self, request: Request, prompt: Prompt, companion: Companion) -> Prompt:
+        messages = request.messages[prompt.start :]
+        if companion.messages is not None:
+            messages = tuple(
+                Message("user" if role == "user" else "assistant", text)
+                for role, text in companion.messages
+            )
+        system = request.system if companion.system is None else companion.system
+        changed = dataclasses.replace(request, messages=messages, system=system, trim=False)
+        try:
+            return self.prompts.build(changed)
+        except RequestError as error:
+            message = f"A step's second context cannot be used. {error}"
+            raise RequestError(message, ErrorCode.INVALID_REQUEST) from None
+
+    def _text(self, request: Request, prompt: Prompt, steps: tuple[Step, ...]) -> ReplyText:
+        if any(map(judges_validity, steps)):
+            # A stop string or a stripped label would make a valid text invalid.
+            request = dataclasses.replace(request, stop=(), label_speakers=False)
+            prompt = dataclasses.replace(prompt, speakers=())
+        return ReplyText(request, prompt, self.vocabulary)
+
+    def _room(self, size: int, prompt_lengths: list[int], limit: int) -> int:
+        """A place for each lane, but half the batch at most, unless their KV cache needs more.
+
+        A place has memory for one window. The replies of a population share their prompt's.
+        """
+        tokens = sum(length + size * (limit + 2 * PAGE) for length in prompt_lengths)
+        needed = max(math.ceil(tokens / self.window), self.options.parallel_replies // 2)
+        return min(size * len(prompt_lengths), needed)
+
+
+def _setup(request: Request, prompt: Prompt) -> Setup:
+    marks, is_open = prompt.marks, prompt.marks.is_open(prompt.text)
+    is_closed = prompt.text.rstrip().endswith(marks.closing)
+    may_open = bool(marks.opening) and request.thinking is not False and not is_closed
+    return Setup(
+        system=request.system,
+        messages=tuple(
+            (message.role, message.text) for message in request.messages[prompt.start :]
+        ),
+        files=dict(request.files),
+        secrets=dict(request.secrets),
+        thought_marks=(marks.opening, marks.closing) if is_open or may_open else None,
+        prompt_opens_thought=is_open,
+    )

@@ -1,0 +1,104 @@
+"""llguidance's matcher, which knows the tokens that can continue a text of a grammar."""
+
+import functools
+from collections.abc import Sequence
+
+import llguidance
+import numpy
+
+from ..vocabulary import Vocabulary
+
+# Otherwise llguidance allows only the tokenizer's usual spelling of text that is forced.
+_OPTIONS = '%llguidance {"no_forcing": true}\n'
+# Compiling and each mask take some tens of milliseconds at most. A costlier grammar is refused.
+_LIMITS = llguidance.LLParserLimits(verbose_errors=False)
+# llguidance tells its errors apart by their words alone.
+_NO_WAY_ON = "NoExtensionBias"
+_TOO_COSTLY = ("fuel", "too many", "too big", "exceed", "limit", "max is")
+
+
+class Matcher:
+    """How far a text has come in one Lark grammar."""
+
+    def __init__(self, inner: llguidance.LLMatcher) -> None:
+        self._inner = inner
+
+    @classmethod
+    def start(cls, lark: str, vocabulary: Vocabulary) -> "Matcher":
+        """Raises ValueError if the grammar is not valid, or is too costly."""
+        if not vocabulary:
+            raise ValueError("a grammar needs a vocabulary")
+        inner = llguidance.LLMatcher(
+            _tokenizer(vocabulary), f"{lark}\n{_OPTIONS}", log_level=0, limits=_LIMITS
+        )
+        matcher = cls(inner)
+        matcher._require_sound()
+        return matcher
+
+    def __deepcopy__(self, memo: object) -> "Matcher":
+        return Matcher(self._inner.deep_copy())
+
+    @property
+    def may_end(self) -> bool:
+        return self._inner.is_accepting()
+
+    def allowed(self, size: int) -> numpy.ndarray:
+        """For each id below `size`, whether the text can go on with it."""
+        bits = numpy.frombuffer(self._inner.compute_bitmask(), dtype=numpy.uint8)
+        if _NO_WAY_ON in self._inner.get_error():
+            return numpy.zeros(size, dtype=bool)
+        self._require_sound()
+        return numpy.unpackbits(bits, count=size, bitorder="little").view(bool)
+
+    def forced(self) -> Sequence[int]:
+        """The usual spelling of the text that must come next."""
+        return self._inner.compute_ff_tokens()
+
+    def consume(self, tokens: Sequence[int]) -> None:
+        self._inner.consume_tokens(list(tokens))
+        self._require_sound()
+
+    def _require_sound(self) -> None:
+        if self._inner.is_error():
+            raise ValueError(_reason(self._inner.get_error()))
+
+
+@functools.lru_cache(maxsize=64)
+def check_grammar(lark: str) -> None:
+    """Raise ValueError if the grammar is not valid, or is too costly."""
+    if problem := llguidance.LLMatcher.validate_grammar(lark, limits=_LIMITS):
+        raise ValueError(_reason(problem))
+
+
+def _reason(error: str) -> str:
+    if any(word in error.lower() for word in _TOO_COSTLY):
+        return "it is too costly to follow. Make it simpler"
+    return " ".join(error.replace("<non-verbose/>", "").split())[:240].rstrip(".")
+
+
+class _Tokens:
+    """A vocabulary in the shape that llguidance's TokenizerWrapper reads."""
+
+    bos_token_id = None
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        # llguidance needs an end token, so one is added for a vocabulary that has none.
+        self.tokens = [*map(vocabulary.bytes_of, range(len(vocabulary.texts))), b"<end>"]
+        self.end_ids = sorted(id_ for id_ in vocabulary.end_ids if id_ < len(vocabulary))
+        self.end_ids = self.end_ids or [len(vocabulary)]
+        self.eos_token_id = self.end_ids[0]
+        special = (id_ for id_ in vocabulary.special_ids if id_ < len(vocabulary))
+        self.special_token_ids = [*special, len(vocabulary)]
+
+    def __call__(self, data: bytes) -> list[int]:
+        try:
+            return self._vocabulary.encode(data.decode())
+        except ValueError:
+            return []
+
+
+@functools.lru_cache(maxsize=4)
+def _tokenizer(vocabulary: Vocabulary) -> llguidance.LLTokenizer:
+    tokens = _Tokens(vocabulary)
+    return llguidance.LLTokenizer(llguidance.TokenizerWrapper(tokens), eos_token=tokens.end_ids)
