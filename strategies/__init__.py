@@ -12,6 +12,7 @@ from .plugins.registry import Registry
 from .plugins.transformers_adapter import wrap_processor
 from .primitives import Constraint, Continuation, Hold, Population, Reply, Rewind, Rewinder
 from .references import FileName, Secret, is_reference
+from .simulation import Simulation, simulate
 from .step import Picker, Step, StepFacts
 from .vocabulary import Vocabulary
 
@@ -30,6 +31,7 @@ __all__ = [
     "Rewind",
     "Rewinder",
     "Secret",
+    "Simulation",
     "Step",
     "StepError",
     "StepFacts",
@@ -37,5 +39,6 @@ __all__ = [
     "check_step",
     "hookimpl",
     "is_reference",
+    "simulate",
     "wrap_processor",
 ]

@@ -1,6 +1,7 @@
 """The built-in steps have no more than plugins do, and plugins' facts count as theirs do."""
 
 import ast
+import dataclasses
 import importlib.util
 import re
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 import torch
 
 from samplecord import strategies
-from samplecord.strategies import Candidates, Context, PipelineError, Step, StepFacts, Vocabulary
+from samplecord.strategies import Candidates, PipelineError, Step, StepFacts
 from samplecord.strategies.pipeline import editing
 from samplecord.strategies.pipeline.lint import advise
 from samplecord.strategies.pipeline.parameters import build_step
@@ -50,11 +51,37 @@ def test_an_underscored_member_stays_in_its_module_or_class(path):
     ]
 
 
-@pytest.mark.parametrize("kind", [Candidates, Context, Vocabulary, StepFacts])
-def test_every_public_member_is_in_the_guide(kind):
-    guide = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
-    public = [name for name in vars(kind) if not name.startswith("_")]
-    assert [name for name in public if not re.search(rf"[.`]{name}[`(]", guide)] == []
+def missing_from_the_guide(names):
+    pages = [ROOT / "docs" / page for page in ("plugins.md", "primitives.md")]
+    guide = "".join(page.read_text(encoding="utf-8") for page in pages)
+    return [name for name in names if not re.search(rf"[.`]{name}[`(.]", guide)]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Candidates",
+        "Constraint",
+        "Context",
+        "Continuation",
+        "Hold",
+        "Picker",
+        "Population",
+        "Reply",
+        "Rewind",
+        "Rewinder",
+        "Simulation",
+        "Step",
+        "StepFacts",
+        "Vocabulary",
+    ],
+)
+def test_every_public_member_is_in_the_guide(name):
+    kind = getattr(strategies, name)
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else []
+    members = [*vars(kind), *(field.name for field in fields)]
+    public = [member for member in members if not member.startswith(("_", "model_"))]
+    assert missing_from_the_guide([name, *public]) == []
 
 
 def test_step_takes_no_further_name_from_plugins():

@@ -8,22 +8,7 @@ from samplecord.strategies.hypothesis import Bounds
 from samplecord.strategies.progress import Setup
 from samplecord.strategies.route import Route
 from samplecord.strategies.sampler import Sampler
-from samplecord.strategies.search import Search
-
-
-class TokenReader:
-    """Shows each final token as itself."""
-
-    stopped = False
-
-    def add(self, token):
-        return [token]
-
-    def flush(self):
-        return []
-
-    def copy(self):
-        return self
+from samplecord.strategies.simulation import run_search
 
 
 def random_model(size, scale=2.0):
@@ -53,11 +38,6 @@ def search(pipeline, model, vocabulary, limit=20, seed=1, prefix=(), route=None,
     """The chosen hypothesis. Its `shown` holds all that was given out on the way."""
     bounds = Bounds(limit, tuple(prefix), options.pop("trace", False))
     sampler = Sampler(pipeline.steps, (), seed, vocabulary, setup=Setup(**options))
-    running = Search(sampler, TokenReader(), bounds, route or Route())
-    running.skip_prefix()
-    shown = []
-    while running.live:
-        running.advance([[model(hypothesis.tokens)] for hypothesis in running.live])
-        shown += running.lead.take_output()
-    running.lead.shown = shown
-    return running.lead
+    chosen, shown = run_search(sampler, model, bounds, route or Route())
+    chosen.shown = shown
+    return chosen
