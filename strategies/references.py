@@ -27,7 +27,9 @@ def _require_secret_name(value: str) -> str:
 
 def _require_file_name(value: str) -> str:
     if not is_reference(value):
-        raise ValueError("text in quotes does not fit here. Give a file's @name")
+        raise ValueError(
+            "plain text does not fit here. A list goes in [brackets], and a file is given as @name"
+        )
     return value
 
 

@@ -19,6 +19,7 @@ from .passes import passes
 from .plot import plot
 from .report import Results, missed, tables
 from .sampling import sampling
+from .strategies import strategies
 from .throughput import against_peers, scaling
 from .workload import FOLDER, MODELS
 
@@ -28,6 +29,7 @@ PARTS = {
     "follow-up": follow_up,
     "passes": passes,
     "sampling": lambda size: sampling(),
+    "strategies": strategies,
 }
 
 

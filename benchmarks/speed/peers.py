@@ -8,6 +8,7 @@ import functools
 import logging
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import llama_cpp
 import torch
@@ -57,6 +58,19 @@ class Transformers:
             repetition_penalty=PENALTY,
             top_k=TOP_K,
             top_p=TOP_P,
+        )
+        return (tokens - 1) / (clock.times[-1] - clock.times[0])
+
+    async def rate_with(self, tokens: int, **options: Any) -> float:
+        """With other options of generate() in place of the pipeline, and with no cached prompt."""
+        clock = _Clock()
+        self.model.generate(
+            self._prompt,
+            attention_mask=torch.ones_like(self._prompt),
+            stopping_criteria=[clock],
+            min_new_tokens=tokens,
+            max_new_tokens=tokens,
+            **options,
         )
         return (tokens - 1) / (clock.times[-1] - clock.times[0])
 

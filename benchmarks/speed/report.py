@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from samplecord.strategies.steps import BUILT_IN_STEPS
-
 from .passes import PASSES
+from .sampling import PLAIN_STEPS
 from .throughput import CONTEXTS, COUNTS
 from .workload import Figures
 
@@ -38,6 +37,13 @@ HEADLINES = (
     Headline("Sampling, to transformers' processors", "sampling", "transformers", "ours", 10),
     Headline("Mean KL from float32", "passes", "default KL", most=0.002),
     Headline("Memory, to float32", "passes", "default memory", "transformers memory", most=1),
+    Headline("`ban_phrases` with 8,000 phrases, to plain", "strategies", "ban", "plain", 0.9),
+    Headline("`json_schema` in a string, to plain", "strategies", "free JSON", "plain", 0.9),
+    Headline("`json_schema` with fixed keys, to plain", "strategies", "fixed JSON", "plain", 0.9),
+    Headline("`guidance`, to plain", "strategies", "guidance", "plain", 0.6),
+    Headline("`best_of_n(4)`'s time, to plain", "strategies", "plain", "best of 4", most=2.5),
+    Headline("`guidance`, to `generate()`", "strategies", "guidance", "their guidance", 2),
+    Headline("`beam_search(4)`, to `generate()`", "strategies", "beams", "their beams", 2),
 )
 
 
@@ -133,12 +139,27 @@ def _sampling(models: dict[str, Figures]) -> str:
     (figures,) = models.values()
     rows = (
         [f"`{kind.name}`", *(f"{figures[f'{kind.name} {n}'] * 1e6:,.0f}" for n in ("all", "few"))]
-        for kind in BUILT_IN_STEPS
+        for kind in PLAIN_STEPS
     )
     return (
         f"The default pipeline takes {figures['ours'] * 1000:.2f} ms a token, and transformers' "
         f"processors {figures['transformers'] * 1000:.1f} ms.\n\n"
     ) + _table(["Step", "152k tokens, µs", "50 tokens, µs"], rows)
+
+
+def _strategies(models: dict[str, Figures]) -> str:
+    rows = {
+        "The default pipeline": "plain",
+        "`ban_phrases`": "ban",
+        "`json_schema`, in a string": "free JSON",
+        "`json_schema`, with fixed keys": "fixed JSON",
+        "`guidance`": "guidance",
+        "`generate(guidance_scale=)`": "their guidance",
+        "`best_of_n(4)`": "best of 4",
+        "`beam_search(4)`": "beams",
+        "`generate(num_beams=4)`": "their beams",
+    }
+    return _by_model("Tokens of the reply a second", models, rows, 1)
 
 
 _TABLES: dict[str, Callable[[dict[str, Figures]], str]] = {
@@ -147,4 +168,5 @@ _TABLES: dict[str, Callable[[dict[str, Figures]], str]] = {
     "follow-up": _follow_up,
     "passes": _passes,
     "sampling": _sampling,
+    "strategies": _strategies,
 }

@@ -12,7 +12,7 @@ from samplecord.model.forward.machine import thread_count
 from samplecord.strategies import Registry, Vocabulary
 from samplecord.strategies.pipeline.parameters import example_call
 from samplecord.strategies.sampler import Sampler, StepWatcher
-from samplecord.strategies.steps import BUILT_IN_STEPS
+from samplecord.strategies.steps import BUILT_IN_STEPS, YIELDING_STEPS
 
 from .workload import (
     LONG,
@@ -29,13 +29,15 @@ from .workload import (
 
 _VOCABULARY = 151_936
 _TOKENS = 20
+# The other steps need the engine, and are measured on it.
+PLAIN_STEPS = [kind for kind in BUILT_IN_STEPS if kind not in YIELDING_STEPS]
 
 
 async def sampling() -> Figures:
     """Seconds a token. Each step is timed on the whole vocabulary and on the best 50 tokens."""
     figures = await interleaved({"ours": _ours, "transformers": _theirs}, rounds=9)
     few = _logits().masked_fill(_logits() < _logits().topk(TOP_K).values[-1], -torch.inf)
-    for kind in BUILT_IN_STEPS:
+    for kind in PLAIN_STEPS:
         for case, logits in (("all", _logits()), ("few", few)):
             figures[f"{kind.name} {case}"] = _step_cost(example_call(kind), kind.name, logits)
     return figures

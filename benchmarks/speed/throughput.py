@@ -2,9 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 import torch
 
@@ -19,6 +18,7 @@ from .workload import (
     Trial,
     conversation,
     copying,
+    faster,
     first_token,
     interleaved,
     worker,
@@ -30,8 +30,6 @@ CONTEXTS, COUNTS = (SHORT, LONG), (1, 2, 4, 8, 16, 32)
 _NO_DRAFTS = {"speculate": False, "parallel_replies": 32, "cache_megabytes": 4096}
 _TICK = 0.01
 
-Peer = TypeVar("Peer")
-
 
 async def against_peers(size: str) -> Figures:
     """The worker with its defaults beside its peers, and again without speculative decoding."""
@@ -40,14 +38,14 @@ async def against_peers(size: str) -> Figures:
     async with worker(size, **_NO_DRAFTS) as no_drafts, worker(size) as default:
         for backend in (no_drafts, default):
             _, prompt = await _prefill(backend, [*stories, *copies])
-        generate = await _faster(
+        generate = await faster(
             [Transformers(size, prompt, dtype) for dtype in (torch.float32, torch.bfloat16)],
             lambda peer: partial(peer.rate, 5),
         )
         llamas = [LlamaCpp(size, prompt, 8, flash) for flash in (False, True)]
         trials: dict[str, Trial] = {"generate()": partial(generate.rate, 12)}
         for count in (1, 8):
-            llama = await _faster(llamas, lambda peer, count=count: partial(peer.rate, count, 8))
+            llama = await faster(llamas, lambda peer, count=count: partial(peer.rate, count, 8))
             trials[f"no drafts {count}"] = partial(worker_rate, no_drafts, stories[:count])
             trials[f"llama.cpp {count}"] = partial(llama.rate, count, 24)
             trials[f"default {count}"] = partial(worker_rate, default, stories[:count])
@@ -80,12 +78,6 @@ async def _prefill(backend: LocalBackend, requests: list[Request]) -> tuple[floa
     """Put the prompts in the worker's cache. Returns the prefill rate, and one prompt."""
     times, prompts = zip(*[await first_token(backend, asked) for asked in requests], strict=True)
     return sum(map(len, prompts)) / sum(times), prompts[0]
-
-
-async def _faster(peers: list[Peer], trial_of: Callable[[Peer], Trial]) -> Peer:
-    """Which way to run a peer. This warms it up too."""
-    rates = await interleaved({peer: trial_of(peer) for peer in peers}, rounds=3)
-    return max(rates, key=rates.__getitem__)
 
 
 async def _worst_lag(work: Trial) -> float:

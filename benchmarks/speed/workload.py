@@ -33,6 +33,7 @@ _FRAME = 42
 Figures = dict[str, float]
 Trial = Callable[[], Awaitable[float]]
 Key = TypeVar("Key")
+Peer = TypeVar("Peer")
 
 
 @functools.cache
@@ -112,3 +113,9 @@ async def interleaved(trials: dict[Key, Trial], rounds: int) -> dict[Key, float]
         for name, trial in trials.items():
             results[name].append(await trial())
     return {name: statistics.median(values) for name, values in results.items()}
+
+
+async def faster(peers: list[Peer], trial_of: Callable[[Peer], Trial]) -> Peer:
+    """Which way to run a peer. This warms it up too."""
+    rates = await interleaved({peer: trial_of(peer) for peer in peers}, rounds=3)
+    return max(rates, key=rates.__getitem__)

@@ -74,7 +74,9 @@ class _Language(Constraint):
         return table if len(table) == len(candidates) else table[candidates.ids]
 
     def forced(self, context: Context) -> Sequence[int]:
-        return () if self._is_thinking or self._opening else self._matcher.forced()
+        if self._is_thinking or self._opening:
+            return ()
+        return self._matcher.forced(context.vocabulary)
 
     def accept(self, token: int, context: Context) -> None:
         was_thinking, self._is_thinking = self._is_thinking, context.thought_length is not None
@@ -161,7 +163,7 @@ with warnings.catch_warnings():
         """Allow only an answer that is JSON and valid under a schema.
 
         A schema with a keyword that cannot be enforced is refused. Properties come in the schema's
-        order.
+        order. Text that the schema fixes is spelled with its usual tokens, and takes one pass.
         """
 
         name = "json_schema"
@@ -170,6 +172,13 @@ with warnings.catch_warnings():
             description="A JSON Schema, or a file that holds one, as @name",
             examples=[{"type": "array", "items": {"type": "integer"}, "maxItems": 3}],
         )
+
+        def allowed(self, candidates: Candidates, context: Context) -> Tensor:
+            mask = super().allowed(candidates, context)
+            if forced := self.forced(context):
+                usual = mask & (candidates.ids == forced[0])
+                return usual if usual.any() else mask
+            return mask
 
         def _lark(self, context: Context | None) -> str:
             schema = self.schema

@@ -12,6 +12,7 @@ from ..vocabulary import Vocabulary
 _OPTIONS = '%llguidance {"no_forcing": true}\n'
 # Compiling and each mask take some tens of milliseconds at most. A costlier grammar is refused.
 _LIMITS = llguidance.LLParserLimits(verbose_errors=False)
+_LONGEST_FORCED = 400
 # llguidance tells its errors apart by their words alone.
 _NO_WAY_ON = "NoExtensionBias"
 _TOO_COSTLY = ("fuel", "too many", "too big", "exceed", "limit", "max is")
@@ -50,9 +51,17 @@ class Matcher:
         self._require_sound()
         return numpy.unpackbits(bits, count=size, bitorder="little").view(bool)
 
-    def forced(self) -> Sequence[int]:
+    def forced(self, vocabulary: Vocabulary) -> Sequence[int]:
         """The usual spelling of the text that must come next."""
-        return self._inner.compute_ff_tokens()
+        data = self._inner.compute_ff_bytes()[:_LONGEST_FORCED]
+        try:
+            # The last token is left out, since the text after it may usually be part of it.
+            tokens = vocabulary.encode(data.decode(errors="ignore"))[:-1] if data else []
+        except ValueError:
+            return ()
+        # Some tokenizers put a space first, and the text may begin inside a character.
+        is_exact = data.startswith(b"".join(map(vocabulary.bytes_of, tokens)))
+        return tokens if is_exact and vocabulary.special_ids.isdisjoint(tokens) else ()
 
     def consume(self, tokens: Sequence[int]) -> None:
         self._inner.consume_tokens(list(tokens))

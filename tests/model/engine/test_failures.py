@@ -9,10 +9,12 @@ from samplecord.strategies import PipelineError, StepError
 from support.replies import request, run_engine
 
 LONG = "half a pair \ud83d " + "word " * 2000 + "the end"
+# This one is logged with its traceback, and xdist cannot report half a surrogate pair.
+FAULT = ValueError(LONG.replace("\ud83d", ""))
 
 
 @pytest.mark.parametrize(
-    "error", [StepError("s", LONG), RequestError(LONG), PipelineError(LONG), ValueError(LONG)]
+    "error", [StepError("s", LONG), RequestError(LONG), PipelineError(LONG), FAULT]
 )
 def test_a_long_message_is_clipped_and_logged_whole(error, caplog):
     _, failed = protocol.decode(protocol.encode(1, failure(error)))

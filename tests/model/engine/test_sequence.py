@@ -184,6 +184,8 @@ def test_a_thousand_replies_that_rewind_fork_fail_or_stop_leak_no_page(make_engi
     engine, chance = make_engine(folder, cache_megabytes=0.1), random.Random(1)
     pipelines = [
         *PIPELINES,
+        'ban_phrases(patterns=["[^aeiou]{2}"], window=2) -> best_of_n(2)',
+        'ban_phrases(patterns=["[a-z0-9]"], window=2)',
         'misbehave("raise") -> best_of_n(3)',
         'choice(["a"]) -> min_length(5) -> beam_search(2)',
     ]

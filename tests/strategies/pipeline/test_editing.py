@@ -6,7 +6,7 @@ from samplecord.strategies import Picker, PipelineError
 from samplecord.strategies.pipeline import editing
 from samplecord.strategies.pipeline.parameters import example_call
 from samplecord.strategies.pipeline.pipeline import Pipeline
-from samplecord.strategies.steps import BUILT_IN_STEPS
+from samplecord.strategies.steps import BUILT_IN_STEPS, YIELDING_STEPS
 from samplecord.strategies.steps.cuts import TopK
 from samplecord.strategies.steps.penalties import RepetitionPenalty
 
@@ -95,7 +95,14 @@ def test_default_positions(registry, text, added, expected):
 
 def test_built_in_steps_are_added_in_the_order_of_the_reference(registry):
     kinds = [kind for kind in BUILT_IN_STEPS if not issubclass(kind, Picker)]
+    kinds = [kind for kind in kinds if kind not in YIELDING_STEPS]
     steps = [registry.build_steps(example_call(kind))[0] for kind in kinds]
     for earlier, later in itertools.combinations(steps, 2):
         assert editing.add(Pipeline([earlier]), later).steps[:2] == (earlier, later)
         assert editing.add(Pipeline([later]), earlier).steps[:2] == (earlier, later)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in YIELDING_STEPS if not issubclass(kind, Picker)])
+def test_constraints_rewinders_and_guidance_are_added_first(registry, kind):
+    (step,) = registry.build_steps(example_call(kind))
+    assert editing.add(registry.parse('ban(["a"]) -> top_k(5)'), step).steps[0] == step

@@ -81,7 +81,7 @@ def test_the_phrases_may_come_from_a_file(registry, file):
         ('patterns=["a*"]', "matches the empty text"),
         ('patterns=["((a{999}){999}){999}"]', "repeats too often"),
         (json.dumps(["a" * 201]), "a phrase may have 200 characters"),
-        ('"sorry"', "a list"),
+        ('"sorry"', "A list goes in"),
     ],
 )
 def test_a_bad_phrase_or_pattern_is_refused_when_it_is_typed(registry, arguments, message):
