@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import dotenv.parser
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from .models import TABLE_KINDS
 from .schema import DEFAULT_PIPELINE, Access, Config
-from .text import NotTextError, read_small_text
+from .text import NotTextError, read_small_text, storable
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ _DOTENV = Path(".env")
 _TOKEN_KEY = r"(discord_)?(bot_)?token"
 # Keys of other bots' config files.
 _SAMPLING_KEYS = ("temperature", "temp", "top_k", "top_p", "min_p", "repetition_penalty")
-_PATH_KEYS = {"data_dir", "plugins_dir", "plugins"}
-_KEYS = [key for key in Config.model_fields if key != "discord_token"]
+_PATH_KEYS = {"data_dir", "plugins_dir", "plugins", "files"}
+_KEYS = [key for key, known in Config.model_fields.items() if not known.exclude]
 
 
 class ConfigError(Exception):
@@ -61,12 +61,14 @@ class ConfigSources:
         values = {key: value for layer in layers.values() for key, value in layer.items()}
         origins = {key: origin for origin, layer in layers.items() for key in layer}
         values["discord_token"] = read_secret(TOKEN_VARIABLE, scheme="Bot") or None
+        values["secret_values"] = {}
         try:
-            return Config.model_validate(_with_absolute_paths(values, Path()))
+            config = Config.model_validate(_with_absolute_paths(values, Path()))
         except ValidationError as error:
             first = error.errors()[0]
             origin = origins.get(str(first["loc"][0])) if first["loc"] else self.path
             raise ConfigError(f"In {origin}: {_explain(first)}") from None
+        return config.model_copy(update={"secret_values": _read_secrets(config.secrets_env)})
 
     def _read_file(self) -> dict[str, Any]:
         if self.file is None and not self.path.exists():
@@ -109,6 +111,16 @@ def read_secret(name: str, scheme: str) -> str:
     if not re.fullmatch(r"[!-~]*", secret):
         raise ConfigError(f"{name} holds a space or an odd character. Paste it again.")
     return secret
+
+
+def _read_secrets(variables: Mapping[str, str]) -> dict[str, SecretStr]:
+    """The secrets that steps use, by name. Unlike a token, one may hold any character."""
+    known = read_dotenv() | {name: text for name, text in os.environ.items() if text}
+    return {
+        name: SecretStr(storable(known[variable].strip()))
+        for name, variable in variables.items()
+        if variable in known
+    }
 
 
 def _read_text(path: Path) -> str:
@@ -191,6 +203,8 @@ def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]
 def _absolute(value: Any, folder: Path) -> Any:
     if isinstance(value, list):
         return [_absolute(item, folder) for item in value]
+    if isinstance(value, dict):
+        return {name: _absolute(item, folder) for name, item in value.items()}
     if isinstance(value, str | Path) and value != "":
         return (folder / os.path.expanduser(value)).absolute()  # noqa: PTH111
     return value
@@ -210,7 +224,7 @@ def _explain(error: ErrorDetails) -> str:
             return f"{name} belongs in the [access] table. Move it below a line [access]."
         if model is Config and name in _SAMPLING_KEYS:
             return f'{name} is set in the pipeline, as in pipeline = "{DEFAULT_PIPELINE}".'
-        hint = _nearest(path[-1], set(model.model_fields) - {"discord_token"})
+        hint = _nearest(path[-1], set(model.model_fields) - {"discord_token", "secret_values"})
         return f"there is no key called {name[:60]!r}.{hint or ' See docs/configuration.md.'}"
     reason = error["msg"].removeprefix("Value error, ")
     if error["type"] == "value_error":

@@ -1,16 +1,19 @@
 """The keys of the config file, beyond those of the model."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 import platformdirs
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     DirectoryPath,
     Field,
+    FilePath,
     SecretStr,
     StringConstraints,
     model_validator,
@@ -36,6 +39,28 @@ def _as_switch(value: Any) -> str:
     return {"true": "on", "false": "off"}.get(word, word)
 
 
+def _as_name(text: str) -> str:
+    name = text.removeprefix("@").lower()
+    if not re.fullmatch(r"\w[\w.-]{0,39}", name):
+        raise ValueError("a name has up to 40 letters, digits, dots and dashes")
+    return name
+
+
+def _as_variable(value: Any) -> str:
+    # The message must not repeat the value, which may be the secret itself.
+    if not isinstance(value, str) or not re.fullmatch(r"[A-Z_][A-Z0-9_]*", value):
+        raise ValueError("give the name of a variable, in capitals, and put the secret in .env")
+    return value
+
+
+def _as_table(value: Any) -> Any:
+    if not isinstance(value, dict):
+        raise ValueError('write a table, as in {key = "VARIABLE"}')
+    return value
+
+
+Name = Annotated[str, AfterValidator(_as_name)]
+Variable = Annotated[str, BeforeValidator(_as_variable)]
 Thinking = Literal["on", "off", "default"]
 Listed = BeforeValidator(_as_list)
 Ids = Annotated[tuple[Annotated[int, Field(gt=0)], ...], Listed]
@@ -78,6 +103,12 @@ class Config(ModelOptions):
 
     plugins: Annotated[tuple[Path, ...], Listed] = Field((), description="Plugin files")
     plugins_dir: DirectoryPath | None = Field(None, description="A folder of plugin files")
+    files: dict[Name, FilePath] = Field(
+        default={}, description="Files for every server's pipelines: each @name's path"
+    )
+    secrets_env: Annotated[dict[Name, Variable], BeforeValidator(_as_table)] = Field(
+        default={}, description="Secrets for every server's pipelines: each @name's variable"
+    )
     data_dir: Path = Field(
         default_factory=lambda: platformdirs.user_data_path("samplecord", appauthor=False),
         description="Where the database is kept",
@@ -127,6 +158,8 @@ class Config(ModelOptions):
 
     # Read from DISCORD_TOKEN only: config files get shared and committed.
     discord_token: SecretStr | None = Field(None, exclude=True, repr=False)
+    # By name: the values of those variables of `secrets_env` that are set.
+    secret_values: dict[str, SecretStr] = Field(default={}, exclude=True, repr=False)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,11 +1,12 @@
 """Parameter types whose values are kept outside the pipeline's text, and named in it."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, WithJsonSchema
 
 REFERENCE = r"@\w(?:[\w.]|-(?!>)){0,39}"
+NamedKind = Literal["file", "secret"]
 
 
 def is_reference(value: object) -> bool:
@@ -33,5 +34,12 @@ def _require_file_name(value: str) -> str:
     return value
 
 
-FileName = Annotated[str, AfterValidator(_require_file_name)]
-Secret = Annotated[str, AfterValidator(_require_secret_name), Field(examples=["@key"])]
+# The format tells the bot which names a pipeline cannot do without.
+TextOrFile = Annotated[str, WithJsonSchema({"type": "string", "format": "file"})]
+FileName = Annotated[TextOrFile, AfterValidator(_require_file_name)]
+Secret = Annotated[
+    str,
+    AfterValidator(_require_secret_name),
+    WithJsonSchema({"type": "string", "format": "secret"}),
+    Field(examples=["@key"]),
+]

@@ -22,6 +22,7 @@ _NEEDS_RESTART = (
     "metrics_port",
     "data_dir",
     "discord_token",
+    "secrets_env",
 )
 
 
@@ -42,7 +43,9 @@ async def follow_config(app: App, sources: ConfigSources) -> None:
 async def _apply(app: App, loaded: Config) -> None:
     old, plugins = app.config.current, app.chat.plugins
     held_back = [key for key in _NEEDS_RESTART if getattr(loaded, key) != getattr(old, key)]
-    new = loaded.model_copy(update={key: getattr(old, key) for key in held_back})
+    # The secrets' variables have left the environment, so they cannot be read again.
+    kept = [*held_back, "secret_values"]
+    new = loaded.model_copy(update={key: getattr(old, key) for key in kept})
     if (new.plugins, new.plugins_dir) != (old.plugins, old.plugins_dir):
         await plugins.reload(new, must_fit=True)
     else:

@@ -8,6 +8,7 @@ from .access import Gate, RateLimit
 from .comparing import Comparer
 from .conversations import Conversations
 from .deliveries import Deliveries
+from .named_values import NameResolver
 from .plugins import Plugins
 from .replay import Replayer
 from .reply_runner import ReplyRunner
@@ -30,6 +31,7 @@ class Chat:
         self.gate = Gate(storage.settings, config)
         self.rate_limit = RateLimit(config)
         self.plugins = Plugins(sandbox, models)
+        self.named = NameResolver(storage.settings, config, self.plugins)
         self.settings = ChannelSettings(storage.settings, config, self.plugins, models)
         self.saved = SavedItems(storage)
         self.presets = Presets(self.saved, self.settings, self.plugins)

@@ -1,13 +1,21 @@
 """What the bot knows of the plugins and their steps, as plain data that runs none of their code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any, get_args
 
 from ...strategies import Picker, Registry, Step, reference
 from ...strategies.errors import clip, did_you_mean, raise_if_interrupt
-from ...strategies.pipeline.parameters import Parameter, example_call, parameters_of, show_value
+from ...strategies.pipeline.parameters import (
+    Parameter,
+    example_call,
+    parameters_of,
+    schema_of,
+    show_value,
+)
 from ...strategies.plugins.loader import Source
 from ...strategies.plugins.registry import UnknownStepError
+from ...strategies.references import NamedKind
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,8 @@ class ParameterInfo:
     allowed: str
     # Values worth offering in completion, as they are typed.
     examples: list[str]
+    # What an @name stands for here. None if it is only text.
+    named_kind: NamedKind | None
 
 
 @dataclass(frozen=True)
@@ -100,10 +110,21 @@ def _describe(kind: type[Step], registry: Registry) -> StepInfo:
         example=example,
         credit=str(kind.credit or ""),
         parameters=[
-            ParameterInfo(known.name, str(known.description), known.allowed, _examples(known))
+            ParameterInfo(
+                known.name,
+                str(known.description),
+                known.allowed,
+                _examples(known),
+                _named_kind(schema_of(kind, known.name)),
+            )
             for known in parameters_of(kind)
         ],
     )
+
+
+def _named_kind(schema: Mapping[str, Any]) -> NamedKind | None:
+    formats = [option.get("format") for option in schema.get("anyOf", [schema])]
+    return next((kind for kind in get_args(NamedKind) if kind in formats), None)
 
 
 def _examples(parameter: Parameter) -> list[str]:

@@ -1,7 +1,8 @@
-"""A conversation's settings, and the server's saved presets, personas and rules."""
+"""A conversation's settings, and the server's saved items."""
 
 import json
-from collections.abc import Mapping, Sequence
+import secrets
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from .database import Store, reads, writes
 from .location import Location
 
 UNDO_DEPTH = 50
-Kind = Literal["preset", "persona", "rule"]
+Kind = Literal["preset", "persona", "rule", "file", "secret"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +80,27 @@ class SettingsStore(Store):
         return {
             name: json.loads(value) for name, value in self._execute(query, location.server, kind)
         }
+
+    @reads
+    def saved_names(self, location: Location, kind: Kind) -> list[str]:
+        query = "SELECT name FROM saved WHERE server = ? AND kind = ? ORDER BY name"
+        return [row["name"] for row in self._execute(query, location.server, kind)]
+
+    @reads
+    def saved_among(self, location: Location, kind: Kind, names: Collection[str]) -> dict[str, Any]:
+        """Those of the named items that exist."""
+        query = "SELECT name, value FROM saved WHERE server = ? AND kind = ? AND name = ?"
+        rows = (row for name in names for row in self._execute(query, location.server, kind, name))
+        return {name: json.loads(value) for name, value in rows}
+
+    @writes
+    def salt(self, location: Location) -> str:
+        """A random text that the server keeps, for the fingerprints of secrets."""
+        self._register(location.whole_server)
+        insert = "INSERT OR IGNORE INTO saved VALUES (?, 'salt', '', ?)"
+        self._execute(insert, location.server, json.dumps(secrets.token_hex()))
+        query = "SELECT value FROM saved WHERE server = ? AND kind = 'salt'"
+        return json.loads(self._execute(query, location.server).fetchone()["value"])
 
     @writes
     def save(self, location: Location, kind: Kind, name: str, value: Any) -> None:

@@ -17,7 +17,7 @@ from ..candidates import Candidates
 from ..context import Context
 from ..errors import StepError
 from ..primitives import Constraint
-from ..references import FileName, is_reference
+from ..references import FileName, TextOrFile, is_reference
 from ..step import StepFacts
 from .lists import texts_of
 from .matcher import Matcher, check_grammar
@@ -168,7 +168,7 @@ with warnings.catch_warnings():
 
         name = "json_schema"
         credit = _CREDIT
-        schema: dict[str, Any] | str = Field(  # pyright: ignore[reportIncompatibleMethodOverride]
+        schema: dict[str, Any] | TextOrFile = Field(  # pyright: ignore[reportIncompatibleMethodOverride]
             description="A JSON Schema, or a file that holds one, as @name",
             examples=[{"type": "array", "items": {"type": "integer"}, "maxItems": 3}],
         )
@@ -194,7 +194,7 @@ class Grammar(_Language):
 
     name = "grammar"
     credit = _CREDIT
-    text: str = Field(
+    text: TextOrFile = Field(
         min_length=1,
         description="The grammar, or a file that holds it, as @name",
         examples=['root ::= "yes" | "no"'],
