@@ -52,4 +52,4 @@ def _make_backend(
         case "ray":
             return RayBackend(model, plugins, metrics.count_restart)
         case "remote":
-            return RemoteBackend(model, keys.get(model.api_key_env or ""))
+            return RemoteBackend(model, keys.get(model.api_key_env or ""), plugins)

@@ -145,7 +145,11 @@ class ModelPool:
     def limitations(self, name: str, pipeline: Pipeline) -> Sequence[str]:
         if self.entries[name].kind != "remote":
             return ()
-        return (self.loaded(name) or self.entries[name].make(self._sources)).limitations(pipeline)
+        return self.loaded_or_unstarted(name).limitations(pipeline)
+
+    def loaded_or_unstarted(self, name: str) -> Backend:
+        """The model's backend, for a question that it can answer without being started."""
+        return self.loaded(name) or self.entries[name].make(self._sources)
 
     @property
     def switched_off(self) -> set[str]:

@@ -13,6 +13,7 @@ from ...config.storage.location import Location
 from ...config.storage.settings import Settings, SettingsStore
 from ...model.backend import Backend
 from ...model.pool import ModelPool
+from ...model.remote.backend import RemoteBackend
 from ...model.remote.translation import BuiltInSteps
 from ...model.request import Message
 from ...strategies.pipeline.pipeline import Pipeline
@@ -88,6 +89,7 @@ class ChannelSettings:
 
     async def check_steps(self, caller: Admitted, steps: Sequence[ParsedStep]) -> None:
         """Ask the model about the steps that read its vocabulary before they start."""
+        self._require_enforceable(caller.settings, steps)
         if text := " -> ".join(step.text for step in steps if step.prepares):
             await self._ask_briefly(caller, lambda backend: backend.check(text))
 
@@ -134,7 +136,7 @@ class ChannelSettings:
         model = self.model_or_default(settings)
         if self._models.entries[model].kind != "remote":
             return []
-        as_sent = BuiltInSteps().parse(pipeline.text)
+        as_sent = BuiltInSteps(self._plugins.catalog.sources).parse(pipeline.text)
         return [f"On {model}: {text}" for text in self._models.limitations(model, as_sent)]
 
     async def obstacles(self, caller: Admitted, settings: Settings) -> list[str]:
@@ -152,6 +154,15 @@ class ChannelSettings:
                 "thinking, so the model does as it was trained."
             )
         return limitations
+
+    def _require_enforceable(self, settings: Settings, steps: Sequence[ParsedStep]) -> None:
+        """Refuse a constraint that the channel's remote server cannot enforce."""
+        model = self.model_or_default(settings)
+        if not steps or self._models.entries[model].kind != "remote":
+            return
+        backend = self._models.loaded_or_unstarted(model)
+        if isinstance(backend, RemoteBackend):
+            backend.require_enforceable(" -> ".join(step.text for step in steps))
 
     async def _ask_briefly(
         self, caller: Admitted, ask: Callable[[Backend], Awaitable[object]]

@@ -6,12 +6,13 @@ import logging
 from collections.abc import AsyncGenerator, Collection, Sequence
 
 from ...config.servers import RemoteOptions
-from ...strategies import PipelineError
+from ...strategies import PipelineError, Step
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.loader import Source
 from ..errors import ErrorCode, ModelError, RequestError
 from ..events import Event, Failed, Finish, ModelInfo, Preview
-from ..request import Request
+from ..request import Named, Request
+from .constraints import with_files
 from .dialects import DIALECTS
 from .exchange import Exchange
 from .prompts import build_prompt, can_fold_system, estimate_tokens, fold_system
@@ -27,7 +28,10 @@ _PREVIEW_NOTE = "(The server applies its own template, and the token count is an
 class RemoteBackend:
     """Generates through a server's chat API, with as much of a pipeline as it can run."""
 
-    def __init__(self, options: RemoteOptions, key: str | None = None) -> None:
+    def __init__(
+        self, options: RemoteOptions, key: str | None = None, plugins: Sequence[Source] = ()
+    ) -> None:
+        self._steps = BuiltInSteps(plugins)
         self._options = options
         self._key = key
         self.switched_off: Collection[str] = ()
@@ -82,7 +86,7 @@ class RemoteBackend:
             while event := await events.get():
                 yield event
             end = "cancelled" if work.cancelled() else work.result()
-            yield end if isinstance(end, Failed) else exchange.finished(end)
+            yield end if isinstance(end, Failed) else await exchange.finished(end)
         finally:
             stopper.cancel()
             await asyncio.gather(work, stopper, return_exceptions=True)
@@ -94,23 +98,36 @@ class RemoteBackend:
         turns = [f"[{turn['role']}]\n{turn['content']}" for turn in sent]
         return Preview("\n".join([_PREVIEW_NOTE, *turns]), estimate_tokens(prompt), prompt.start)
 
-    async def check(self, pipeline: str) -> None:
+    async def check(self, pipeline: str, files: Named = (), secrets: Named = ()) -> None:
+        parsed = self._steps.parse(pipeline)
+        self._enforced(parsed, files)
         if self._server:
             # A server that is down is no reason to refuse a setting.
             with contextlib.suppress(ServerError):
-                await self._dialect.check(self._server, BuiltInSteps().parse(pipeline))
+                await self._dialect.check(self._server, parsed)
+
+    def require_enforceable(self, pipeline: str) -> None:
+        """Raise RequestError for a constraint that cannot hold. It needs no server and no files."""
+        self._translate(self._steps.parse(pipeline).steps).require_enforced()
 
     def limitations(self, pipeline: Pipeline) -> Sequence[str]:
-        return self._translate(pipeline).limitations
+        return self._translate(pipeline.steps).limitations
 
     async def use_plugins(self, sources: Sequence[Source]) -> None:
-        """No plugin runs on a server."""
+        """No plugin runs on a server, but a reply is refused for one that is a constraint."""
+        self._steps = BuiltInSteps(sources)
 
-    def _translate(self, pipeline: Pipeline) -> Translation:
+    def _enforced(self, pipeline: Pipeline, files: Named) -> Translation:
+        """The translation of a pipeline, or a RequestError if a constraint would not hold."""
+        translation = self._translate(with_files(pipeline, dict(files)))
+        translation.require_enforced()
+        return translation
+
+    def _translate(self, steps: Sequence[Step]) -> Translation:
         translator = self._dialect.translator(
             self._window, self._options.omit_fields, self._quirks.unsupported
         )
-        return translator.translate(pipeline)
+        return translator.translate(steps)
 
     def _remember(self, quirks: Quirks) -> None:
         if refused := quirks.unsupported - self._quirks.unsupported:
@@ -124,10 +141,11 @@ class RemoteBackend:
         try:
             if request.prefix or request.trace:
                 raise RequestError("Forcing or explaining tokens needs a local or Ray model.")
-            pipeline = BuiltInSteps().parse(request.pipeline)
+            pipeline = self._steps.parse(request.pipeline)
+            sampling = self._enforced(pipeline, request.files)
             await self._dialect.check(server, pipeline)
             known = self._quirks
-            finish = await exchange.run(self._translate(pipeline), self._window, known)
+            finish = await exchange.run(sampling, self._window, known)
             # Only a reply that worked shows that the refusals were understood.
             if exchange.quirks != known:
                 self._remember(exchange.quirks)

@@ -10,9 +10,10 @@ from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.steps.words import LogitBias
 from ..errors import RequestError
 from . import samplers
+from .constraints import Fields
 from .quirks import Quirks
 from .server import UNREADABLE, Server, ServerError
-from .translation import Fields, Translation, Translator
+from .translation import Translation, Translator
 
 T = TypeVar("T", str, bool, list[Any], dict[str, Any])
 
@@ -131,6 +132,13 @@ class Vllm(_TemplateServer):
 
     translator = samplers.VllmSampler
 
+    def body(self, question: Question, quirks: Quirks) -> Fields:
+        body = super().body(question, quirks)
+        if "min_tokens" in body:
+            # vLLM refuses a minimum above the limit.
+            body["min_tokens"] = min(body["min_tokens"], question.max_tokens)
+        return body
+
     async def probe(self, server: Server) -> int:
         listed = _find(list, await server.ask("/models"), "data")
         windows = {_find(str, entry, "id"): _count(entry, "max_model_len") for entry in listed}
@@ -186,6 +194,7 @@ class Ollama(OpenAi):
     def body(self, question: Question, quirks: Quirks) -> Fields:
         limits = {"num_predict": question.max_tokens, "num_ctx": question.window}
         sampling = {**question.sampling.fields, "seed": question.seed}
+        required = {key: sampling.pop(key) for key in question.sampling.required}
         thinking = {} if question.thinking is None else {"think": question.thinking}
         return {
             "model": self._options.model,
@@ -195,6 +204,7 @@ class Ollama(OpenAi):
             "truncate": False,
             "options": self._accepted(sampling, question, quirks) | limits,
             **self._accepted(thinking, question, quirks),
+            **required,
         }
 
     def read(self, message: Any) -> Chunk:

@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from ...strategies.steps.lengths import MinLength
 from ..errors import ErrorCode, RequestError
-from ..events import Event, Finish, Finished, Reasoning, Started
+from ..events import Event, Failed, Finish, Finished, Reasoning, Started, Text, WasReasoning
 from ..prompt.speakers import Transcript
 from ..request import Request
-from ..text.parser import ReplyParser
+from ..text.parser import ReplyParser, TextEvent
+from .constraints import Language, is_valid
 from .dialects import Chunk, OpenAi, Question
 from .prompts import build_prompt, can_fold_system, estimate_tokens, fold_system, shorten_prompt
 from .quirks import Quirks
@@ -43,10 +45,13 @@ class Exchange:
         self.quirks = Quirks()
         # The chunk with the token counts, once it has come.
         self._usage: Chunk | None = None
+        self._sampling = Translation()
+        self._answer = ""
 
     async def run(self, sampling: Translation, window: int, quirks: Quirks) -> Finish:
         """Emit the reply's text. Raises ServerError or RequestError."""
         self.quirks = quirks
+        self._sampling = sampling
         retries = 0
         attempts = self._ever_smaller(sampling, window)
         question = next(attempts)
@@ -71,18 +76,51 @@ class Exchange:
 
     def flush(self) -> None:
         """Emit the text that was held back in case it began a stop string."""
-        for event in self._parser.add(self._text.add("", last=True), last=True):
-            self._emit(event)
+        self._emit_text(self._parser.add(self._text.add("", last=True), last=True))
 
-    def finished(self, finish: Finish) -> Finished:
+    async def finished(self, finish: Finish) -> Finished | Failed:
+        """The last event. A server may ignore a constraint's field, so the reply is checked."""
         usage = self._usage or Chunk("", "", "", 0, 0, 0)
+        finish = "stop" if self._parser.stopped else finish
+        try:
+            broken = await self._broken_constraints(finish, usage.reply_tokens)
+        except RequestError as error:
+            return Failed.from_error(error)
+        if broken and finish not in ("length", "cancelled"):
+            message = f"The model's server did not keep to {broken[0]}, so the reply is not valid."
+            return Failed(message, ErrorCode.STEP_FAILED, broken[0])
         return Finished(
-            "stop" if self._parser.stopped else finish,
+            finish,
             token_ids=(),
             cached_tokens=min(usage.cached_tokens, usage.prompt_tokens),
             token_count=usage.reply_tokens or self._pieces,
             prompt_count=usage.prompt_tokens,
+            unsatisfied=tuple(broken),
         )
+
+    async def _broken_constraints(self, finish: Finish, tokens: int) -> list[str]:
+        broken = []
+        for step in self._sampling.constraints:
+            if isinstance(step, Language):
+                if not await asyncio.to_thread(is_valid, step, self._answer):
+                    broken.append(step.name)
+            elif isinstance(step, MinLength) and finish == "eos" and 0 < tokens < step.tokens:
+                broken.append(step.name)
+        return broken
+
+    def _emit_text(self, events: Iterable[TextEvent]) -> None:
+        for event in events:
+            if isinstance(event, Text):
+                self._answer += event.text
+            elif isinstance(event, WasReasoning):
+                self._answer = ""
+            self._emit(event)
+
+    def _parser_for(self, prompt: Transcript) -> ReplyParser:
+        if any(isinstance(step, Language) for step in self._sampling.constraints):
+            # A stop string or a stripped label would make a valid text invalid.
+            return ReplyParser(replace(self._request, stop=(), label_speakers=False), ())
+        return ReplyParser(self._request, prompt.speakers)
 
     def _ever_smaller(self, sampling: Translation, window: int) -> Iterator[Question]:
         """What to ask, and then what to ask each time that the server finds it too long."""
@@ -90,7 +128,7 @@ class Exchange:
 
         def begin(prompt: Transcript, share: int = 1) -> Question:
             limit = max(1, min(request.max_tokens, window - estimate_tokens(prompt)) // share)
-            self._parser = ReplyParser(request, prompt.speakers)
+            self._parser = self._parser_for(prompt)
             self._emit(Started((), prompt.start, limit, prompt.whole_quotes))
             seed = request.seed % _SEEDS
             return Question(prompt.turns, sampling, seed, limit, window, request.thinking)
@@ -139,8 +177,7 @@ class Exchange:
             self._usage = chunk
         if thought := self._thought.add(chunk.reasoning)[:room]:
             self._emit(Reasoning(thought))
-        for event in self._parser.add(self._text.add(chunk.text)[: room - len(thought)]):
-            self._emit(event)
+        self._emit_text(self._parser.add(self._text.add(chunk.text)[: room - len(thought)]))
         size = len(chunk.text) + len(chunk.reasoning)
         if size:
             self._pieces += 1

@@ -44,7 +44,8 @@ class Quirks:
         said = error.said
         if can_fold and _NO_SYSTEM_TURN.search(said):
             return replace(self, takes_system=False)
-        if not error.is_bad_request:
+        # A refusal of a schema may quote its properties, which can have the names of fields.
+        if not error.is_bad_request or _named(said, sampling.required):
             return self
         unwanted = self.unwanted | _named(said, [*sampling.neutral, *_OPTIONAL])
         if not _UNSUPPORTED.search(said):
@@ -53,7 +54,8 @@ class Quirks:
             return replace(self, needs_max_completion_tokens=True)
         if "'none'" in said and "'minimal'" in said:
             return replace(self, least_effort="minimal")
-        unsupported = self.unsupported | _named(said, sampling.fields.keys() - sampling.neutral)
+        droppable = sampling.fields.keys() - sampling.neutral - sampling.required
+        unsupported = self.unsupported | _named(said, droppable)
         return replace(self, unwanted=unwanted, unsupported=unsupported)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.step import Step
 from ...strategies.steps.cuts import Xtc
 from ...strategies.steps.lookback import LookBack
@@ -12,7 +11,9 @@ from ...strategies.steps.pickers import AdaptiveP, Mirostat
 from ...strategies.steps.repeats import Dry
 from ...strategies.steps.temperature import DynamicTemperature, Temperature
 from ...strategies.steps.words import Ban, LogitBias, token_id, word_forms
-from .translation import Fields, Translator, first_value
+from . import constraints
+from .constraints import Fields
+from .translation import Translator, first_value
 
 _PENALTIES = {
     "repetition_penalty": "repeat_penalty",
@@ -27,6 +28,7 @@ class OpenAiSampler(Translator):
     neutral: ClassVar[Mapping[str, Any]] = {"temperature": 1, "top_p": 1}
     # Hosted APIs do not state an order. This is the usual one.
     order = ("logit_bias", "frequency_penalty", "presence_penalty", "temperature", "top_p")
+    constraint_fields = constraints.openai_fields
 
     def _fields_of(self, step: Step) -> Fields | None:
         match step:
@@ -61,6 +63,7 @@ class VllmSampler(OpenAiSampler):
         "repetition_penalty": 1,
     }
     order = ("ban", "logit_bias", *_PENALTIES, "temperature", "min_p", "top_k", "top_p")
+    constraint_fields = constraints.vllm_fields
 
     def _fields_of(self, step: Step) -> Fields | None:
         match step:
@@ -111,6 +114,7 @@ class OllamaSampler(_LlamaCppSampler):
     """The steps of Ollama, which runs them in a fixed order."""
 
     order = (*_PENALTIES, "top_k", "typical", "top_p", "min_p", "temperature")
+    constraint_fields = constraints.ollama_fields
 
     def _arrange(self, sent: Sequence[Step]) -> Sequence[str]:
         # Ollama has a second engine with a smaller sampler, and does not say which a model gets.
@@ -133,6 +137,7 @@ class LlamaServerSampler(_LlamaCppSampler):
         "min_keep": 0,
         "logit_bias": [],
     }
+    constraint_fields = constraints.llama_server_fields
     # Our names that differ from those in the request's `samplers`.
     _STAGES: ClassVar[Mapping[str, str]] = dict.fromkeys(_PENALTIES, "penalties") | {
         "typical": "typ_p",
@@ -165,8 +170,8 @@ class LlamaServerSampler(_LlamaCppSampler):
             return {step.name: first_value(step)}
         return super()._fields_of(step)
 
-    def _steps_that_matter(self, pipeline: Pipeline) -> list[Step]:
-        steps = super()._steps_that_matter(pipeline)
+    def _steps_that_matter(self, steps: list[Step]) -> list[Step]:
+        steps = super()._steps_that_matter(steps)
         if not (steps and type(steps[-1]) is Mirostat):
             return steps
         kept = ("logit_bias", "temperature", "mirostat")

@@ -1,21 +1,24 @@
 """Turns a pipeline into a server's request fields, and says what does not carry over."""
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ...strategies import Registry
 from ...strategies.pipeline.parser import Call
-from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.loader import BUILT_IN, Source
+from ...strategies.primitives import Constraint, Population
 from ...strategies.step import Picker, Step
 from ...strategies.steps import BUILT_IN_STEPS
+from ...strategies.steps.guidance import Guidance
 from ...strategies.steps.lookback import LookBack, Scope
+from ...strategies.steps.phrases import BanPhrases
 from ...strategies.steps.pickers import Greedy
+from ...strategies.steps.populations import BeamSearch
 from ...strategies.steps.temperature import DynamicTemperature, Temperature
-
-Fields = dict[str, Any]
+from ..errors import RequestError
+from .constraints import Fields, Language, UnenforceableError
 
 # Within each group, the order makes no difference.
 _COMMUTING = (
@@ -35,6 +38,20 @@ class Translation:
     limitations: list[str] = field(default_factory=list)
     # The fields that no step asked for. They only turn the server's defaults off.
     neutral: frozenset[str] = frozenset()
+    # The constraints that are sent, and their fields, without which no request may go.
+    constraints: Sequence[Step] = ()
+    required: frozenset[str] = frozenset()
+    # Why each of the other constraints cannot be enforced, by its name.
+    unenforceable: Mapping[str, str] = field(default_factory=dict)
+
+    def require_enforced(self) -> None:
+        """Raise RequestError if a constraint would not hold on the server."""
+        for name, reason in self.unenforceable.items():
+            raise RequestError(
+                f"{name} is a constraint that this model's server cannot enforce: {reason}. "
+                "Remove the step, or use a local or Ray model.",
+                step=name,
+            )
 
 
 class Translator:
@@ -45,6 +62,8 @@ class Translator:
     neutral: ClassVar[Mapping[str, Any]]
     # The server's own order, by our names.
     order: ClassVar[Sequence[str]] = ()
+    # Gives the request fields for a built-in constraint, or raises UnenforceableError.
+    constraint_fields: ClassVar[Callable[[Step], Fields]]
 
     def __init__(
         self, window: int, omitted: Collection[str] = (), refused: Collection[str] = ()
@@ -54,21 +73,68 @@ class Translator:
         self._refused = set(refused)
         self._fields: Fields = {}
         self._limitations: list[str] = []
+        self._constraints: list[Step] = []
+        self._required: Fields = {}
+        self._unenforceable: dict[str, str] = {}
 
-    def translate(self, pipeline: Pipeline) -> Translation:
+    def translate(self, steps: Sequence[Step]) -> Translation:
         sent: list[Step] = []
-        for step in self._steps_that_matter(pipeline):
+        for step in self._steps_that_matter(self._sampling_steps(steps)):
             if any(other.name == step.name for other in sent):
                 self._note(f"the second {step.name} is left out: the server runs a step once.")
             elif self._add(step):
                 sent.append(step)
         self._compare_order(sent)
-        fields = {**self.neutral, **self._fields}
+        fields = {**self.neutral, **self._fields, **self._required}
         return Translation(
             {key: value for key, value in fields.items() if key not in self._omitted},
             self._limitations,
             frozenset(self.neutral.keys() - self._fields.keys() - self._omitted),
+            self._constraints,
+            frozenset(self._required),
+            self._unenforceable,
         )
+
+    def _sampling_steps(self, steps: Sequence[Step]) -> list[Step]:
+        """Deal with the steps that do more than rescore a token, and return the others."""
+        others: list[Step] = []
+        for step in steps:
+            if isinstance(step, BanPhrases):
+                self._note(f"{step.name} is left out: a server cannot take tokens back.")
+            elif step.step_facts().is_noop:
+                continue
+            elif isinstance(step, Constraint):
+                self._enforce(step)
+            elif isinstance(step, Guidance):
+                self._note(f"{step.name} is left out: a server reads no second context.")
+            elif isinstance(step, BeamSearch):
+                self._note(f"{step.name} runs as greedy: the server writes one reply.")
+                others = [other for other in others if not isinstance(other, Picker)]
+                others.append(Greedy())
+            elif isinstance(step, Population):
+                self._note(f"{step.name} is left out: the server writes one reply.")
+            else:
+                others.append(step)
+        return others
+
+    def _enforce(self, step: Step) -> None:
+        try:
+            self._required |= self._enforcing_fields(step)
+            self._constraints.append(step)
+        except UnenforceableError as reason:
+            self._unenforceable[step.name] = str(reason)
+            self._note(f"replies are refused, since {step.name} cannot be enforced: {reason}.")
+
+    def _enforcing_fields(self, step: Step) -> Fields:
+        if type(step) not in BUILT_IN_STEPS:
+            raise UnenforceableError("no plugin's step runs on a server")
+        fields = type(self).constraint_fields(step)
+        if omitted := fields.keys() & self._omitted:
+            raise UnenforceableError(f"the config's omit_fields holds {min(omitted)}")
+        for other in self._constraints:
+            if isinstance(other, Language) == isinstance(step, Language):
+                raise UnenforceableError(f"the server cannot run it together with {other.name}")
+        return fields
 
     def _fields_of(self, step: Step) -> Fields | None:
         """The request fields for a step, or None if the server has no such step."""
@@ -119,8 +185,7 @@ class Translator:
         self._note(f"{step.name} is left out: {reason}.")
         return False
 
-    def _steps_that_matter(self, pipeline: Pipeline) -> list[Step]:
-        steps = [step for step in pipeline.steps if not step.step_facts().is_noop]
+    def _steps_that_matter(self, steps: list[Step]) -> list[Step]:
         before = list(itertools.takewhile(lambda step: not _is_greedy(step), steps))
         if before == steps:
             return steps
@@ -145,15 +210,20 @@ class Translator:
 
 
 class BuiltInSteps(Registry):
-    """A registry that reads any name that is not built in as a plugin's step, which never runs."""
+    """A registry that gives a stand-in for each step of the `plugins`, and for an unknown name."""
 
-    def __init__(self) -> None:
+    def __init__(self, plugins: Sequence[Source] = ()) -> None:
         super().__init__([Source("built-in", BUILT_IN)])
+        others = [source for source in plugins if source.kind != "built-in"]
+        self._plugin_steps = {name for source in others for name in source.steps}
+        self._plugin_constraints = {name for source in others for name in source.constraints}
 
     def build_call(self, call: Call) -> Step:
-        if call.name in self.steps:
+        if call.name in self.steps and call.name not in self._plugin_steps:
             return super().build_call(call)
-        return type("PluginStep", (Step,), {"name": call.name, "__module__": __name__})()
+        base = Constraint if call.name in self._plugin_constraints else Step
+        kind: Any = type("PluginStep", (base,), {"name": call.name, "__module__": __name__})
+        return kind()
 
 
 def first_value(step: Step) -> Any:

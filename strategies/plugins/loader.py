@@ -11,7 +11,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
@@ -39,6 +39,10 @@ class Source:
     # A file's text once it has been read. The worker runs this, and not whatever is on disk by
     # the time it restarts, so that it always has the same code as the bot.
     code: str | None = None
+    # The names of its steps once it has loaded, and of the constraints among them. They are for a
+    # remote backend, which runs no plugin's code.
+    steps: tuple[str, ...] = field(default=(), compare=False)
+    constraints: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -74,15 +78,20 @@ def load(source: Source, again: bool = False) -> Plugin:
             return Plugin(source, _ask_for_steps(built_in_steps))
         if source.kind == "package":
             steps = _load_package(source, again)
-            return Plugin(source, steps, _digest(_package_code(source)))
+            return Plugin(_with_steps(source, steps), steps, _digest(_package_code(source)))
         code = _read_code(Path(source.location)) if source.code is None else source.code
         steps = _ask_for_steps(_run_file(source.location, code))
-        return Plugin(Source("file", source.name, source.location, code), steps, _digest(code))
+        return Plugin(_with_steps(replace(source, code=code), steps), steps, _digest(code))
     except PluginError:
         raise
     except BaseException as fault:
         raise_if_interrupt(fault)
         raise PluginError(describe_fault(fault) + _line_of(fault, source)) from fault
+
+
+def _with_steps(source: Source, steps: tuple[type[Step], ...]) -> Source:
+    constraints = tuple(kind.name for kind in steps if issubclass(kind, Constraint))
+    return replace(source, steps=tuple(kind.name for kind in steps), constraints=constraints)
 
 
 def _load_package(source: Source, again: bool) -> tuple[type[Step], ...]:

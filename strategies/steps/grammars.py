@@ -20,7 +20,7 @@ from ..primitives import Constraint
 from ..references import FileName, TextOrFile, is_reference
 from ..step import StepFacts
 from .lists import texts_of
-from .matcher import Matcher, check_grammar
+from .matcher import Matcher, check_grammar, is_in_language
 
 _CREDIT = "Willard and Louf, Efficient Guided Generation (2023); run by llguidance"
 # So that what is allowed is what Python's re would match.
@@ -49,6 +49,10 @@ class _Language(Constraint):
     def _lark(self, context: Context | None) -> str:
         """The language as a Lark grammar. Without a context, no file is named."""
         raise NotImplementedError
+
+    def matches(self, text: str) -> bool:
+        """Whether a whole answer is valid. The step must name no file."""
+        return is_in_language(self._lark(None), text)
 
     def _names_file(self) -> bool:
         return any(is_reference(value) for _, value in self)
@@ -202,7 +206,7 @@ class Grammar(_Language):
 
     def _lark(self, context: Context | None) -> str:
         text = _text_or_file(self.text, context)
-        if re.search(r"(?m)^\s*[?!]?start\s*:(?!:)", text):
+        if is_lark(text):
             return text
         try:
             return any_to_lark(text)
@@ -211,6 +215,11 @@ class Grammar(_Language):
             raise ValueError(
                 f"it has no Lark rule start, and is not valid GBNF ({str(error)[:160]})"
             ) from None
+
+
+def is_lark(grammar: str) -> bool:
+    """Whether a grammar is in Lark's notation. Any other is read as GBNF."""
+    return re.search(r"(?m)^\s*[?!]?start\s*:(?!:)", grammar) is not None
 
 
 def _text_or_file(value: str, context: Context | None) -> str:

@@ -8,11 +8,11 @@ from ..context import Context
 
 
 def texts_of(value: Sequence[str] | str, context: Context) -> tuple[str, ...]:
-    return _texts_in(context.read_file(value)) if isinstance(value, str) else tuple(value)
+    return texts_in(context.read_file(value)) if isinstance(value, str) else tuple(value)
 
 
 @functools.lru_cache(maxsize=16)
-def _texts_in(file: str) -> tuple[str, ...]:
+def texts_in(file: str) -> tuple[str, ...]:
     """A JSON list, or a text on each line, which may be in quotes. Pairs give their first item."""
     try:
         entries = json.loads(file)

@@ -79,6 +79,14 @@ def check_grammar(lark: str) -> None:
         raise ValueError(_reason(problem))
 
 
+def is_in_language(lark: str, text: str) -> bool:
+    """Whether the grammar generates the whole text."""
+    inner = llguidance.LLMatcher(
+        llguidance.LLTokenizer("byte"), f"{lark}\n{_OPTIONS}", log_level=0, limits=_LIMITS
+    )
+    return inner.consume_tokens(list(text.encode())) and inner.is_accepting()
+
+
 def _reason(error: str) -> str:
     if any(word in error.lower() for word in _TOO_COSTLY):
         return "it is too costly to follow. Make it simpler"

@@ -1,6 +1,8 @@
 """A real llama-server and a real Ollama on loopback, with SmolLM2 converted to GGUF."""
 
 import asyncio
+import dataclasses
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -146,6 +148,28 @@ async def test_llama_server_takes_its_other_steps(backend):
         assert (
             await run_backend(backend, request(pipeline=pipeline, max_tokens=3))
         ).end.token_count
+
+
+@on_both
+async def test_a_schema_from_a_file_holds(backend):
+    schema = {"type": "object", "properties": {"cat": {"type": "boolean"}}, "required": ["cat"]}
+    files = (("pet", json.dumps(schema | {"additionalProperties": False})),)
+    asked = request("Answer in JSON: is Tom a cat?", pipeline='json_schema("@pet") -> greedy')
+    outcome = await run_backend(backend, dataclasses.replace(asked, files=files))
+    assert json.loads(outcome.text) in ({"cat": True}, {"cat": False})
+    assert (outcome.end.finish, outcome.end.unsatisfied) == ("eos", ())
+    cut_off = await run_backend(backend, dataclasses.replace(asked, files=files, max_tokens=1))
+    assert cut_off.end.unsatisfied == ("json_schema",)
+
+
+@on_llama_server
+async def test_llama_server_keeps_to_a_choice_and_a_grammar(backend):
+    for step, valid in (
+        (r'choice(["狐 \"a\"", "b\\c"])', ('狐 "a"', "b\\c")),
+        (r'grammar("root ::= \"no. \" [12]")', ("no. 1", "no. 2")),
+    ):
+        outcome = await run_backend(backend, request(pipeline=f"{step} -> top_k(2)"))
+        assert outcome.text in valid and outcome.end.finish == "eos"
 
 
 @on_both

@@ -14,7 +14,9 @@ HANG, CUT = "hang", "cut"
 _OPENAI_FIELDS = {"model", "messages", "stream", "stream_options", "seed", "logit_bias"}
 _OPENAI_FIELDS |= {"max_tokens", "max_completion_tokens", "temperature", "top_p"}
 _OPENAI_FIELDS |= {"frequency_penalty", "presence_penalty", "reasoning_effort"}
+_OPENAI_FIELDS |= {"response_format"}
 _VLLM_FIELDS = {"top_k", "min_p", "repetition_penalty", "bad_words", "chat_template_kwargs"}
+_VLLM_FIELDS |= {"structured_outputs", "min_tokens"}
 
 
 def event(message):

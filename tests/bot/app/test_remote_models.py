@@ -53,6 +53,24 @@ async def test_a_conversation_with_a_hosted_model(load, tmp_path):
             assert "local or Ray model" in await typist.refusal(command)
 
 
+async def test_a_constraint_that_the_server_cannot_enforce_is_refused_when_set(load, tmp_path):
+    (tmp_path / "short.py").write_text(
+        "from samplecord.strategies import Constraint, hookimpl\n"
+        'class Short(Constraint):\n    "A constraint."\n    name = "short"\n'
+        "@hookimpl\ndef sampling_steps():\n    return [Short]\n"
+    )
+    async with chat_server() as server:
+        load(remote(server.url, more=""))
+        sources = ConfigSources({"plugins": [tmp_path / "short.py"]})
+        async with open_app(sources, sources.load(), "terminal") as app:
+            typist = Typist(app)
+            for step in ('regex("a+")', "min_length(9)", "short"):
+                assert "cannot enforce" in await typist.refusal(f"/pipeline set {step}")
+            await typist.command('/pipeline set json_schema({"type": "integer"})')
+            server.script = [saying("7")]
+            assert await typist.say("Hi") == "7"
+
+
 async def test_doctor_passes_on_a_model_that_refuses_a_small_limit(load, capsys):
     async with chat_server() as server:
         server.objection = gpt_5

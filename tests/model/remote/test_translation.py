@@ -28,7 +28,7 @@ EXAMPLES = {
 
 
 def translate(dialect, text, omitted=()) -> Translation:
-    return DIALECTS[dialect].translator(4096, omitted).translate(BuiltInSteps().parse(text))
+    return DIALECTS[dialect].translator(4096, omitted).translate(BuiltInSteps().parse(text).steps)
 
 
 def as_the_server_runs(dialect, sent):
