@@ -58,6 +58,8 @@ class Started:
     whole_quotes: bool = True
     # How many of the model's `max_concurrent` places it takes.
     room: int = 1
+    # The indexes in the pipeline of the steps that read a second context.
+    companion_steps: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .backend import Backend
 from .errors import ErrorCode, ModelError
-from .events import Event, Failed, Finished, ModelInfo, Queued, Reasoning, Started, Text
+from .events import Event, Failed, Finished, ModelInfo, Queued, Reasoning, Searching, Started, Text
 from .metrics import Metrics
 from .pool import ModelPool, StoppedError
 from .queue import FairQueue, Ticket
@@ -73,7 +73,8 @@ class Job:
         self._ticket = ticket
         self._asked_at = time.monotonic()
         self._started: Started | None = None
-        self._first_text_at: float | None = None
+        self._first_token_at: float | None = None
+        self._has_text = False
         self._model_in_use = contextlib.AsyncExitStack()
 
     async def wait(self) -> AsyncIterator[Queued]:
@@ -101,6 +102,8 @@ class Job:
         try:
             async with contextlib.aclosing(stream) as events:
                 async for event in events:
+                    if isinstance(event, Started):
+                        self._generator.queue.set_room(self._ticket, event.room)
                     self._count(request, event)
                     yield event
                     if isinstance(event, Finished | Failed):
@@ -134,11 +137,15 @@ class Job:
             match event:
                 case Started():
                     self._started = event
-                case Text() | Reasoning() if self._first_text_at is None:
-                    self._first_text_at = now
+                case Searching():
+                    # A population's text comes all at once, which says nothing of its speed.
+                    self._first_token_at = self._first_token_at or now
+                case Text() | Reasoning() if not self._has_text:
+                    self._has_text = True
+                    self._first_token_at = self._first_token_at or now
                     metrics.count_first_text(request, now - self._asked_at)
-                case Finished() if self._started and self._first_text_at:
-                    metrics.count_tokens(request, self._started, event, now - self._first_text_at)
+                case Finished() if self._started and self._first_token_at:
+                    metrics.count_tokens(request, self._started, event, now - self._first_token_at)
                 case Failed():
                     self.has_failed = True
         except Exception:

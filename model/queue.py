@@ -34,6 +34,8 @@ class Ticket:
     patience: int
     stop: asyncio.Event = field(default_factory=asyncio.Event)
     running: bool = False
+    # How many of its model's places it takes, which is known only once it runs.
+    room: int = 1
     # The position in line while it waits, from 1.
     position: int = 0
     changed: asyncio.Event = field(default_factory=asyncio.Event)
@@ -49,6 +51,9 @@ class FairQueue:
     A conversation runs one request at a time, in the order they came. Each model has its own limit
     on concurrent requests, so a slow one does not hold up the others. Requests for a loaded model
     go before those that would unload it.
+
+    A request starts as soon as one place is free. If it turns out to need several, as a population
+    does, it waits for them in the engine, and here no other request is given them meanwhile.
 
     None of this lets a request wait without bound. If it found N waiting, then once it is next in
     its conversation, at most 2N + PATIENCE rivals start before it. Its rivals are the requests for
@@ -103,6 +108,11 @@ class FairQueue:
         self._served = {key: time for key, time in self._served.items() if key in present}
         self.schedule()
 
+    def set_room(self, ticket: Ticket, room: int) -> None:
+        """Count a running request as this many places."""
+        ticket.room = room
+        self.schedule()
+
     async def wait(self, ticket: Ticket) -> AsyncIterator[int]:
         """Yield the ticket's position as it changes, until it may run or is cancelled."""
         while not ticket.running and not ticket.stop.is_set():
@@ -146,8 +156,12 @@ class FairQueue:
         return [ticket for ticket in firsts.values() if not ticket.running]
 
     def _busy(self) -> Counter[str]:
-        """How many requests each model is running."""
-        return Counter(ticket.model for ticket in self._tickets if ticket.running)
+        """How many places are taken, for each model that is running a request."""
+        busy: Counter[str] = Counter()
+        for ticket in self._tickets:
+            if ticket.running:
+                busy[ticket.model] += ticket.room
+        return busy
 
     def _has_room(self, model: str, busy: Counter[str]) -> bool:
         if model in busy:

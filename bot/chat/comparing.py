@@ -80,5 +80,7 @@ async def _filled_in(entry: Entry, reply: LiveReply) -> Entry:
     if not reply.finished or reply.finished.finish == "cancelled":
         raise ChatError(reply.stop_reason)
     remark = "cut off" if reply.finished.finish == "length" else ""
+    if reply.finished.unsatisfied:
+        remark = f"cut off before it was valid under {' and '.join(reply.finished.unsatisfied)}"
     ended = reply.finished.finish == "eos"
     return dataclasses.replace(entry, traces=reply.traces, remark=remark, has_end_token=ended)

@@ -9,6 +9,7 @@ from ...config.storage.delivery import Content, Delivery, Progress
 from ...config.storage.storage import Storage
 from ...config.storage.turn import Turn
 from ...model.events import Failed
+from .errors import explain_unsatisfied
 from .live_reply import LiveReply
 
 INTERRUPTED = "Interrupted by a restart."
@@ -102,7 +103,10 @@ def _ending(left: Unfinished, turn: Turn | None) -> Content:
         # A new attempt that came to nothing must not cost the old answer.
         return Content(turn.text, (INTERRUPTED,))
     if turn.record and (note := _FINISH_NOTES.get(turn.record.finish)):
-        return Content(turn.text, (*content.notes, note))
+        notes = [*content.notes, note]
+        if turn.record.unsatisfied:
+            notes.append(explain_unsatisfied(turn.record.unsatisfied))
+        return Content(turn.text, tuple(notes))
     if not turn.text.strip():
         return Content(notes=(*content.notes, "The model's reply was empty."))
     return Content(turn.text, content.notes)

@@ -1,6 +1,7 @@
 """The chat's refusals, and what to tell a person about any error."""
 
 import logging
+from collections.abc import Sequence
 
 from ...config.storage.database import StorageError
 from ...model.errors import ErrorCode, ModelError, RequestError
@@ -37,6 +38,12 @@ def explain_failure(failure: Failed) -> str:
     """The failure's message, with the command that helps, if one does."""
     advice = _ADVICE.get(failure.code, "").format(step=failure.step)
     return f"{failure.message} {advice}".rstrip()
+
+
+def explain_unsatisfied(constraints: Sequence[str]) -> str:
+    """The note under a reply that ended before these constraints were satisfied."""
+    names = " and ".join(dict.fromkeys(constraints))
+    return f"The reply was cut off before it was valid under {names}."
 
 
 def explain_error(error: Exception) -> str:

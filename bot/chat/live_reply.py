@@ -6,18 +6,34 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 
 from ...config.storage.turn import Turn
-from ...model.events import Event, Failed, Finished, Queued, Reasoning, Started, Text, WasReasoning
+from ...model.events import (
+    Event,
+    Failed,
+    Finished,
+    Queued,
+    Reasoning,
+    Searching,
+    Started,
+    Text,
+    WasReasoning,
+)
 from ...model.request import Request
 from ...strategies.trace import TokenTrace
-from .errors import explain_error, explain_failure
+from .errors import explain_error, explain_failure, explain_unsatisfied
 
-_OUT_OF_TIME = (
+OUT_OF_TIME = (
     "Cut off, because the pipeline's steps used up the time that one reply may take "
     "(sampling_seconds). Choose a quicker pipeline."
 )
 
 # Gives notes on a reply that has finished, such as where a replay left the original.
 Review = Callable[["LiveReply"], Sequence[str]]
+
+
+def describe_search(searching: Searching) -> str:
+    """A population's progress, for people."""
+    replies = "1 reply" if searching.replies == 1 else f"{searching.replies} replies"
+    return f"Writing {replies} to choose from: token {searching.tokens:,}…"
 
 
 @dataclass(eq=False)
@@ -39,6 +55,8 @@ class LiveReply:
     # The position in line, or 0 once it runs.
     position: int = 0
     started: Started | None = None
+    # A population's progress, until it has chosen.
+    searching: Searching | None = None
     finished: Finished | None = None
     failed: Failed | None = None
     stop_reason: str = "Stopped."
@@ -74,6 +92,7 @@ class LiveReply:
             await self._changed.wait()
 
     def take(self, event: Event) -> None:
+        self.searching = event if isinstance(event, Searching) else None
         match event:
             case Queued():
                 self.position = event.position
@@ -91,7 +110,7 @@ class LiveReply:
             case Finished():
                 self.finished = event
                 if event.out_of_time:
-                    self.stop_reason = _OUT_OF_TIME
+                    self.stop_reason = OUT_OF_TIME
             case Failed():
                 self.failed = dataclasses.replace(event, message=explain_failure(event))
         self._changed.set()
@@ -100,7 +119,7 @@ class LiveReply:
         self.position = 0
         try:
             if not self.failed:
-                self.notes += self._closing_notes()
+                self.notes += self._closing_notes() + self._validity_notes()
         finally:
             self.done.set()
             self._changed.set()
@@ -110,6 +129,11 @@ class LiveReply:
             return list(self.review(self)) if self.review else []
         except Exception as error:
             return [f"The reply could not be checked afterwards. {explain_error(error)}"]
+
+    def _validity_notes(self) -> list[str]:
+        # The stored record is of the text that is shown, which may be the old answer again.
+        outcome = self.finished if self.is_unsaved else self.turn.record
+        return [explain_unsatisfied(outcome.unsatisfied)] if outcome and outcome.unsatisfied else []
 
     def _why_no_answer(self) -> str:
         if not self.reasoning.strip():

@@ -9,6 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from pydantic import TypeAdapter
+
 from ...config.schema import Config
 from ...config.storage.settings import Settings
 from ...config.storage.turn import Record, Turn
@@ -17,6 +19,7 @@ from ...model.events import Finished, ModelInfo, Started
 from ...model.pool import ModelPool
 from ...model.request import Message, Request
 from ...strategies.errors import clip
+from ...strategies.route import Route
 from .caller import Admitted
 from .errors import ChatError
 
@@ -24,6 +27,8 @@ from .errors import ChatError
 _EXCERPT_CHARACTERS = 200
 # A request's `thinking`, for each value of the setting.
 THINKING = {"on": True, "off": False, "default": None}
+
+_routes = TypeAdapter(Route)
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,14 @@ class Plan:
             thinking=request.thinking,
             asked_at=request.asked_at,
             whole_quotes=started.whole_quotes,
+            route=_routes.dump_python(finished.route, mode="json", exclude_defaults=True),
+            unsatisfied=finished.unsatisfied,
         )
+
+
+def route_of(record: Record) -> Route:
+    """How a stored reply's tokens were found."""
+    return _routes.validate_python(record.route)
 
 
 def chosen_model(settings: Settings, models: ModelPool) -> str:
@@ -125,6 +137,7 @@ def plan_resumed(caller: Admitted, config: Config, history: History, record: Rec
         asked_at=record.asked_at or _local_time(history.turns[-1].created),
         whole_quotes=record.whole_quotes,
         prefix=record.token_ids,
+        route=route_of(record),
         previous_start=_index_of(history, record.turns_read[0]),
     )
 

@@ -10,6 +10,7 @@ from ...config.storage.turn import Record, Turn
 from ...config.storage.turns import TurnStore
 from ...model.pool import ModelPool
 from ...strategies.errors import clip
+from ...strategies.route import Route
 from ..lab.explanation import Explanation, Row
 from ..lab.measures import first_difference
 from ..sandbox.functions import ParsedPipeline
@@ -17,7 +18,7 @@ from .access import RateLimit
 from .caller import Admitted
 from .errors import NEEDS_LOGITS, NOT_A_REPLY, QUESTION_DELETED, ChatError
 from .live_reply import LiveReply
-from .planning import Plan, plan_recorded, prompt_hash
+from .planning import Plan, plan_recorded, prompt_hash, route_of
 from .plugins import Plugins
 from .reply_runner import ReplyRunner
 
@@ -96,13 +97,21 @@ class Replayer:
         record, basis = recalled.record, self._basis(recalled)
         pipeline = await self._plugins.parse_saved(caller.person.id, record.pipeline)
         require_traceable(pipeline, len(record.token_ids))
-        plan = recalled.plan.changed(prefix=record.token_ids, max_tokens=0, trace=True)
+        route = route_of(record)
+        plan = recalled.plan.changed(prefix=record.token_ids, route=route, max_tokens=0, trace=True)
         again = self._replies.run_unsaved(caller, plan)
         await again.done.wait()
         if again.failed or len(again.traces) < len(record.token_ids):
             raise ChatError(again.failed.message if again.failed else again.stop_reason)
         await self._recall_again(caller, recalled)
-        explanation = Explanation(pipeline.text, record.seed, again.traces, record.chosen_at)
+        explanation = Explanation(
+            pipeline.text,
+            record.seed,
+            again.traces,
+            record.chosen_at,
+            route=route,
+            companion_steps=again.started.companion_steps if again.started else (),
+        )
         changes = self._changes(record, plan, again)
         warnings = [f"{change} This may not be what happened." for change in changes]
         if not warnings and (redrawn := explanation.redrawn_at):
@@ -123,8 +132,9 @@ class Replayer:
         record = dataclasses.replace(record, chosen_at=chosen_at)
         plan = dataclasses.replace(recalled.plan, earlier=record)
         prefix = (*record.token_ids[:index], candidate.token)
+        plan = self._from(prefix, route_of(record).settled_at(index + 1), plan, record.max_tokens)
         note = f"Branched at token {index + 1}, to “{candidate.label}”."
-        return self._replies.branch(caller, turn, self._from(prefix, plan, record.max_tokens), note)
+        return self._replies.branch(caller, turn, plan, note)
 
     def replay(
         self, caller: Admitted, recalled: Recalled, pipeline: ParsedPipeline | None
@@ -132,10 +142,17 @@ class Replayer:
         """Make the reply again from its seed, under its own pipeline or another."""
         record = recalled.record
         plan = recalled.plan.changed(pipeline=pipeline.text if pipeline else record.pipeline)
-        was_stopped = record.finish == "cancelled" and plan.request.pipeline == record.pipeline
+        route, length = route_of(record), record.max_tokens
         # No seed can make a person's choice again, so a branch keeps its tokens up to there.
-        prefix = record.token_ids[: max(record.chosen_at, default=-1) + 1]
-        plan = self._from(prefix, plan, len(record.token_ids) if was_stopped else record.max_tokens)
+        kept = max(record.chosen_at, default=-1) + 1
+        if plan.request.pipeline == record.pipeline:
+            # A population that went on with the reply chose only among the endings.
+            kept = max(kept, route.settled)
+            # What made a step go back may lie past the point where the reply was stopped.
+            must_run_on = route.detours != route.before(kept).detours
+            if record.finish == "cancelled" and not must_run_on:
+                length = len(record.token_ids)
+        plan = self._from(record.token_ids[:kept], route.settled_at(kept), plan, length)
         return self._replies.run_unsaved(
             caller, plan, lambda again: self._review(recalled, plan, again)
         )
@@ -148,10 +165,10 @@ class Replayer:
         latest.require_version(recalled.version)
         return latest
 
-    def _from(self, prefix: tuple[int, ...], plan: Plan, length: int) -> Plan:
+    def _from(self, prefix: tuple[int, ...], route: Route, plan: Plan, length: int) -> Plan:
         """The plan for a reply that begins with `prefix` and has up to `length` tokens in all."""
         more = min(max(0, length - len(prefix)), self._config.current.max_tokens_limit)
-        return plan.changed(prefix=prefix, max_tokens=more)
+        return plan.changed(prefix=prefix, route=route, max_tokens=more)
 
     def _basis(self, recalled: Recalled) -> tuple[object, ...]:
         """All that an explanation depends on, so that an edit or a reload makes a new one."""
@@ -183,7 +200,7 @@ class Replayer:
         lead = f"A replay with seed {record.seed}"
         if request.pipeline != record.pipeline:
             lead += " and another pipeline"
-        kept = [f"The branch is kept up to token {len(request.prefix)}."] if request.prefix else []
+        kept = _kept_notes(record, len(request.prefix))
         tokens = again.finished.token_ids if again.finished else ()
         index = first_difference(record.token_ids, tokens)
         # The bot's limit on a reply's length may be below this reply's.
@@ -191,7 +208,11 @@ class Replayer:
             same = "the same first" if index else "the same"
             count = "1 token" if len(tokens) == 1 else f"{len(tokens):,} tokens"
             return [f"{lead}: {same} {count}.", *kept, *changes]
-        if not changes and request.pipeline == record.pipeline:
+        is_same_pipeline = request.pipeline == record.pipeline
+        if index == len(record.token_ids) and record.can_continue and is_same_pipeline:
+            same = f"the same up to token {index:,}, where the reply was stopped"
+            return [f"{lead}: {same}.", *kept, *changes]
+        if not changes and is_same_pipeline:
             changes = [_ROUNDING]
         where = _quote_difference(recalled.turn.text, again.text)
         return [f"{lead} parts from the reply at token {index + 1}{where}.", *kept, *changes]
@@ -203,6 +224,15 @@ def require_traceable(pipeline: ParsedPipeline, tokens: int) -> None:
             f"That is too much to trace: {tokens:,} tokens through {len(pipeline.steps)} steps. "
             f"The two numbers multiplied must not exceed {_MOST_TRACE_ENTRIES:,}."
         )
+
+
+def _kept_notes(record: Record, count: int) -> list[str]:
+    """Says why a replay did not draw its first tokens again."""
+    if not count:
+        return []
+    if count - 1 in record.chosen_at:
+        return [f"The branch is kept up to token {count}."]
+    return [f"The reply is kept up to token {count}, from where it was continued."]
 
 
 def _entries_in(explanation: Explanation) -> int:

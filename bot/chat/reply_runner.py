@@ -214,6 +214,8 @@ class ReplyRunner:
             return None
         if reply.finished.finish == "cancelled" or reply.finished.out_of_time:
             has_new_tokens = len(reply.finished.token_ids) >= max(1, len(plan.request.prefix))
+            if plan.earlier and reply.finished.token_ids == plan.earlier.token_ids:
+                has_new_tokens = False
             if not (has_new_tokens if model.has_logits else reply.text):
                 return None
         return plan.record(job.model, model, fingerprints, reply.started, reply.finished)

@@ -8,6 +8,7 @@ from typing import Any
 from ...config.storage.turn import Turn
 from ..chat.caller import Admitted
 from ..chat.conversations import Conversations
+from ..chat.planning import route_of
 from .command import CommandGroup, command
 from .result import CommandResult, File
 
@@ -81,4 +82,9 @@ def _entry(conversation: str, turn: Turn) -> dict[str, Any]:
     }
     if turn.record:
         entry |= {key: getattr(turn.record, key) for key in ("model", "pipeline", "seed")}
+        route = route_of(turn.record)
+        if route.detours:
+            entry["taken_back"] = [detour.text for detour in route.detours]
+        if route.rivals:
+            entry["losing_replies"] = [rival.text for rival in route.rivals]
     return entry

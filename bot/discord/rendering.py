@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import discord
 
-from ..chat.live_reply import LiveReply
+from ..chat.live_reply import LiveReply, describe_search
 from ..commands.result import Action, Block, Code, CommandResult, File, Link
 from ..lab.views.figures import Figure
 from .controls import view_of
@@ -102,6 +102,8 @@ def _render_block(block: Block) -> str:
 def _status_lines(reply: LiveReply) -> list[str]:
     if reply.position:
         return [render_note(f"Waiting in line: number {reply.position}.")]
+    if reply.searching:
+        return [render_note(describe_search(reply.searching))]
     return [render_note("Thinking…")] if reply.reasoning and not reply.text.strip() else []
 
 

@@ -4,9 +4,10 @@ import functools
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...strategies.pipeline.parser import read_calls
+from ...strategies.route import Route
 from ...strategies.trace import Contender, TokenTrace
 from .labels import label, pending_after, running_text
 
@@ -21,8 +22,17 @@ class Row:
     # From the model, then after each step that it survived.
     probabilities: Sequence[float]
     removed_by: str
-    # "drawn", "chosen" by a person, "taken" where the draw now differs, or nothing.
+    # "drawn", "chosen" by a person, "kept" by a population, "taken" if the draw differs, or "".
     mark: str
+
+
+@dataclass(frozen=True)
+class Shift:
+    """What one step did to the probability of one of the reply's tokens."""
+
+    index: int
+    before: float
+    after: float
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,10 @@ class Explanation:
     chosen_at: Sequence[int] = ()
     # Why it may not be what happened at the time.
     warnings: Sequence[str] = ()
+    # What was taken back, and which replies lost.
+    route: Route = field(default_factory=Route)
+    # The indexes of the steps that read a second context.
+    companion_steps: Sequence[int] = ()
 
     @functools.cached_property
     def steps(self) -> list[str]:
@@ -78,6 +92,19 @@ class Explanation:
         differing = [index for index, trace in enumerate(self.traces) if trace.drawn != trace.token]
         return [index for index in differing if index not in self.chosen_at]
 
+    @functools.cached_property
+    def text(self) -> str:
+        return b"".join(trace.taken.data for trace in self.traces).decode(errors="ignore")
+
+    def shifts(self, step: int) -> list[Shift]:
+        """What the step at this index did to each token that it left, largest change first."""
+        shifts = [
+            Shift(index, *trace.taken.probabilities[step : step + 2])
+            for index, trace in enumerate(self.traces)
+            if len(trace.taken.probabilities) > step + 1
+        ]
+        return sorted(shifts, key=lambda shift: -abs(shift.after - shift.before))
+
     def probability(self, index: int) -> float:
         """The model's own probability of the token at this index."""
         return math.exp(self.traces[index].log_probability)
@@ -107,6 +134,8 @@ class Explanation:
 
     def _mark(self, index: int, contender: Contender) -> str:
         trace = self.traces[index]
+        if contender.token == trace.token and index in self.route.assigned:
+            return "chosen" if index in self.chosen_at else "kept"
         if contender.token == trace.drawn:
             return "drawn"
         if contender.token != trace.token:

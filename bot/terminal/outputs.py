@@ -8,14 +8,18 @@ from typing import Any, Protocol, TextIO
 
 from rich.console import Console
 
+from ...model.events import Searching
 from ..chat.errors import ChatError
-from ..chat.live_reply import LiveReply
+from ..chat.live_reply import LiveReply, describe_search
 from ..commands.result import Code, CommandResult, File
 from ..console import printable, unused_stem
 from ..lab.views.figures import Figure
 from .wrapping import Wrapper
 
 _DIM, _RED, _CYAN = "2", "31", "36"
+_ERASE_REST_OF_LINE = "\x1b[K"
+# Writes without wrapping, and puts the cursor back, so that the next text replaces it.
+_PASSING = "\x1b7\x1b[?7l\x1b[2m{}\x1b[0m\x1b[?7h\x1b8"
 
 
 class Output(Protocol):
@@ -37,6 +41,8 @@ class TextOutput:
         self._stream = stream
         self._colour = colour
         self._wrapper = Wrapper(lambda: shutil.get_terminal_size().columns)
+        self._shows_progress = False
+        self._is_in_line = False
 
     def answer(self, answer: CommandResult) -> None:
         for block in answer.blocks:
@@ -59,6 +65,18 @@ class TextOutput:
         """Write the next piece of a text. The last piece must end with a line break."""
         self._write(text)
 
+    def progress(self, searching: Searching) -> None:
+        """Show a population's progress: in place on a terminal, and otherwise only once."""
+        if self._colour and self._stream.isatty():
+            gap = " " if self._is_in_line else ""
+            status = _PASSING.format(f"{gap}({describe_search(searching)})")
+            self._stream.write(_ERASE_REST_OF_LINE + status)
+            self._stream.flush()
+        elif not self._shows_progress:
+            gap = "\n" if self._is_in_line else ""
+            self._write(f"{gap}({describe_search(searching)})\n", _DIM)
+        self._shows_progress = True
+
     async def reply(self, reply: LiveReply) -> None:
         shown = ""
         has_thought = False
@@ -67,6 +85,8 @@ class TextOutput:
                 self._write("(Thinking. /reasoning shows it afterwards.)\n", _DIM)
             has_thought = bool(reply.reasoning)
             shown = self._write_new(reply, shown)
+            if reply.searching:
+                self.progress(reply.searching)
         if self._write_new(reply, shown):
             self._write("\n")
         if reply.failed:
@@ -87,6 +107,12 @@ class TextOutput:
         return text
 
     def _write(self, text: str, style: str = "") -> None:
+        if not text:
+            return
+        if self._shows_progress and self._colour and self._stream.isatty():
+            self._stream.write(_ERASE_REST_OF_LINE)
+        self._shows_progress = False
+        self._is_in_line = not text.endswith("\n")
         text = printable(text)
         # Code is left whole, to be copied.
         if self._stream.isatty() and style != _CYAN:
@@ -116,16 +142,17 @@ class JsonOutput:
             return self.error(reply.failed.message if reply.failed else reply.stop_reason)
         for note in reply.notes:
             print(note, file=sys.stderr)
-        self._write(
-            {
-                "text": reply.text,
-                "finish": reply.finished.finish,
-                "seed": reply.seed,
-                "prompt_ids": reply.started.prompt_ids,
-                "token_ids": reply.finished.token_ids,
-                "cached_tokens": reply.finished.cached_tokens,
-            }
-        )
+        line = {
+            "text": reply.text,
+            "finish": reply.finished.finish,
+            "seed": reply.seed,
+            "prompt_ids": reply.started.prompt_ids,
+            "token_ids": reply.finished.token_ids,
+            "cached_tokens": reply.finished.cached_tokens,
+        }
+        if reply.finished.unsatisfied:
+            line["unsatisfied"] = reply.finished.unsatisfied
+        self._write(line)
 
     def _write(self, line: dict[str, Any]) -> None:
         print(json.dumps(line), file=self._stream, flush=True)

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ class Record:
     thinking: bool | None = None
     asked_at: str = ""
     whole_quotes: bool = False
+    # How the tokens were found: a `strategies.route.Route` as JSON. Empty for a plain reply.
+    route: dict[str, Any] = field(default_factory=dict)
+    # The constraints under which the reply is not valid, because it was cut off.
+    unsatisfied: tuple[str, ...] = ()
 
     @property
     def can_continue(self) -> bool:

@@ -46,7 +46,8 @@ class Starter:
         ids = [each.ids for each in prompts]
         room = self._room(search.size, [len(each) + len(request.prefix) for each in ids], limit)
         sequence = Sequence(job, request.conversation, search, ids, room, self.runner.new_state)
-        return sequence, Started(prompt.ids, prompt.start, limit, prompt.whole_quotes, room)
+        asking = tuple(sampler.progress.companions)
+        return sequence, Started(prompt.ids, prompt.start, limit, prompt.whole_quotes, room, asking)
 
     def sampler(
         self, steps: tuple[Step, ...], prompt: tuple[int, ...], seed: int, setup: Setup

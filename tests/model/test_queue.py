@@ -118,3 +118,13 @@ def test_under_any_arrivals_each_request_starts_within_its_bound(seed):
         assert len(in_memory) <= 1 and (running or not tickets)
         assert len({ticket.conversation for ticket in running}) == len(running)
     assert not tickets
+
+
+def test_a_request_that_takes_several_places_leaves_fewer_for_others():
+    queue = FairQueue(max_concurrent=lambda model: 4, capacity=99, per_person=9)
+    wide = queue.join("a", "s", "ana")
+    queue.set_room(wide, 3)
+    beside, behind = queue.join("b", "s", "ben"), queue.join("c", "s", "cy")
+    assert (beside.running, behind.running, behind.position) == (True, False, 1)
+    queue.leave(wide)
+    assert behind.running

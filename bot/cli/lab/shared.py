@@ -8,15 +8,17 @@ from pathlib import Path
 
 from ....config.schema import Config
 from ....config.text import NotTextError, read_small_text, storable
-from ....model.events import Failed, Finished, Text, WasReasoning
+from ....model.events import Failed, Finished, Searching, Started, Text, WasReasoning
 from ....model.factory import open_generator
 from ....model.generator import Generator, Requester
 from ....model.request import Message, Request
 from ....strategies import Registry
 from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.presets import BUILT_IN_PRESETS
+from ....strategies.route import Route
 from ....strategies.trace import TokenTrace
 from ...chat.errors import NEEDS_LOGITS, explain_failure
+from ...chat.live_reply import OUT_OF_TIME
 from ...chat.planning import THINKING, fill_placeholders
 from ..errors import UsageError
 
@@ -28,6 +30,9 @@ class TracedReply:
     text: str = ""
     traces: list[TokenTrace] = field(default_factory=list)
     finish: str = ""
+    route: Route = field(default_factory=Route)
+    companion_steps: tuple[int, ...] = ()
+    unsatisfied: tuple[str, ...] = ()
 
     @property
     def tokens(self) -> list[int]:
@@ -86,13 +91,20 @@ def make_request(config: Config, pipeline: Pipeline, prompt: str, seed: int, lim
 
 
 async def generate(
-    generator: Generator, request: Request, show: Callable[[str], None] = lambda text: None
+    generator: Generator,
+    request: Request,
+    show: Callable[[str], None] = lambda text: None,
+    show_progress: Callable[[Searching], None] = lambda searching: None,
 ) -> TracedReply:
     """Run a request to its end. `show` gets the text as it comes."""
     reply = TracedReply()
     # Each conversation counts as a person, so that the queue's limit per person is never reached.
     async for event in generator.generate(request, Requester("lab", request.conversation)):
         match event:
+            case Started():
+                reply.companion_steps = event.companion_steps
+            case Searching():
+                show_progress(event)
             case Text():
                 reply.text += event.text
                 show(event.text)
@@ -100,8 +112,12 @@ async def generate(
                 reply.text = ""
             case TokenTrace():
                 reply.traces.append(event)
+            case Finished(out_of_time=True, token_ids=()):
+                raise UsageError(OUT_OF_TIME)
             case Finished():
                 reply.finish = event.finish
+                reply.route = event.route
+                reply.unsatisfied = event.unsatisfied
             case Failed():
                 raise UsageError(explain_failure(event))
     return reply

@@ -156,8 +156,10 @@ async def _write_table(
     config: Config, generator: Generator, sweep: Sweep, max_tokens: int, path: Path
 ) -> dict[str, _Means]:
     """Make the replies and write a row for each. Returns the means for each value."""
-    # No more at once than the model runs, so that none waits and the queue never fills.
-    slots = asyncio.Semaphore(generator.models.max_concurrent(generator.models.default))
+    places = generator.models.max_concurrent(generator.models.default)
+    slots = asyncio.Semaphore(places)
+    # Replies that take several places make the others wait, and none may find the queue full.
+    generator.queue.capacity = places
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     progress = Progress(*columns, console=Console(stderr=True))
     total = len(sweep.pipelines) * len(sweep.prompts) * len(sweep.seeds)

@@ -16,6 +16,7 @@ from ....strategies import Registry, StepError, Vocabulary
 from ....strategies.errors import clip
 from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.trace import TokenTrace, trace_token
+from ...chat.errors import explain_unsatisfied
 from ...commands.result import CommandResult
 from ...console import wants_colour
 from ...lab.explanation import Explanation
@@ -23,7 +24,15 @@ from ...lab.views.figures import explanation_figure
 from ...lab.views.pictures import explanation_picture
 from ...terminal.outputs import TextOutput
 from ..errors import UsageError, writing
-from .shared import generate, make_request, open_model, read_pipeline, read_text, require_folder
+from .shared import (
+    TracedReply,
+    generate,
+    make_request,
+    open_model,
+    read_pipeline,
+    read_text,
+    require_folder,
+)
 
 MOST_TOKENS = 10_000
 _QUOTED = r'"(?:[^"\\\n]|\\.|"")*+"'
@@ -62,15 +71,20 @@ async def run_trial(
         # Not Path.is_file, which raises on a long text.
         is_file = logits == "-" or os.path.isfile(logits)  # noqa: PTH113
         table = read_logits(read_text(Path(logits)) if is_file else storable(logits))
-        traces = [trace_table(pipeline, table, prompt, seed)]
+        reply = TracedReply(traces=[trace_table(pipeline, table, prompt, seed)])
     elif prompt.strip():
         request = make_request(config, pipeline, prompt, seed, max_tokens or config.max_tokens)
         async with open_model(config, registry) as generator:
-            traces = (await generate(generator, request, output.stream)).traces
+            reply = await generate(generator, request, output.stream, output.progress)
+        if reply.unsatisfied:
+            output.stream(f"\n({explain_unsatisfied(reply.unsatisfied)} Raise --max-tokens.)")
         output.stream("\n\n")
     else:
         raise UsageError('Give --prompt "What to say", or --logits "cat=2, dog=1" to use no model.')
-    output.answer(_present(Explanation(str(pipeline), seed, traces), token, picture))
+    explanation = Explanation(
+        str(pipeline), seed, reply.traces, route=reply.route, companion_steps=reply.companion_steps
+    )
+    output.answer(_present(explanation, token, picture))
     return 0
 
 

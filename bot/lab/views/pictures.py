@@ -12,6 +12,7 @@ from ..labels import percent, visible
 from . import palette, sentences
 from .canvas import WIDTH, Canvas, Span, fitted, flow, measure
 from .palette import ACCENT, ALERT, FAINT, HIGHLIGHT, INK, RULE, Colour
+from .sections import sections
 
 _MARGIN = 24
 _ROOM = WIDTH - 2 * _MARGIN
@@ -38,6 +39,11 @@ def explanation_picture(explanation: Explanation, index: int | None) -> bytes:
         else:
             page.title(sentences.heading(explanation, index))
             _draw_table(page, explanation, index)
+        for section in sections(explanation, index):
+            page.title(section.title)
+            for line in section.lines:
+                page.paragraph(line, _SMALL)
+                page.y += 8
         page.y += 12
         page.paragraph(f"{_arrows(explanation.pipeline)}; seed {explanation.seed}", _SMALL, FAINT)
         return page.png(page.y + _MARGIN)

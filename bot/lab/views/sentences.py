@@ -3,11 +3,13 @@
 from ..comparison import Comparison, Entry
 from ..explanation import Explanation, Row
 from ..labels import percent
+from .sections import sections
 
 PARTING = "▶"
 _MARKS = {
     "drawn": "Drawn.",
     "chosen": "Chosen by a person, in a branch.",
+    "kept": "Kept by the search, with no draw.",
     "taken": "In the reply, though another is drawn now.",
 }
 _LEAST_LIKELY = 5
@@ -36,7 +38,8 @@ def annotated(explanation: Explanation) -> str:
 
 def overview_text(explanation: Explanation) -> str:
     lead = "Each token, then the probability that the model gave it:"
-    return "\n".join([lead, annotated(explanation), _removals_text(explanation)])
+    lines = [lead, annotated(explanation), _removals_text(explanation)]
+    return "\n".join(lines + _section_lines(explanation, None))
 
 
 def token_text(explanation: Explanation, index: int) -> str:
@@ -45,7 +48,15 @@ def token_text(explanation: Explanation, index: int) -> str:
     lines = [heading(explanation, index) + (f", after “{before}”." if before else ".")]
     lines += [_row_text(explanation, row) for row in explanation.rows(index)]
     lines.append("Survivors: " + ", ".join(f"{name} {count:,}" for name, count in counts) + ".")
-    return "\n".join([*lines, _removals_text(explanation), _least_likely_text(explanation)])
+    lines += [_removals_text(explanation), _least_likely_text(explanation)]
+    return "\n".join(lines + _section_lines(explanation, index))
+
+
+def _section_lines(explanation: Explanation, index: int | None) -> list[str]:
+    lines = []
+    for section in sections(explanation, index):
+        lines += ["", f"{section.title}:", *section.lines]
+    return lines
 
 
 def _least_likely_text(explanation: Explanation) -> str:

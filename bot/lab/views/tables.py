@@ -14,6 +14,7 @@ from ..comparison import Comparison, Entry
 from ..explanation import Explanation, Row
 from ..labels import percent, visible
 from . import palette, sentences
+from .sections import sections
 
 _CELL = len("removed")
 _LEAST_COLUMN = 34
@@ -28,12 +29,15 @@ def explanation_table(explanation: Explanation, index: int | None, colour: bool)
         overview = [Text(sentences.annotated(explanation))]
     removed = ", ".join(f"{name} {count}" for name, count in sentences.removals(explanation))
     overview.append(Text(f"Removed per token, on average: {removed}", "dim"))
+    below = []
+    for section in sections(explanation, index):
+        below += [Text(f"\n{section.title}", "bold"), *map(Text, section.lines)]
     if index is None:
-        return Group(*overview)
+        return Group(*overview, *below)
     if len(explanation.traces) == 1:
-        return Group(_Candidates(explanation, index))
+        return Group(_Candidates(explanation, index), *below)
     heading = Text(f"\n{sentences.heading(explanation, index)}", "bold")
-    return Group(*overview, heading, _Candidates(explanation, index))
+    return Group(*overview, heading, _Candidates(explanation, index), *below)
 
 
 def comparison_table(comparison: Comparison) -> Group:

@@ -8,7 +8,7 @@ import pytest
 from samplecord.bot.chat.errors import ChatError
 from samplecord.bot.chat.live_reply import LiveReply
 from samplecord.config.storage.turn import Turn
-from samplecord.model.events import Finished
+from samplecord.model.events import Finished, Searching, Started
 from support.replies import TRICK_STEPS, eventually
 from support.scripted import ScriptedBackend, running_app
 from support.terminal import Typist
@@ -71,3 +71,16 @@ def test_a_review_that_raises_becomes_a_note():
     reply.close()
     assert reply.done.is_set()
     assert reply.notes == ["The reply could not be checked afterwards. The step is gone."]
+
+
+async def test_a_reply_that_takes_the_whole_batch_makes_the_next_wait_in_line(app, backend, you):
+    gate = asyncio.Event()
+    backend.script = lambda request: [Started((1,), 0, 9, room=4), Searching(4, 1), gate, "Hi"]
+    asking = asyncio.create_task(you.say("Hello"))
+    await eventually(lambda: any(reply.searching for reply in app.chat.replies._active.values()))
+    queue = app.chat.replies._generator.queue
+    other = queue.join("elsewhere", "server", "ben", "main")
+    assert not other.running
+    gate.set()
+    await asking
+    assert other.running

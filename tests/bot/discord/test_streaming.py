@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samplecord.bot.discord.splitting import LIMIT, length, split_message
-from samplecord.model.events import Failed, Reasoning
+from samplecord.model.events import Failed, Finished, Reasoning, Searching
 from support.discord_server import Fault, until
 from support.discord_server.entities import SUPPRESS_EMBEDS
 
@@ -165,3 +165,21 @@ async def test_an_ask_that_outlives_its_token_is_answered_in_the_channel(world, 
     assert answer.content == "Before after" and answer not in asked.messages
     await world.ask(world.ben, world.general, "Third")
     assert bot.prompt[2:] == ["Second", "Before after", "Third"]
+
+
+async def test_a_population_shows_progress_until_it_has_chosen(world, bot):
+    gate = asyncio.Event()
+    bot.backend.script = lambda request: [Searching(4, 12), gate, "Four."]
+    await world.mention(world.ben, world.general, "Sum?", wait=False)
+    (reply,) = await until(lambda: world.general.from_bot)
+    assert reply.content == "-# Writing 4 replies to choose from: token 12…"
+    assert reply.buttons == ["Stop"]
+    gate.set()
+    await world.settle()
+    assert reply.content == "Four."
+
+
+async def test_a_reply_that_is_cut_off_before_it_is_valid_names_the_step(world, bot):
+    bot.backend.script = lambda request: ["[1,", Finished("length", (1,), unsatisfied=("regex",))]
+    reply = await world.ask(world.ben, world.general, "List?")
+    assert reply.content.endswith("-# The reply was cut off before it was valid under regex.")
