@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ...strategies.errors import clip
-from ...strategies.presets import BUILT_IN_PRESETS, export_preset
+from ...strategies.presets import BUILT_IN_PRESETS, export_preset, note_on_references
 from ...strategies.presets.document import MAX_PRESET_BYTES
 from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError
@@ -93,7 +93,8 @@ class PresetCommands(PipelineGroup):
         stem = values.saved_name(name or "pipeline")
         text = await self._text_of(caller, stem) if name else caller.settings.pipeline
         file = File(f"{stem}.json", export_preset(stem, text).encode())
-        return CommandResult(Code(text), files=[file])
+        note = note_on_references(text)
+        return CommandResult(Code(text), *([note] if note else []), files=[file])
 
     @command(
         "preset import",

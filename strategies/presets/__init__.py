@@ -4,7 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from ..pipeline.parser import read_calls
 from ..plugins.registry import Registry
+from ..references import is_reference
 from . import flags, huggingface, llama_cpp, modelfile, webui
 from .document import PresetError, Settings, as_written, is_json, read_document
 from .foreign import IMPORTED_FORMATS, refuse_foreign
@@ -24,28 +26,46 @@ _VERSION = 1
 def export_preset(name: str, pipeline: str) -> str:
     """The text of a preset file."""
     document = {"format": _FORMAT, "version": _VERSION, "name": name, "pipeline": pipeline}
+    if note := note_on_references(pipeline):
+        document["note"] = note
     return json.dumps(document, ensure_ascii=False, indent=2) + "\n"
 
 
-def import_preset(text: str, registry: Registry, remedies: Mapping[str, str] = {}) -> Imported:
+def note_on_references(pipeline: str) -> str:
+    """A sentence on what a preset file lacks of the pipeline, or "" if it is whole."""
+    calls = read_calls(pipeline)
+    values = [value for call in calls for value in (*call.arguments, *call.keywords.values())]
+    names = ", ".join(dict.fromkeys(filter(is_reference, values)))
+    if not names:
+        return ""
+    return f"The files and secrets that the pipeline names are not in the preset file: {names}."
+
+
+def import_preset(
+    text: str, registry: Registry, remedies: Mapping[str, str] = {}, may_save: bool = False
+) -> Imported:
     """Read a preset file. The content decides its format, since extensions are often wrong.
 
     `remedies` says what to use for "seed", "stop", "max_tokens" or "system", which are not steps.
+    `may_save` says that the caller will save the result's `files`, which hold long values.
     """
     text = as_written(text)
     if not is_json(text) and (translation := _translate_lines(text)):
-        return translation.build(registry, remedies)
+        return translation.build(registry, remedies, may_save)
     wrapper, settings = read_document(text)
     if "pipeline" in settings:
         return _from_export(settings, registry)
-    return _translate_document(wrapper, settings, is_json(text)).build(registry, remedies)
+    return _translate_document(wrapper, settings, is_json(text)).build(registry, remedies, may_save)
 
 
 def from_generation_config(
     config: Mapping[str, Any], registry: Registry, remedies: Mapping[str, str] = {}
 ) -> Imported:
-    """Read a model's generation config. `remedies` is as for `import_preset`."""
-    return huggingface.translate(Settings(config.items())).build(registry, remedies)
+    """Read a model's own generation config. `remedies` is as for `import_preset`.
+
+    Beams, guidance and a minimum length are only named, so that the result is never refused.
+    """
+    return huggingface.translate_sampling(Settings(config.items())).build(registry, remedies)
 
 
 def _translate_lines(text: str) -> Translation | None:

@@ -133,7 +133,9 @@ def _unwrapped(wrapper: str, document: "_Pairs") -> tuple[str, Settings]:
         # A file with sampling values of its own wraps nothing, unless it is a master export.
         is_wrapper = name == "preset" or (name in _WRAPPERS and not keys & {"temp", "temperature"})
         if is_wrapper and isinstance(nested, _Pairs):
-            return _unwrapped(name, nested)
+            # Ollama's requests have their schema beside the options.
+            beside = [pair for pair in document.pairs if name == "options" and pair[0] == "format"]
+            return _unwrapped(name, _Pairs([*nested.pairs, *beside]))
     return wrapper, Settings(document.pairs)
 
 
@@ -143,6 +145,14 @@ class _Pairs(dict[Any, Any]):
     def __init__(self, pairs: list[tuple[Any, Any]]) -> None:
         super().__init__(pairs)
         self.pairs = pairs
+
+
+class _YamlPairs(_Pairs):
+    """A map from YAML, whose values are never numbers or booleans."""
+
+
+def is_yaml_map(value: Any) -> bool:
+    return isinstance(value, _YamlPairs)
 
 
 def _read_json(text: str) -> Any:
@@ -187,7 +197,7 @@ class _Loader(_SafeLoader):
         pairs = self.construct_pairs(node)
         # A key can be a map, as in SillyTavern's {{char}}, and str() would expand its aliases.
         _check_size([key for key, _ in pairs])
-        return _Pairs(_merged([(str(key), value) for key, value in pairs]))
+        return _YamlPairs(_merged([(str(key), value) for key, value in pairs]))
 
 
 def _read_yaml(text: str) -> Any:

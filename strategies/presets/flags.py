@@ -11,10 +11,12 @@ _KEYS = {
     "temperature", "top_k", "top_p", "min_p", "typical_p", "top_n_sigma", "xtc_probability",
     "xtc_threshold", "repeat_penalty", "repeat_last_n", "presence_penalty", "frequency_penalty",
     "dry_multiplier", "dry_base", "dry_allowed_length", "dry_penalty_last_n", "dynatemp_range",
-    "adaptive_target", "adaptive_decay", "mirostat", "samplers", "sampler_seq",
+    "adaptive_target", "adaptive_decay", "mirostat", "samplers", "sampler_seq", "grammar",
+    "json_schema", "cfg_scale", "cfg_negative_prompt",
 }  # fmt: skip
 _SAMPLING = {key: key for key in _KEYS} | {
     "temp": "temperature",
+    "j": "json_schema",
     "typical": "typical_p",
     "tfs": "tfs_z",
     "top_nsigma": "top_n_sigma",
@@ -33,6 +35,8 @@ _NOT_STEPS = {
     **dict.fromkeys(["r", "reverse_prompt"], "stop"),
     **dict.fromkeys(["sys", "system_prompt"], "system"),
 }
+# Settings whose value is free text, in which every character counts.
+_TEXTS = ("grammar", "json_schema", "cfg_negative_prompt")
 # A quote opens only at the start of a word, so that an apostrophe in a sentence does no harm.
 _WORD = re.compile(r"""#[^\n]*|--?[\w-]+=|"(?:\\.|[^"\\])*"|'[^']*'|\S+""", re.DOTALL)
 _FLAG = re.compile(r"--?[A-Za-z][\w-]*=?")
@@ -63,7 +67,13 @@ def read(text: str) -> tuple[Settings, list[str]]:
         if key := _SAMPLING.get(_name(flag)) or _NOT_STEPS.get(_name(flag)):
             if index + 1 == len(words) or _FLAG.fullmatch(words[index + 1]):
                 raise PresetError(f"{clip(flag)} has no value.")
-            pairs.append((key, _value(words[index + 1])))
+            word = words[index + 1]
+            if key not in _TEXTS:
+                pairs.append((key, _value(word)))
+            elif _value(word) in text:
+                pairs.append((key, _shell_text(word)))
+            else:
+                others.append(f"{flag} (a curly quote, a backtick or a line's end is unclear)")
         else:
             others.append(clip(flag))
     if not any(key in _SAMPLING.values() for key, _ in pairs):
@@ -87,6 +97,11 @@ def _value(word: str) -> str:
         return word[1:-1]
     # In a sentence, a value may have a comma or a full stop after it.
     return word.rstrip(",;.") or word
+
+
+def _shell_text(word: str) -> str:
+    """The value without the backslashes that a shell removes inside double quotes."""
+    return re.sub(r'\\(["\\$])', r"\1", _value(word)) if word[0] == '"' else _value(word)
 
 
 def _with_lists(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:

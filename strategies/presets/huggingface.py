@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..errors import clip
+from . import wishes
 from .document import PresetError, Settings, as_number
 from .translation import Translation
 
@@ -12,6 +13,7 @@ _SAMPLING |= {"epsilon_cutoff", "eta_cutoff"}
 _KEYS = _SAMPLING | {"do_sample", "repetition_penalty", "no_repeat_ngram_size", "num_beams"}
 _KEYS |= {"sequence_bias", "suppress_tokens", "bad_words_ids", "max_new_tokens", "max_length"}
 _KEYS |= {"pad_token_id", "min_length", "min_new_tokens", "length_penalty", "penalty_alpha"}
+_KEYS |= {"early_stopping"}
 
 # Low enough that the token's probability is 0 in float32.
 SUPPRESSED: float = -1000
@@ -32,6 +34,17 @@ def recognises(settings: Settings, is_json: bool) -> bool:
 
 
 def translate(settings: Settings) -> Translation:
+    result = translate_sampling(settings)
+    wishes.add_guidance(result)
+    wishes.add_min_length(result, "min_new_tokens")
+    if settings.whole("min_length") > 0 and "min_new_tokens" not in settings:
+        result.left_out.append("min_length (it counts the prompt too; use the step min_length)")
+    wishes.add_beams(result)
+    return result
+
+
+def translate_sampling(settings: Settings) -> Translation:
+    """Only the steps that every model and every size of batch can run."""
     result = Translation(settings, "generation_config.json")
     result.add_biases(_biases(result))
     result.add_simple("repetition_penalty", "penalty", "repetition_penalty", off=1)

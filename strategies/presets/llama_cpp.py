@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import clip
+from . import wishes
 from .document import PresetError, Settings, as_number
 from .huggingface import SUPPRESSED
 from .translation import Translation, read_breakers
@@ -91,6 +92,8 @@ def translate(settings: Settings, program: Program) -> Translation:
     if temperature <= 0 and "temperature" in result.steps:
         result.make_greedy()
     _note_defaults(result, program)
+    wishes.add_guidance(result)
+    wishes.add_language(result)
     return result
 
 

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import clip
 from ..pipeline.parameters import build_step
 from ..pipeline.pipeline import Pipeline
 from ..plugins.registry import Registry
+from .assembly import BEFORE_GREEDY, Assembly, Wish
 from .document import PresetError, Settings
 
 _MOST_NAMED = 30
@@ -58,12 +59,12 @@ _STEP_KEYS = {
     **dict.fromkeys(["tfs", "tfs_z"], "tail_free"),
     "temp": "temperature",
     "nsigma": "top_n_sigma",
-    "banned_strings": "ban",
+    **dict.fromkeys(["min_length", "min_new_tokens", "min_tokens"], "min_length"),
+    "banned_strings": "ban_phrases",
+    "guidance_scale": "guidance",
+    "num_beams": "beam_search",
     "custom_token_bans": "logit_bias",
 }
-# The steps that still matter when the top token is always taken.
-_BEFORE_GREEDY = {"ban", "logit_bias", "no_repeat_ngram", "dry"}
-_BEFORE_GREEDY |= {"repetition_penalty", "frequency_penalty", "presence_penalty"}
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class Imported:
     # The name stored in the file, if it has one.
     name: str
     notes: Sequence[str]
+    # The text of each file that the pipeline names and that must be saved with it, by name.
+    files: Mapping[str, str] = field(default_factory=dict)
 
 
 class Translation:
@@ -84,6 +87,7 @@ class Translation:
         self.settings = settings
         self.program = program
         self.steps: dict[str, dict[str, Any]] = {}
+        self.wishes: list[Wish] = []
         self.notes: list[str] = []
         self.left_out: list[str] = []
 
@@ -110,7 +114,7 @@ class Translation:
         self.add("dynamic_temperature", spread > 0, low=low, high=high, exponent=exponent)
 
     def make_greedy(self) -> None:
-        self.steps = {name: values for name, values in self.steps.items() if name in _BEFORE_GREEDY}
+        self.steps = {name: values for name, values in self.steps.items() if name in BEFORE_GREEDY}
         self.add("greedy", True)
 
     def arrange(self, order: Sequence[str]) -> None:
@@ -118,8 +122,14 @@ class Translation:
         names = sorted(self.steps, key=lambda name: order.index(name) if name in order else -1)
         self.steps = {name: self.steps[name] for name in names}
 
-    def build(self, registry: Registry, remedies: Mapping[str, str]) -> Imported:
+    def build(
+        self, registry: Registry, remedies: Mapping[str, str], may_save: bool = False
+    ) -> Imported:
         steps = [build_step(registry.find(name), values) for name, values in self.steps.items()]
+        assembly = Assembly(steps, registry, may_save)
+        for wish in self.wishes:
+            assembly.add(wish)
+        self.notes += assembly.notes
         unused = list(self.left_out)
         for key, value in self.settings.unread().items():
             if key not in _IRRELEVANT and _is_active(key, value):
@@ -131,7 +141,7 @@ class Translation:
             names = ", ".join(unused)
             self.notes.append(f"Not imported: {names}.")
         name = str(self.settings.raw("name") or "")
-        return Imported(Pipeline(steps), self.program, name, self.notes)
+        return Imported(assembly.pipeline, self.program, name, self.notes, assembly.files)
 
 
 def read_breakers(value: Any) -> list[str]:

@@ -1,13 +1,14 @@
 """Presets of text-generation-webui and SillyTavern, which differ mostly in their keys' names."""
 
-import itertools
 import re
 from typing import Any
 
 from ..errors import clip
 from ..pipeline.parameters import show_value
-from ..pipeline.parser import MAX_CHARACTERS, MAX_ITEMS
+from ..pipeline.parser import MAX_CHARACTERS
 from ..steps.words import LONGEST_WORD
+from . import wishes
+from .assembly import fitting
 from .document import PresetError, Settings, as_number
 from .huggingface import SUPPRESSED
 from .translation import Translation, read_breakers
@@ -73,6 +74,10 @@ def translate(settings: Settings, program: str) -> Translation:
     result.arrange(_DEFAULT_ORDER)
     result.arrange(_order(settings))
     _add_picker(result, settings, greedy=not settings.flag("do_sample", default=True) or is_cold)
+    wishes.add_guidance(result)
+    wishes.add_language(result)
+    wishes.add_min_length(result, "min_length", "min_tokens", "min_new_tokens")
+    wishes.add_beams(result)
     if is_chat_completion(settings):
         # Its other keys, some sixty, hold prompts and the names of providers' models.
         settings.raw(*(set(settings) - {"seed", "n", "openai_max_tokens"}))
@@ -182,6 +187,7 @@ def _order(settings: Settings) -> list[str]:
 def _add_words(result: Translation, settings: Settings) -> None:
     """Add SillyTavern's bans and biases: a word, a "phrase", {exact text} or [token ids]."""
     words: list[str] = []
+    phrases: list[str] = []
     biases: dict[str, float] = {}
     banned = settings.raw("banned_tokens") or []
     lines = banned if isinstance(banned, list) else str(banned).splitlines()
@@ -191,26 +197,25 @@ def _add_words(result: Translation, settings: Settings) -> None:
         text = str(line).strip()
         if ids := _token_ids(text):
             biases |= dict.fromkeys(ids, SUPPRESSED)
-        elif text := text.removeprefix('"').removesuffix('"').strip():
-            words.append(text)
+        elif quoted := re.fullmatch(r'"(.*)"', text, re.DOTALL):
+            phrases.append(quoted[1])
+        elif " " in text:
+            phrases.append(text)
+        elif word := text.strip('"'):
+            words.append(word)
+    wishes.add_phrases(result, phrases)
     for text, bias in _bias_entries(settings.raw("logit_bias") or []):
         exact = re.fullmatch(r"\{(.+)\}", text, re.DOTALL)
         biases |= dict.fromkeys(_token_ids(text) or [exact[1] if exact else f" {text}"], bias)
     result.add_biases(biases)
-    fitting = _fitting(words, _BAN_CHARACTERS - len(show_value(biases)))
-    if len(fitting) < len(words):
+    short = [word for word in words if len(word) <= LONGEST_WORD]
+    kept = fitting(short, _BAN_CHARACTERS - len(show_value(biases)))
+    if len(kept) < len(words):
         result.notes.append(
-            f"{len(words) - len(fitting)} of the {len(words)} banned_tokens are left out: they "
+            f"{len(words) - len(kept)} of the {len(words)} banned_tokens are left out: they "
             "would not fit in a pipeline."
         )
-    result.add("ban", bool(fitting), words=fitting)
-
-
-def _fitting(words: list[str], room: int) -> list[str]:
-    """The words that fit in `room` characters. Shared lists of phrases can be very long."""
-    short = [word for word in words if len(word) <= LONGEST_WORD][:MAX_ITEMS]
-    lengths = itertools.accumulate(len(show_value(word) + ", ") for word in short)
-    return [word for word, length in zip(short, lengths, strict=True) if length <= room]
+    result.add("ban", bool(kept), words=kept)
 
 
 def _bias_entries(entries: Any) -> list[tuple[str, float]]:

@@ -15,7 +15,7 @@ from ..references import FileName
 from ..step import StepFacts
 from .lists import texts_of
 
-_LONGEST_PHRASE = 200
+LONGEST_PHRASE = 200
 _PATTERN_SECONDS = 0.25
 # The regex module writes counted repeats out when it compiles a pattern.
 _MOST_REPEATS = 10_000
@@ -89,8 +89,8 @@ class _PhraseTable:
         self._sorted = sorted(self._phrases)
         self._lengths = sorted(set(map(len, self._phrases)))
         self._longest = max(self._lengths, default=0)
-        if self._longest > _LONGEST_PHRASE:
-            raise ValueError(f"a phrase may have {_LONGEST_PHRASE} characters")
+        if self._longest > LONGEST_PHRASE:
+            raise ValueError(f"a phrase may have {LONGEST_PHRASE} characters")
 
     def matches(self, text: str, new: int) -> list[int]:
         """Where the phrases start that end in the last `new` characters."""

@@ -124,7 +124,8 @@ KOBOLD_ORDER = [6, 0, 1, 3, 4, 2, 5]
                 "banned_tokens": '"shivers down"\n[7, 8]',
                 "logit_bias": [{"text": "cat", "value": -3}, {"text": "{dog}", "value": 2}],
             },
-            'ban(["shivers down"]) -> logit_bias({"#7": -1000, "#8": -1000, " cat": -3, "dog": 2})',
+            'ban_phrases(["shivers down"])'
+            ' -> logit_bias({"#7": -1000, "#8": -1000, " cat": -3, "dog": 2})',
         ),
         ({"eos_token_id": 2}, "greedy"),
         ({"top_p": 0.5, "temperature_last": True, "samplers": ["top_p"]}, "top_p(0.5)"),
@@ -169,7 +170,7 @@ def test_a_generation_config_gives_the_distribution_that_transformers_draws_from
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ('{"temp": 1, "num_beams": 4, "guidance_scale": 1.5}', ["num_beams", "guidance_scale"]),
+        ('{"temp": 1, "num_beam_groups": 2}', ["num_beam_groups"]),
         ('{"temp": 1, "grammar_string": "root ::= x", "encoder_rep_pen": 1.2}', ["grammar", "enc"]),
         ('{"temp": 1, "mirostat_mode": 1, "genamt": 300}', ["mirostat_mode 1", "/setmaxtokens"]),
         ("penalty_alpha: 0.3\ntop_k: 4", ["penalty_alpha"]),
@@ -250,7 +251,7 @@ def test_another_format_is_refused_by_its_name(registry, document, name):
 def test_a_ban_list_too_long_for_a_pipeline_is_cut_and_counted(registry):
     phrases = [f"a tired phrase number {n}" for n in range(900)]
     imported = import_preset(json.dumps(THREE | {"banned_tokens": "\n".join(phrases)}), registry)
-    kept = imported.pipeline.steps[0].words
+    kept = imported.pipeline.steps[0].phrases
     assert kept == phrases[: len(kept)] and len(kept) > 100
     assert f"{900 - len(kept)} of the 900" in imported.notes[0]
     assert "top_k(9)" in str(imported.pipeline)
