@@ -92,14 +92,18 @@ class Plugins:
         return await self._pipeline_from(person, functions.edit, text, change, *arguments)
 
     async def read_preset_file(
-        self, person: str, name: str, data: bytes, remedies: Mapping[str, str]
+        self,
+        person: str,
+        name: str,
+        data: bytes,
+        remedies: Mapping[str, str],
+        may_save: bool = False,
     ) -> ParsedPreset:
+        arguments = (name, data, remedies, may_save)
         if len(data) <= _SMALL_FILE_BYTES:
-            return await self._run(person, functions.read_preset_file, name, data, remedies)
+            return await self._run(person, functions.read_preset_file, *arguments)
         async with self._files_line.turn(person), self._sandbox.extra_process() as process:
-            return await process.call(
-                FILE_SECONDS, functions.read_preset_file, name, data, remedies
-            )
+            return await process.call(FILE_SECONDS, functions.read_preset_file, *arguments)
 
     def read_generation_config(
         self, config: Mapping[str, object], remedies: Mapping[str, str]

@@ -13,7 +13,7 @@ from ...strategies.errors import clip, did_you_mean
 from ...strategies.presets import BUILT_IN_PRESETS
 from ..sandbox.functions import ParsedPipeline, ParsedPreset
 from ..tasks import Locks
-from .caller import Admitted
+from .caller import Admitted, Rank
 from .errors import NOT_STARTED, ChatError
 from .plugins import Plugins
 from .settings import ChannelSettings
@@ -80,7 +80,10 @@ class Presets:
         return self._plugins.read_generation_config(config, _REMEDIES)
 
     async def from_file(self, caller: Admitted, name: str, data: bytes) -> ParsedPreset:
-        return await self._plugins.read_preset_file(caller.person.id, name, data, _REMEDIES)
+        may_save = caller.rank >= Rank.MANAGER
+        return await self._plugins.read_preset_file(
+            caller.person.id, name, data, _REMEDIES, may_save
+        )
 
     async def pipeline_or_preset(self, caller: Admitted, text: str) -> ParsedPipeline:
         """Read pipeline text, a preset's name or `current`. A preset's name wins over a step's."""

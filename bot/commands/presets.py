@@ -1,5 +1,6 @@
 """Commands for presets: pipelines that are built in, saved for a server, or in a file."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from ...strategies.presets.document import MAX_PRESET_BYTES
 from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError
 from ..chat.saved_items import MODEL_PRESET, Presets, SavedItems, find_item
+from ..sandbox.functions import ParsedPreset
 from . import values
 from .command import Choice, Option, Typed, Upload, command
 from .pipeline import PipelineGroup
@@ -111,8 +113,10 @@ class PresetCommands(PipelineGroup):
     async def import_file(self, caller: Admitted, file: Upload, name: str = "") -> CommandResult:
         name = _own_name(name) if name else ""
         imported = await self.presets.from_file(caller, file.name, await _read(file))
-        await self.settings.replace_pipeline(caller, imported.pipeline)
+        await self._use_imported(caller, imported)
         lead = f"Imported {clip(file.name, 60)} ({imported.program})."
+        for stored in imported.files:
+            lead += f" A part that does not fit in a pipeline is saved as the file @{stored}."
         replaced: list[str | Code] = []
         # In a playground anyone may try a file, but only managers may save for the server.
         if caller.rank >= Rank.MANAGER:
@@ -126,6 +130,15 @@ class PresetCommands(PipelineGroup):
         return self.show_pipeline(
             caller, imported.pipeline, lead, *replaced, "The pipeline is now:", notes=imported.notes
         )
+
+    async def _use_imported(self, caller: Admitted, imported: ParsedPreset) -> None:
+        """Save the files that the pipeline names, and set it. If that fails, no new file stays."""
+        async with contextlib.AsyncExitStack() as undo:
+            for name, text in imported.files.items():
+                if await self.saved.save(caller.location, "file", name, text) is None:
+                    undo.push_async_callback(self.saved.delete, caller.location, "file", name)
+            await self.settings.replace_pipeline(caller, imported.pipeline)
+            undo.pop_all()
 
     async def _save(self, caller: Admitted, name: str, text: str) -> list[str | Code]:
         """Save a preset. Returns what to say of another that it replaces."""

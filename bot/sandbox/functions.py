@@ -60,6 +60,8 @@ class ParsedPreset:
     # The name stored in the file, if it has one.
     name: str
     notes: list[str]
+    # The text of each file that the pipeline names and that must be saved with it, by name.
+    files: dict[str, str]
 
 
 def parse(registry: Registry, text: str) -> ParsedPipeline:
@@ -94,13 +96,13 @@ def with_parameter(pipeline: Pipeline, which: str, name: str, text: str, value: 
 
 
 def read_preset_file(
-    registry: Registry, name: str, data: bytes, remedies: Mapping[str, str]
+    registry: Registry, name: str, data: bytes, remedies: Mapping[str, str], may_save: bool = False
 ) -> ParsedPreset:
     try:
         text = decode_text(data)
     except NotTextError as error:
         raise PipelineError(f"{clip(name, 60)} {error}.") from None
-    return _plain_preset(import_preset(text, registry, remedies))
+    return _plain_preset(import_preset(text, registry, remedies, may_save))
 
 
 def read_generation_config(
@@ -126,4 +128,6 @@ def _plain_pipeline(pipeline: Pipeline) -> ParsedPipeline:
 
 def _plain_preset(imported: Imported) -> ParsedPreset:
     pipeline = _plain_pipeline(imported.pipeline)
-    return ParsedPreset(pipeline, imported.program, imported.name, list(imported.notes))
+    return ParsedPreset(
+        pipeline, imported.program, imported.name, list(imported.notes), dict(imported.files)
+    )

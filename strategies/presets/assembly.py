@@ -29,7 +29,9 @@ _FILES: Mapping[type[Step], tuple[str, str]] = {
 }
 # What a shortened list leaves free in the pipeline's text, for later steps.
 _SPARE_CHARACTERS = 1000
-_ADD_FILE = "a manager can save it with /file upload, and name it in {step}"
+# As for a file that is uploaded.
+_MOST_FILE_BYTES = 2**20
+_ADD_FILE = "a manager can save up to 1 MiB with /file upload, and name it in {step}"
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ class Assembly:
         data = text.encode(errors="replace")
         # Named by its content, so that it never replaces a file that another pipeline uses.
         name = f"{stem}-{hashlib.sha256(data).hexdigest()[:8]}"
-        if self._may_save and self._insert(with_values(step, {parameter: f"@{name}"})):
+        may_save = self._may_save and len(data) <= _MOST_FILE_BYTES
+        if may_save and self._insert(with_values(step, {parameter: f"@{name}"})):
             self.files[name] = data.decode()
             return
         remedy = _ADD_FILE.format(step=step.name)

@@ -147,9 +147,9 @@ async def test_an_export_imports_as_the_same_pipeline_and_replaces_nothing(you, 
 
 @pytest.mark.parametrize("typed", ["My Mix.txt", '"My Mix.txt"', r"My\ Mix.txt"])
 async def test_an_import_is_applied_saved_and_names_what_it_left_out(you, typed):
-    Path("My Mix.txt").write_text(json.dumps({"temp": 2, "num_beams": 3}), encoding="utf-16")
+    Path("My Mix.txt").write_text(json.dumps({"temp": 2, "penalty_alpha": 3}), encoding="utf-16")
     answer = await you.command(f"/preset import {typed}")
-    assert "(SillyTavern)" in answer and "num_beams" in answer
+    assert "(SillyTavern)" in answer and "penalty_alpha" in answer
     assert await you.command("/pipeline show") == "temperature(2.0) -> multinomial"
     assert "my-mix: temperature(2.0)" in await you.command("/preset list")
 
