@@ -1,6 +1,7 @@
 """The generator: the one way to a model, which every front end in the process shares."""
 
 import contextlib
+import dataclasses
 import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -104,6 +105,8 @@ class Job:
                 async for event in events:
                     if isinstance(event, Started):
                         self._generator.queue.set_room(self._ticket, event.room)
+                    elif isinstance(event, Failed):
+                        event = _without_secrets(event, request)
                     self._count(request, event)
                     yield event
                     if isinstance(event, Finished | Failed):
@@ -150,3 +153,12 @@ class Job:
                     self.has_failed = True
         except Exception:
             log.exception("The metrics could not count a reply")
+
+
+def _without_secrets(failure: Failed, request: Request) -> Failed:
+    """The failure with each secret's name in place of its value, which a step's error may quote."""
+    message = failure.message
+    for name, value in request.secrets:
+        for spelling in filter(None, [value, repr(value)[1:-1]]):
+            message = message.replace(spelling, f"@{name}")
+    return dataclasses.replace(failure, message=message)

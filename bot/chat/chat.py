@@ -35,8 +35,12 @@ class Chat:
         self.settings = ChannelSettings(storage.settings, config, self.plugins, models)
         self.saved = SavedItems(storage)
         self.presets = Presets(self.saved, self.settings, self.plugins)
-        self.replies = ReplyRunner(storage, generator, config, self.plugins, self.rate_limit)
-        self.replayer = Replayer(storage.turns, self.replies, self.plugins, models, config)
+        self.replies = ReplyRunner(
+            storage, generator, config, self.plugins, self.named, self.rate_limit
+        )
+        self.replayer = Replayer(
+            storage.turns, self.replies, self.plugins, self.named, models, config
+        )
         self.comparer = Comparer(self.replies, models, config)
         self.conversations = Conversations(storage, self.replies, self.replayer, models, config)
         self.deliveries = Deliveries(storage)

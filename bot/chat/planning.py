@@ -52,6 +52,7 @@ class Plan:
         model_name: str,
         model: ModelInfo,
         fingerprints: dict[str, str],
+        named: Mapping[str, str],
         started: Started,
         finished: Finished,
     ) -> Record:
@@ -75,8 +76,9 @@ class Plan:
             bot_name=request.bot_name,
             turns_read=self.turn_ids[started.start :],
             prompt_hash=prompt,
-            # The reply's first tokens were drawn by the earlier code.
+            # The reply's first tokens were drawn by the earlier code, with the earlier files.
             plugins=fingerprints | (earlier.plugins if earlier else {}),
+            named={**named, **(earlier.named if earlier else {})},
             chosen_at=earlier.chosen_at if earlier else (),
             under_other_prompt=under_other_prompt,
             thinking=request.thinking,

@@ -1,6 +1,7 @@
 """Runs a stored reply again from its record: to explain it, branch from it or replay it."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cachetools import TTLCache
@@ -18,6 +19,7 @@ from .access import RateLimit
 from .caller import Admitted
 from .errors import NEEDS_LOGITS, NOT_A_REPLY, QUESTION_DELETED, ChatError
 from .live_reply import LiveReply
+from .named_values import MissingNameError, NameResolver
 from .planning import Plan, plan_recorded, prompt_hash, route_of
 from .plugins import Plugins
 from .reply_runner import ReplyRunner
@@ -56,12 +58,14 @@ class Replayer:
         turns: TurnStore,
         replies: ReplyRunner,
         plugins: Plugins,
+        named: NameResolver,
         models: ModelPool,
         config: LiveConfig,
     ) -> None:
         self._turns = turns
         self._replies = replies
         self._plugins = plugins
+        self._named = named
         self._models = models
         self._config = config
         self._view_limit = RateLimit(config, _VIEWS_PER_REQUEST)
@@ -85,16 +89,19 @@ class Replayer:
         )
         return Recalled(turn, record, plan_recorded(conversation, history, turn, record))
 
-    def kept_explanation(self, recalled: Recalled) -> Explanation | None:
+    async def kept_explanation(self, caller: Admitted, recalled: Recalled) -> Explanation | None:
+        named = await self._named_now(caller, recalled.record)
         basis, explanation = self.explanations.get(recalled.turn.id, (None, None))
-        return explanation if basis == self._basis(recalled) else None
+        return explanation if basis == self._basis(recalled, named) else None
 
     async def explain(self, caller: Admitted, recalled: Recalled) -> Explanation:
         """Run the model over the recorded tokens, unless that was done a moment ago."""
-        if kept := self.kept_explanation(recalled):
+        if kept := await self.kept_explanation(caller, recalled):
             self._view_limit.count(caller)
             return kept
-        record, basis = recalled.record, self._basis(recalled)
+        record = recalled.record
+        named = await self._named_now(caller, record)
+        basis = self._basis(recalled, named)
         pipeline = await self._plugins.parse_saved(caller.person.id, record.pipeline)
         require_traceable(pipeline, len(record.token_ids))
         route = route_of(record)
@@ -102,7 +109,9 @@ class Replayer:
         again = self._replies.run_unsaved(caller, plan)
         await again.done.wait()
         if again.failed or len(again.traces) < len(record.token_ids):
-            raise ChatError(again.failed.message if again.failed else again.stop_reason)
+            problem = again.failed.message if again.failed else again.stop_reason
+            # A changed schema may no longer allow the reply.
+            raise ChatError(" ".join([*_changed_values(record, named), problem]))
         await self._recall_again(caller, recalled)
         explanation = Explanation(
             pipeline.text,
@@ -112,7 +121,7 @@ class Replayer:
             route=route,
             companion_steps=again.started.companion_steps if again.started else (),
         )
-        changes = self._changes(record, plan, again)
+        changes = self._changes(record, plan, again) + _changed_values(record, named)
         warnings = [f"{change} This may not be what happened." for change in changes]
         if not warnings and (redrawn := explanation.redrawn_at):
             warnings = [f"Token {redrawn[0] + 1} is drawn differently now. {_ROUNDING}"]
@@ -136,7 +145,7 @@ class Replayer:
         note = f"Branched at token {index + 1}, to “{candidate.label}”."
         return self._replies.branch(caller, turn, plan, note)
 
-    def replay(
+    async def replay(
         self, caller: Admitted, recalled: Recalled, pipeline: ParsedPipeline | None
     ) -> LiveReply:
         """Make the reply again from its seed, under its own pipeline or another."""
@@ -153,9 +162,20 @@ class Replayer:
             if record.finish == "cancelled" and not must_run_on:
                 length = len(record.token_ids)
         plan = self._from(record.token_ids[:kept], route.settled_at(kept), plan, length)
+        if pipeline:
+            named = (await self._named.resolve(caller.location, pipeline.text)).fingerprints
+        else:
+            named = await self._named_now(caller, record)
         return self._replies.run_unsaved(
-            caller, plan, lambda again: self._review(recalled, plan, again)
+            caller, plan, lambda again: self._review(recalled, plan, named, again)
         )
+
+    async def _named_now(self, caller: Admitted, record: Record) -> Mapping[str, str]:
+        """Today's fingerprints of the files and secrets that a reply's pipeline names."""
+        try:
+            return (await self._named.resolve(caller.location, record.pipeline)).fingerprints
+        except MissingNameError as error:
+            raise ChatError(f"That reply used a file or a secret that is gone. {error}") from None
 
     async def _recall_again(self, caller: Admitted, recalled: Recalled) -> Recalled:
         """After a wait in line, during which the reply or its context may have changed."""
@@ -170,13 +190,13 @@ class Replayer:
         more = min(max(0, length - len(prefix)), self._config.current.max_tokens_limit)
         return plan.changed(prefix=prefix, route=route, max_tokens=more)
 
-    def _basis(self, recalled: Recalled) -> tuple[object, ...]:
+    def _basis(self, recalled: Recalled, named: Mapping[str, str]) -> tuple[object, ...]:
         """All that an explanation depends on, so that an edit or a reload makes a new one."""
         record = recalled.record
         loaded = self._models.loaded(record.model_name)
         same_model = not loaded or loaded.info.revision == record.revision
         fingerprints = self._plugins.fingerprints(record.pipeline)
-        return hash(recalled.plan.request), record, fingerprints, same_model
+        return hash(recalled.plan.request), record, fingerprints, named, same_model
 
     def _changes(self, record: Record, plan: Plan, again: LiveReply) -> list[str]:
         """Sentences on what differs between a reply's record and the run that made it again."""
@@ -193,10 +213,12 @@ class Replayer:
             changes.append(f"The plugin that supplies {', '.join(steps)} has changed since.")
         return changes
 
-    def _review(self, recalled: Recalled, plan: Plan, again: LiveReply) -> list[str]:
+    def _review(
+        self, recalled: Recalled, plan: Plan, named: Mapping[str, str], again: LiveReply
+    ) -> list[str]:
         """The notes under a replay: whether it is the same, and if not, where and why."""
         record, request = recalled.record, plan.request
-        changes = self._changes(record, plan, again)
+        changes = self._changes(record, plan, again) + _changed_values(record, named)
         lead = f"A replay with seed {record.seed}"
         if request.pipeline != record.pipeline:
             lead += " and another pipeline"
@@ -224,6 +246,12 @@ def require_traceable(pipeline: ParsedPipeline, tokens: int) -> None:
             f"That is too much to trace: {tokens:,} tokens through {len(pipeline.steps)} steps. "
             f"The two numbers multiplied must not exceed {_MOST_TRACE_ENTRIES:,}."
         )
+
+
+def _changed_values(record: Record, now: Mapping[str, str]) -> list[str]:
+    """A sentence for each file and secret that is not what it was for the reply."""
+    changed = [name for name in now if record.named.get(name, now[name]) != now[name]]
+    return [f"The {name} has changed since." for name in changed]
 
 
 def _kept_notes(record: Record, count: int) -> list[str]:

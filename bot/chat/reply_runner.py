@@ -18,6 +18,7 @@ from .access import RateLimit
 from .caller import Admitted
 from .errors import NEEDS_LOGITS, QUESTION_DELETED, ChatError, explain_error
 from .live_reply import LiveReply, Review
+from .named_values import NameResolver
 from .planning import Plan, chosen_model, plan_reply, plan_resumed
 from .plugins import Plugins
 
@@ -40,12 +41,14 @@ class ReplyRunner:
         generator: Generator,
         config: LiveConfig,
         plugins: Plugins,
+        named: NameResolver,
         rate_limit: RateLimit,
     ) -> None:
         self._storage = storage
         self._generator = generator
         self._config = config
         self._plugins = plugins
+        self._named = named
         self._rate_limit = rate_limit
         self._tasks = Tasks()
         self._active: dict[int, LiveReply] = {}
@@ -69,13 +72,13 @@ class ReplyRunner:
             job.withdraw()
             raise
         reply = LiveReply(turn, caller.conversation, list(notes))
-        return self._start(reply, job, lambda model: self._plan(caller, reply, model))
+        return self._start(caller, reply, job, lambda model: self._plan(caller, reply, model))
 
     def regenerate(self, caller: Admitted, turn: Turn) -> LiveReply:
         """Replace a reply with a new one, under the current settings."""
         job = self._enqueue(caller, replacing=turn)
         reply = LiveReply(turn, caller.conversation)
-        return self._start(reply, job, lambda model: self._plan(caller, reply, model))
+        return self._start(caller, reply, job, lambda model: self._plan(caller, reply, model))
 
     def resume(self, caller: Admitted, turn: Turn) -> LiveReply:
         """Go on with a reply that was cut off or stopped."""
@@ -85,13 +88,15 @@ class ReplyRunner:
             raise ChatError("Only a reply that was cut off or stopped can go on. Try /regenerate.")
         job = self._enqueue(caller, turn.record, replacing=turn)
         reply = LiveReply(turn, caller.conversation)
-        return self._start(reply, job, lambda model: self._plan(caller, reply, model, turn.record))
+        return self._start(
+            caller, reply, job, lambda model: self._plan(caller, reply, model, turn.record)
+        )
 
     def branch(self, caller: Admitted, turn: Turn, plan: Plan, note: str) -> LiveReply:
         """Replace a reply with one that begins with the plan's tokens."""
         job = self._enqueue(caller, plan.earlier, replacing=turn)
         reply = LiveReply(turn, caller.conversation, review=lambda _: [note], sources=plan.sources)
-        return self._start(reply, job, _planned(plan))
+        return self._start(caller, reply, job, _planned(plan))
 
     def run_unsaved(self, caller: Admitted, plan: Plan, review: Review | None = None) -> LiveReply:
         """Start a reply that waits in line and can be stopped like any other, but is not stored."""
@@ -104,7 +109,7 @@ class ReplyRunner:
             status="pending",
         )
         reply = LiveReply(turn, caller.conversation, review=review, sources=plan.sources)
-        return self._start(reply, job, _planned(plan))
+        return self._start(caller, reply, job, _planned(plan))
 
     def active(self, conversation: str) -> list[LiveReply]:
         return [reply for reply in self._active.values() if reply.conversation == conversation]
@@ -152,20 +157,20 @@ class ReplyRunner:
             raise
         return job
 
-    def _start(self, reply: LiveReply, job: Job, planner: _Planner) -> LiveReply:
+    def _start(self, caller: Admitted, reply: LiveReply, job: Job, planner: _Planner) -> LiveReply:
         reply.on_stop = job.stop
         self._active[reply.turn.id] = reply
-        self._tasks.spawn(self._run(reply, job, planner))
+        self._tasks.spawn(self._run(caller, reply, job, planner))
         return reply
 
-    async def _run(self, reply: LiveReply, job: Job, planner: _Planner) -> None:
+    async def _run(self, caller: Admitted, reply: LiveReply, job: Job, planner: _Planner) -> None:
         record = None
         try:
             with _failing(reply), contextlib.suppress(StoppedError):
                 async for queued in job.wait():
                     reply.take(queued)
                 model = await job.start_model()
-                record = await self._generate(reply, job, model, await planner(model))
+                record = await self._generate(caller, reply, job, model, await planner(model))
             if not reply.is_unsaved:
                 with _failing(reply):
                     await self._store(reply, record)
@@ -198,7 +203,7 @@ class ReplyRunner:
         return plan_reply(caller, self._config.current, history)
 
     async def _generate(
-        self, reply: LiveReply, job: Job, model: ModelInfo, plan: Plan
+        self, caller: Admitted, reply: LiveReply, job: Job, model: ModelInfo, plan: Plan
     ) -> Record | None:
         """Pass the model's events to the reply. Returns its record, if it came to anything."""
         _require_same_model(model, plan.earlier)
@@ -206,8 +211,9 @@ class ReplyRunner:
             raise ChatError(NEEDS_LOGITS)
         await self._plugins.parse_saved(reply.turn.author, plan.request.pipeline)
         fingerprints = self._plugins.fingerprints(plan.request.pipeline)
+        named = await self._named.resolve(caller.location, plan.request.pipeline)
         reply.request = plan.request
-        async with contextlib.aclosing(job.generate(plan.request)) as events:
+        async with contextlib.aclosing(job.generate(named.added_to(plan.request))) as events:
             async for event in events:
                 reply.take(event)
         if not (reply.started and reply.finished):
@@ -218,7 +224,9 @@ class ReplyRunner:
                 has_new_tokens = False
             if not (has_new_tokens if model.has_logits else reply.text):
                 return None
-        return plan.record(job.model, model, fingerprints, reply.started, reply.finished)
+        return plan.record(
+            job.model, model, fingerprints, named.fingerprints, reply.started, reply.finished
+        )
 
     async def _store(self, reply: LiveReply, record: Record | None) -> None:
         turn = reply.turn

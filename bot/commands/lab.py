@@ -27,7 +27,7 @@ class LabCommands(ReplyGroup):
     async def _candidates(self, caller: Admitted, typed: Typed) -> list[Choice]:
         """A token's candidates, if the reply was just explained: completion cannot wait in line."""
         recalled = await self._recall(caller, typed.get("reply", ""))
-        if not (explanation := self.replayer.kept_explanation(recalled)):
+        if not (explanation := await self.replayer.kept_explanation(caller, recalled)):
             return []
         rows = explanation.rows(_token_index(typed.get("token", ""), recalled))
         return [Choice(str(row.number), f"{row.number}: {row.label}") for row in rows]
@@ -88,7 +88,7 @@ class LabCommands(ReplyGroup):
     async def replay(self, caller: Admitted, reply: str = "", pipeline: str = "") -> LiveReply:
         recalled = await self._recall(caller, reply)
         other = await self.presets.pipeline_or_preset(caller, pipeline) if pipeline else None
-        return self.replayer.replay(caller, recalled, other)
+        return await self.replayer.replay(caller, recalled, other)
 
     async def _recall(self, caller: Admitted, reference: str) -> Recalled:
         turn = await self.find_reply(caller, reference)

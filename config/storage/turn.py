@@ -38,6 +38,8 @@ class Record:
     prompt_hash: str
     # A fingerprint of the code of each plugin step in the pipeline, by the step's name.
     plugins: dict[str, str] = field(default_factory=dict)
+    # A fingerprint of each file and secret that the pipeline names, by "file @x" or "secret @x".
+    named: dict[str, str] = field(default_factory=dict)
     # The positions of the tokens that a person chose, by branching.
     chosen_at: tuple[int, ...] = ()
     # This many tokens were drawn under another prompt, which had changed when the reply went on.

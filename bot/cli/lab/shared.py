@@ -17,9 +17,11 @@ from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.presets import BUILT_IN_PRESETS
 from ....strategies.route import Route
 from ....strategies.trace import TokenTrace
-from ...chat.errors import NEEDS_LOGITS, explain_failure
+from ...chat.errors import NEEDS_LOGITS, ChatError, explain_failure
 from ...chat.live_reply import OUT_OF_TIME
+from ...chat.named_values import NamedValues, resolve_from_config
 from ...chat.planning import THINKING, fill_placeholders
+from ...sandbox.catalog import Catalog
 from ..errors import UsageError
 
 
@@ -43,6 +45,14 @@ def read_pipeline(config: Config, registry: Registry, text: str | None) -> Pipel
     """The pipeline that this text or built-in preset gives, or else the config's."""
     text = config.pipeline if text is None else storable(text)
     return registry.parse(BUILT_IN_PRESETS.get(text.strip().lower(), text))
+
+
+def read_named(config: Config, registry: Registry, pipeline: Pipeline) -> NamedValues:
+    """The files and secrets that the pipeline names, from the config."""
+    try:
+        return resolve_from_config(config, Catalog.of(registry), str(pipeline))
+    except ChatError as error:
+        raise UsageError(str(error)) from None
 
 
 def read_text(path: Path) -> str:
@@ -74,7 +84,9 @@ async def open_model(config: Config, registry: Registry) -> AsyncIterator[Genera
         yield generator
 
 
-def make_request(config: Config, pipeline: Pipeline, prompt: str, seed: int, limit: int) -> Request:
+def make_request(
+    config: Config, pipeline: Pipeline, named: NamedValues, prompt: str, seed: int, limit: int
+) -> Request:
     """The request that a channel's first message makes, with the config's settings."""
     return Request(
         # Seeds run side by side, and the queue runs one request of a conversation at a time.
@@ -87,6 +99,8 @@ def make_request(config: Config, pipeline: Pipeline, prompt: str, seed: int, lim
         stop=config.stop,
         thinking=THINKING[config.thinking],
         trace=True,
+        files=named.files,
+        secrets=named.secrets,
     )
 
 

@@ -22,6 +22,7 @@ from ....strategies.pipeline import editing
 from ....strategies.pipeline.parameters import build_step, parameters_of, show_value
 from ....strategies.pipeline.parser import read_value
 from ....strategies.pipeline.pipeline import Pipeline
+from ...chat.named_values import NamedValues
 from ...console import printable, unused_stem
 from ...lab import measures
 from ..errors import UsageError, writing
@@ -84,8 +85,12 @@ async def run_sweep(
     sweep = plan_sweep(registry, base, vary, prompts, seeds)
     table, plot = unused_stem(out, ".csv", ".png")
     shared.require_folder(table)
+    named = {
+        pipeline: shared.read_named(config, registry, pipeline)
+        for pipeline in sweep.pipelines.values()
+    }
     async with shared.open_model(config, registry) as generator:
-        means = await _write_table(config, generator, sweep, max_tokens, table)
+        means = await _write_table(config, generator, sweep, named, max_tokens, table)
     _save_plot(sweep, means, plot)
     print(f"{sweep.parameter}  diversity  log-probability  repetition")
     for value, mean in means.items():
@@ -153,7 +158,12 @@ def _read_values(text: str) -> list[Any]:
 
 
 async def _write_table(
-    config: Config, generator: Generator, sweep: Sweep, max_tokens: int, path: Path
+    config: Config,
+    generator: Generator,
+    sweep: Sweep,
+    named: dict[Pipeline, NamedValues],
+    max_tokens: int,
+    path: Path,
 ) -> dict[str, _Means]:
     """Make the replies and write a row for each. Returns the means for each value."""
     places = generator.models.max_concurrent(generator.models.default)
@@ -166,7 +176,7 @@ async def _write_table(
     bar = progress.add_task("Replies", total=total)
 
     async def sample(pipeline: Pipeline, prompt: str, seed: int) -> TracedReply:
-        request = shared.make_request(config, pipeline, prompt, seed, max_tokens)
+        request = shared.make_request(config, pipeline, named[pipeline], prompt, seed, max_tokens)
         async with slots:
             reply = await shared.generate(generator, request)
         progress.advance(bar)

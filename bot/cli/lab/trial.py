@@ -17,6 +17,7 @@ from ....strategies.errors import clip
 from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.trace import TokenTrace, trace_token
 from ...chat.errors import explain_unsatisfied
+from ...chat.named_values import NamedValues
 from ...commands.result import CommandResult
 from ...console import wants_colour
 from ...lab.explanation import Explanation
@@ -29,6 +30,7 @@ from .shared import (
     generate,
     make_request,
     open_model,
+    read_named,
     read_pipeline,
     read_text,
     require_folder,
@@ -62,6 +64,7 @@ async def run_trial(
 ) -> int:
     """Print the reply or the single draw, and then its explanation. Returns the exit code."""
     pipeline = read_pipeline(config, registry, pipeline_text)
+    named = read_named(config, registry, pipeline)
     prompt = storable(prompt)
     seed = secrets.randbelow(1_000_000) if seed is None else seed
     output = TextOutput(sys.stdout, wants_colour())
@@ -71,9 +74,10 @@ async def run_trial(
         # Not Path.is_file, which raises on a long text.
         is_file = logits == "-" or os.path.isfile(logits)  # noqa: PTH113
         table = read_logits(read_text(Path(logits)) if is_file else storable(logits))
-        reply = TracedReply(traces=[trace_table(pipeline, table, prompt, seed)])
+        reply = TracedReply(traces=[trace_table(pipeline, table, prompt, seed, named)])
     elif prompt.strip():
-        request = make_request(config, pipeline, prompt, seed, max_tokens or config.max_tokens)
+        limit = max_tokens or config.max_tokens
+        request = make_request(config, pipeline, named, prompt, seed, limit)
         async with open_model(config, registry) as generator:
             reply = await generate(generator, request, output.stream, output.progress)
         if reply.unsatisfied:
@@ -108,7 +112,13 @@ def _present(explanation: Explanation, token: str | None, picture: Path | None) 
     )
 
 
-def trace_table(pipeline: Pipeline, table: dict[str, float], prompt: str, seed: int) -> TokenTrace:
+def trace_table(
+    pipeline: Pipeline,
+    table: dict[str, float],
+    prompt: str,
+    seed: int,
+    named: NamedValues | None = None,
+) -> TokenTrace:
     """One draw from a table of logits. The prompt's words count as earlier tokens."""
     words = [word for word in re.split(r"[\s,]+", prompt) if word]
     ids = {text.strip(): token for token, text in enumerate(table)}
@@ -117,8 +127,15 @@ def trace_table(pipeline: Pipeline, table: dict[str, float], prompt: str, seed: 
     texts = [*table, *dict.fromkeys(word for word in words if word not in ids)]
     ids = {text: token for token, text in enumerate(texts)} | ids
     logits = torch.tensor([table.get(text, -torch.inf) for text in texts])
+    named = named or NamedValues()
     try:
-        sampler = pipeline.start([ids[word] for word in words], seed, Vocabulary(texts))
+        sampler = pipeline.start(
+            [ids[word] for word in words],
+            seed,
+            Vocabulary(texts),
+            files=dict(named.files),
+            secrets=dict(named.secrets),
+        )
         drawn, stages = sampler.draw(logits, keep_stages=True)
     except StepError as error:
         raise UsageError(str(error)) from None

@@ -182,6 +182,30 @@ async def test_explain_shows_what_was_taken_back_what_was_guided_and_what_lost(y
     assert Image.open(io.BytesIO(explanation_figure(explanation, 0).picture())).width == 1080
 
 
+async def test_a_named_file_holds_everywhere_and_its_change_or_loss_is_told(
+    you, app, configure, tmp_path, capsys
+):
+    path = tmp_path / "answers.txt"
+    path.write_text("yes\nno")
+    configure(files={"answers": path}, pipeline="choice(@answers)")
+    reply = await you.line("Hello")
+    assert reply["text"] in ("yes", "no")
+    await assert_exact(you, app, reply, capsys)
+    assert (await you.command("/compare current | current")).count(f"\n{reply['text']} ∎") == 2
+
+    path.write_text("yes\nno\nperhaps")
+    assert "The file @answers has changed since." in await you.command("/explain")
+    await you.say("/replay")
+    assert "The file @answers has changed since." in capsys.readouterr().err
+    path.write_text("perhaps")
+    refusal = await you.refusal("/explain")
+    assert refusal.startswith("The file @answers has changed since.") and "choice" in refusal
+
+    configure(files={})
+    for command in ("/explain", "/replay"):
+        assert "is gone. There is no file called @answers." in await you.refusal(command)
+
+
 async def test_text_that_lost_is_exported_and_deleted_with_its_reply(you, app, tmp_path):
     await you.command(f"/pipeline set {BAN} -> best_of_n(3)")
     await you.say("Hello")

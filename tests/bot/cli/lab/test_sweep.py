@@ -102,3 +102,17 @@ def test_what_a_sweep_varies(registry, vary, pipelines):
 def test_a_bad_sweep_is_refused_before_it_starts(registry, vary, problem):
     with pytest.raises((UsageError, PipelineError), match=problem):
         plan_sweep(registry, registry.parse("top_k(9)"), vary, ["Hi"], 1)
+
+
+@pytest.mark.slow
+async def test_populations_wait_for_their_places_and_get_their_files(
+    registry, tiny_folder, tmp_path
+):
+    (tmp_path / "bans.txt").write_text("e\na")
+    files = {"bans": tmp_path / "bans.txt"}
+    config = Config(model=str(tiny_folder), device="cpu", queue_size=1, files=files)
+    arguments = ("ban_phrases(@bans) -> guidance(2)", "best_of_n=1,4", ["Hi"], 12, 3)
+    await run_sweep(config, registry, *arguments, tmp_path / "out")
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig"))))
+    assert len(rows) == 24 and rows[-1]["pipeline"].endswith("best_of_n(4)")
+    assert all(row["tokens"] == "3" and not {"e", "a"} & set(row["text"]) for row in rows)

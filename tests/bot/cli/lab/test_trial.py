@@ -65,3 +65,22 @@ async def test_try_prints_the_reply_and_saves_the_picture(registry, tmp_path, ca
     printed = capsys.readouterr().out
     assert printed.startswith("Hello") and "Token 2 of 5" in printed and "(drawn)" in printed
     assert Image.open(picture).width == 1080
+
+
+@pytest.mark.slow
+async def test_try_shows_progress_rivals_and_that_a_reply_is_not_valid(
+    registry, tiny_folder, tmp_path, capsys
+):
+    (tmp_path / "long.json").write_text('{"type": "array", "minItems": 30}')
+    config = Config(model=str(tiny_folder), device="cpu", files={"long": tmp_path / "long.json"})
+    pipeline = "json_schema(@long) -> guidance(3) -> beam_search(2)"
+    await run_trial(config, registry, pipeline, "Hi", None, 1, 5, "2", None)
+    printed = capsys.readouterr().out
+    assert printed.startswith("(Writing 2 replies") and "(kept)" in printed
+    assert "cut off before it was valid under json_schema." in printed
+    assert "What guidance changed most" in printed and "Replies that lost" in printed
+
+
+async def test_try_says_where_to_put_a_missing_file(registry):
+    with pytest.raises(UsageError, match=r"no file called @pets\. Add it to the config"):
+        await run_trial(Config(), registry, "choice(@pets)", "", "cat=1", 1, None, None, None)
