@@ -4,19 +4,29 @@ import inspect
 import sys
 
 from .pipeline.parameters import Parameter, example_call, parameters_of, show_value
+from .primitives import Constraint, Population, Rewinder
 from .step import Picker, Step
 from .steps import BUILT_IN_STEPS
 
+# The first that fits is shown, since a population is also a picker.
+_ROLES = {
+    Constraint: "constraint",
+    Rewinder: "rewinder",
+    Population: "population",
+    Picker: "picker",
+}
 _INTRODUCTION = """\
 # Step reference
 
 <!-- Generated from the code by `make docs`. -->
 
-The built-in steps, in their default order. `/strategies` shows the same in chat, with the
-plugins' steps too. [Pipelines](pipelines.md) explains how to combine them.
+The built-in steps: the simple ones in their default order, and then those that go
+[beyond one token](primitives.md). `/strategies` shows the same in chat, with the plugins' steps
+too. [Pipelines](pipelines.md) explains how to combine them.
 
 z is a logit, p the softmax of z over the tokens still alive, N their number, and H = -Σ p ln p.
-Every step keeps at least one token. Parameters after `*` must be given by name.
+Every step keeps at least one token, except that a constraint or a rewinder that allows none fails
+the reply. Parameters after `*` must be given by name.
 """
 
 
@@ -48,7 +58,7 @@ def _paragraphs(kind: type[Step]) -> list[str]:
 
 
 def _section(kind: type[Step]) -> str:
-    role = " (picker)" if issubclass(kind, Picker) else ""
+    role = next((f" ({word})" for base, word in _ROLES.items() if issubclass(kind, base)), "")
     # An asterisk in a formula would start italics.
     prose = " ".join(_paragraphs(kind)).replace(" * ", " × ")
     blocks = [f"## {kind.name}{role}", f"`{signature(kind)}`", prose]

@@ -36,7 +36,7 @@ def _require_file_name(value: str) -> str:
 
 # The format tells the bot which names a pipeline cannot do without.
 TextOrFile = Annotated[str, WithJsonSchema({"type": "string", "format": "file"})]
-FileName = Annotated[TextOrFile, AfterValidator(_require_file_name)]
+FileName = Annotated[TextOrFile, AfterValidator(_require_file_name), Field(examples=["@name"])]
 Secret = Annotated[
     str,
     AfterValidator(_require_secret_name),

@@ -3,6 +3,7 @@
 A command imports the heavy parts only when it runs, so that `--help` is quick.
 """
 
+import enum
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -215,15 +216,27 @@ def sweep(
     assembly.run(run_sweep(loaded, registry, pipeline, vary, asked, seeds, max_tokens, out))
 
 
+class StepKind(enum.StrEnum):
+    """The kinds of step for which `plugin new` has a skeleton."""
+
+    STEP = "step"
+    CONSTRAINT = "constraint"
+    REWINDER = "rewinder"
+    COMPANION = "companion"
+    POPULATION = "population"
+
+
 @plugin_app.command()
 def new(
-    context: typer.Context, name: Annotated[str, typer.Argument(help="The step's name.")]
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="The step's name.")],
+    kind: Annotated[StepKind, typer.Option(help="What the step does.")] = StepKind.STEP,
 ) -> None:
     """Write an installable package with a step and its test."""
     from .lab.plugin import write_package
 
     _, registry = _load(context)
-    write_package(name, registry)
+    write_package(name, registry, kind)
 
 
 @plugin_app.command()
@@ -236,6 +249,9 @@ def check(
             help="A file, a folder, a plugin's or a step's name, or a step with its parameters.",
         ),
     ],
+    file: Annotated[
+        Path | None, typer.Option(help="Stands for each file that a step names with @.")
+    ] = None,
     config: ConfigFile = None,
     plugin: Plugins = None,
 ) -> None:
@@ -243,7 +259,7 @@ def check(
     from .lab.plugin import check_plugin
 
     _, registry = _load(context, config=config, plugin=plugin)
-    sys.exit(check_plugin(wanted, registry))
+    sys.exit(check_plugin(wanted, registry, file))
 
 
 def _load(context: typer.Context, **options: Any) -> tuple[Config, "Registry"]:

@@ -19,8 +19,8 @@ from ..errors import UsageError, writing
 _SKELETON = Path(__file__).with_name("skeleton")
 
 
-def write_package(name: str, registry: Registry) -> None:
-    """Write a package with one step and its test into a new folder of this name."""
+def write_package(name: str, registry: Registry, kind: str = "step") -> None:
+    """Write a package with one step of this kind and its test into a new folder of this name."""
     folder = Path(name)
     step = re.sub(r"[\s-]+", "_", folder.name.lower()).removeprefix("samplecord_")
     if not re.fullmatch(r"[a-z]([a-z0-9_]{0,46}[a-z0-9])?", step):
@@ -35,8 +35,8 @@ def write_package(name: str, registry: Registry) -> None:
     # With a suffix, so that no name can be a keyword or hide an import.
     names["kind"] = step.title().replace("_", "") + "Step"
     # The skeleton's files, and the names that they get.
-    files = {"pyproject.toml": "pyproject.toml", "step.py": f"{module}.py"}
-    files["test_step.py"] = f"test_{step}.py"
+    files = {"pyproject.toml": "pyproject.toml", f"{kind}.py": f"{module}.py"}
+    files[f"test_{kind}.py"] = f"test_{step}.py"
     with writing(folder):
         folder.mkdir(parents=True)
         for source, target in files.items():
@@ -54,12 +54,13 @@ def write_package(name: str, registry: Registry) -> None:
     )
 
 
-def check_plugin(wanted: str, registry: Registry) -> int:
+def check_plugin(wanted: str, registry: Registry, file: Path | None = None) -> int:
     """Print the result of each check of each step. Returns the exit code."""
+    text = None if file is None else _read(file)
     failures = 0
     for step in _steps(wanted, registry):
         print(printable(show_step(step)))
-        for finding in examine(step):
+        for finding in examine(step, text):
             verdict = "ok" if finding.passed else "FAIL"
             line = f"  {verdict:<4}  {finding.check:<16}  {finding.detail}"
             print(printable(line.rstrip()), flush=True)
@@ -67,6 +68,13 @@ def check_plugin(wanted: str, registry: Registry) -> int:
                 failures += 1
     print(f"Failed checks: {failures}." if failures else "Every check passed.")
     return 1 if failures else 0
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.expanduser().read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"{file} cannot be read as UTF-8 text: {error}") from None
 
 
 def _steps(wanted: str, registry: Registry) -> list[Step]:

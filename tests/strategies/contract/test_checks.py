@@ -1,19 +1,37 @@
 import random
+import re
 import signal
+import threading
 import time
+from pathlib import Path
 from typing import ClassVar
 
 import pytest
 import torch
 from pydantic import Field
 
-from samplecord.strategies import Candidates, Picker, Step, check_step, contract
+from samplecord.strategies import (
+    Candidates,
+    Constraint,
+    FileName,
+    Hold,
+    Picker,
+    Population,
+    Registry,
+    Rewind,
+    Rewinder,
+    Secret,
+    Step,
+    check_step,
+    contract,
+)
 from samplecord.strategies.contract import examine
 from samplecord.strategies.contract.values import example_step
 from samplecord.strategies.steps import BUILT_IN_STEPS
 
 pytestmark = pytest.mark.slow
 
+ROOT = Path(__file__).parents[3]
 SEEN = []
 
 
@@ -112,10 +130,137 @@ class InventsIds(Named):
         return Candidates(candidates.ids + 1, candidates.logits)
 
 
-def failures(kind):
+class KeepsALockWithItsState(Named):
+    _state: dict
+
+    def prepare(self, context):
+        self._state = {"lock": threading.Lock(), "seen": []}
+
+    def apply(self, candidates, context):
+        return candidates.without(self._state["seen"])
+
+    def accept(self, token, context):
+        self._state["seen"].append(token)
+
+
+class KeepsStateInAClosure(Named):
+    def prepare(self, context):
+        seen = []
+        self._remember = lambda *tokens: seen.extend(tokens) or seen
+
+    def apply(self, candidates, context):
+        return candidates.without(self._remember())
+
+    def accept(self, token, context):
+        self._remember(token)
+
+
+class CatchesUpInApply(Named):
+    _seen: list = []
+
+    def apply(self, candidates, context):
+        self._seen += context.reply[len(self._seen) :]
+        return candidates.without(self._seen)
+
+
+class CountsInReview(Named, Rewinder):
+    _reviews: int = 0
+
+    def review(self, context):
+        self._reviews += 1
+        return Hold(self._reviews // 2)
+
+
+class ForcesWhatItForbids(Named, Constraint):
+    def forced(self, context):
+        return [100]
+
+    def allowed(self, candidates, context):
+        return candidates.ids != 100
+
+
+class EndsWhileInvalid(Named, Constraint):
+    def is_satisfied(self, context):
+        return context.text.endswith(".")
+
+
+class GivesWay(Named, Constraint):
+    def allowed(self, candidates, context):
+        return candidates.ids < 0
+
+    def apply(self, candidates, context):
+        return candidates.keep(self.allowed(candidates, context))
+
+
+class NeverHolds(Named, Rewinder):
+    phrase: str = "purple prose"
+
+    def review(self, context):
+        if self.phrase and self.phrase in context.text:
+            return Rewind(context.token_at(context.text.index(self.phrase)))
+        return None
+
+
+class NeverContent(Named, Rewinder):
+    def review(self, context):
+        return Rewind(0)
+
+
+class ForgetsItsCompanion(Named):
+    def apply(self, candidates, context):
+        return candidates.with_logits(context.companion_log_probs[candidates.ids])
+
+
+class CompanionByIndex(Named):
+    def prepare(self, context):
+        context.add_companion(system="")
+
+    def apply(self, candidates, context):
+        return candidates.with_logits(candidates.logits - context.companion_log_probs)
+
+
+class Pair(Named, Population):
+    def population_size(self):
+        return 2
+
+
+class Grows(Pair):
+    def select(self, replies, context):
+        return [reply.go_on() for reply in replies for _ in range(2)]
+
+
+class ChoosesAtRandom(Pair):
+    def choose(self, replies, context):
+        return random.choice(replies)
+
+    def population_size(self):
+        return 8
+
+    def select(self, replies, context):
+        return [random.choice(replies).go_on() for _ in replies]
+
+
+class AssumesNoneHasEnded(Pair):
+    def select(self, replies, context):
+        return [reply.go_on() for reply in replies if len(reply.candidates)]
+
+
+class ReadsItsOwnFormat(Named):
+    table: FileName
+    key: Secret
+
+    def prepare(self, context):
+        assert context.read_secret(self.key)
+        self._token = int(context.read_file(self.table))
+
+    def apply(self, candidates, context):
+        return candidates.without([self._token])
+
+
+def failures(kind, file=None, **parameters):
     found = {
         finding.check: finding.detail
-        for finding in examine(example_step(kind, {}))
+        for finding in examine(example_step(kind, parameters), file)
         if not finding.passed
     }
     if kind is not Slow:
@@ -140,18 +285,87 @@ def test_every_built_in_step_passes(kind):
         (Unbounded, "parameter bounds", "count=-1000000000"),
         (GlobalRandom, "same seed twice", "context.rng"),
         (TorchRandom, "same seed twice", "context.rng"),
-        (ModuleState, "no shared state", "SEEN changed"),
-        (ClassStateThatIsReset, "no shared state", "seen changed"),
-        (CountsInApply, "asked twice", "accept()"),
         (Slow, "time per token", "holds up every channel"),
         (ReturnsNothing, "ordinary logits", "returned nothing"),
         (InventsIds, "ordinary logits", "not candidates"),
+        (ForcesWhatItForbids, "keeps its rule", "forced() names the id 100"),
+        (EndsWhileInvalid, "keeps its rule", "is_satisfied() is false"),
+        (GivesWay, "keeps its rule", "not apply()"),
+        (NeverHolds, "holds text back", "purple prose"),
+        (NeverContent, "ordinary logits", "found no way past token 1"),
+        (ForgetsItsCompanion, "ordinary logits", "add_companion"),
+        (CompanionByIndex, "one survivor", "one for each candidate"),
+        (Grows, "ordinary logits", "kept over 2 unfinished"),
+        (ChoosesAtRandom, "same seed twice", "context.rng"),
+        (AssumesNoneHasEnded, "early endings", "NoneType"),
     ],
 )
 def test_a_broken_step_fails_for_its_own_reason_alone(kind, check, reason):
     found = failures(kind)
     assert list(found) == [check]
     assert reason in found[check]
+
+
+@pytest.mark.parametrize(
+    ("kind", "also", "culprit"),
+    [
+        (ModuleState, {"no shared state": "SEEN changed"}, "SEEN is in the class or the module"),
+        (ClassStateThatIsReset, {"no shared state": "seen changed"}, "seen is in the class"),
+        (CountsInApply, {"asked twice": "accept()"}, "_calls changes outside accept()"),
+        (CatchesUpInApply, {}, "_seen changes outside accept()"),
+        (CountsInReview, {}, "_reviews changes outside accept()"),
+        (KeepsALockWithItsState, {}, "_state cannot be copied"),
+        (KeepsStateInAClosure, {}, "_remember cannot be copied"),
+    ],
+)
+def test_state_that_does_not_follow_a_rewind_or_a_fork_is_named(kind, also, culprit):
+    found = failures(kind)
+    expected = also | {"under rewinds": culprit, "under forks": culprit}
+    assert found.keys() == expected.keys()
+    assert all(reason in found[check] for check, reason in expected.items()), found
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter"),
+    [
+        ("ban_phrases", "phrases"),
+        ("choice", "options"),
+        ("json_schema", "schema"),
+        ("grammar", "text"),
+    ],
+)
+def test_a_step_that_names_a_file_gets_a_stand_in_that_suits_it(registry, name, parameter):
+    assert failures(registry.steps[name], **{parameter: "@mine"}) == {}
+
+
+def test_a_file_in_another_format_can_be_given():
+    assert "cannot start" in failures(ReadsItsOwnFormat)["ordinary logits"]
+    assert failures(ReadsItsOwnFormat, "100") == {}
+
+
+def test_a_dead_end_fails_no_check_and_is_mentioned(registry):
+    findings = list(examine(registry.build_steps('choice(["ñ"])')[0]))
+    assert all(finding.passed for finding in findings)
+    assert "dead end" in findings[0].detail
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["examples/wordplay/samplecord_wordplay.py", "tests/compatibility/release_0_1_0/plugin.py"],
+)
+def test_the_example_and_a_plugin_of_the_first_release_pass(file):
+    kinds = Registry.discover([ROOT / file]).plugins[-1].steps
+    assert len(kinds) >= 4
+    assert [failures(kind) for kind in kinds] == [{}] * len(kinds)
+
+
+def test_the_guides_plugins_pass(tmp_path):
+    page = (ROOT / "docs" / "primitives.md").read_text(encoding="utf-8")
+    for index, listing in enumerate(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:-1]):
+        (tmp_path / f"listing_{index}.py").write_text(listing, encoding="utf-8")
+    steps = Registry.discover(folder=tmp_path).steps
+    for name in ("one_sentence", "fresh_words", "second_opinion", "knockout"):
+        assert failures(steps[name]) == {}
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")

@@ -23,6 +23,28 @@ def test_a_new_plugin_installs_and_passes_its_tests(tmp_path):
 
 
 @pytest.mark.slow
+def test_each_kind_of_new_plugin_passes_its_tests(tmp_path, registry):
+    kinds = ["constraint", "rewinder", "companion"]
+    for kind in kinds:
+        write_package(str(tmp_path / f"my_{kind}"), registry, kind)
+    assert run(tmp_path, "plugin", "new", "my_population", "--kind", "population").returncode == 0
+    assert "(Population)" in (tmp_path / "my_population/samplecord_my_population.py").read_text()
+    command = [sys.executable, "-m", "pytest", "-q"]
+    tested = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "8 passed" in tested.stdout, tested.stdout
+
+
+@pytest.mark.slow
+def test_plugin_check_reads_the_file_that_it_is_given(tmp_path, registry, capsys):
+    file = tmp_path / "schema.json"
+    with pytest.raises(UsageError, match="cannot be read"):
+        check_plugin("json_schema(@mine)", registry, file)
+    file.write_text("[1")
+    assert check_plugin("json_schema(@mine)", registry, file) == 1
+    assert "the schema is not valid JSON" in capsys.readouterr().out
+
+
+@pytest.mark.slow
 def test_plugin_check_names_what_fails(tmp_path, registry, capsys):
     write_package(str(tmp_path / "mine"), registry)
     assert check_plugin(str(tmp_path / "mine"), registry) == 0
