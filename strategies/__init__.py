@@ -11,7 +11,7 @@ from .hooks import hookimpl
 from .plugins.registry import Registry
 from .plugins.transformers_adapter import wrap_processor
 from .primitives import Constraint, Continuation, Hold, Population, Reply, Rewind, Rewinder
-from .references import FileName, Secret, is_reference
+from .references import FileName, Secret, TextOrFile, is_reference
 from .simulation import Simulation, simulate
 from .step import Picker, Step, StepFacts
 from .vocabulary import Vocabulary
@@ -35,6 +35,7 @@ __all__ = [
     "Step",
     "StepError",
     "StepFacts",
+    "TextOrFile",
     "Vocabulary",
     "check_step",
     "hookimpl",

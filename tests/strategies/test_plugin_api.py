@@ -84,6 +84,12 @@ def test_every_public_member_is_in_the_guide(name):
     assert missing_from_the_guide([name, *public]) == []
 
 
+def test_every_exported_name_is_in_the_manual():
+    pages = [ROOT / "docs" / page for page in ("plugins.md", "primitives.md", "lab.md")]
+    words = set(re.findall(r"\w+", "".join(page.read_text(encoding="utf-8") for page in pages)))
+    assert set(strategies.__all__) - words == set()
+
+
 def test_step_takes_no_further_name_from_plugins():
     names = {name for name in vars(Step) if not name.startswith(("_", "model_"))}
     assert names == {"credit", "prepare", "apply", "accept", "step_facts"}
