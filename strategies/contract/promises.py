@@ -42,7 +42,7 @@ def holds_text_back(on: Rig) -> str:
     replies = [_spelled(f"So {text[:_LONGEST_TEXT]} it is.") for text in texts]
     replies += [rig.ordinary(_TOKENS, seed).argmax(1).tolist() for seed in _SEEDS]
     rewinds = [reply for reply in replies if _goes_back(on.start(), [*reply, rig.END])]
-    return f"{len(rewinds)} rewinds seen" if rewinds else "no text that was tried made it go back"
+    return f"it went back in {len(rewinds)} of the {len(replies)} texts tried"
 
 
 def early_endings(on: Rig) -> None:
