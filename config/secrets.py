@@ -2,7 +2,7 @@
 
 import os
 
-from .loader import read_secret
+from .loader import ConfigError, read_secret
 from .schema import Config
 
 
@@ -13,6 +13,13 @@ def take_keys(config: Config) -> dict[str, str]:
     for name in {*keys, *config.secrets_env.values()} - {"HF_TOKEN"}:
         os.environ.pop(name, None)
     return keys
+
+
+def require_step_secrets(config: Config) -> None:
+    """Raise ConfigError if a variable that `secrets_env` names is not set."""
+    if missing := sorted(config.secrets_env.keys() - config.secret_values.keys()):
+        # The variable is not named, because it may be the secret, pasted in its place.
+        raise ConfigError(f"The variable for secrets_env.{missing[0]} is not set. Put it in .env.")
 
 
 def secret_variables(config: Config) -> set[str]:

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import chardet
 
-_MOST_BYTES = 2**20
+MAX_TEXT_BYTES = 2**20
 _UNICODE = (
     "utf-8",
     "utf-8-sig",
@@ -45,8 +45,8 @@ def decode_text(data: bytes) -> str:
 
 def read_small_text(file: BinaryIO) -> str:
     """The text of a file that a person wrote. One that is far too large is refused unread."""
-    data = file.read(_MOST_BYTES + 1)
-    if len(data) > _MOST_BYTES:
+    data = file.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
         raise NotTextError("is over 1 MiB. Check that it is the right file")
     return decode_text(data)
 

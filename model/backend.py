@@ -7,7 +7,7 @@ from typing import Protocol
 from ..strategies.pipeline.pipeline import Pipeline
 from ..strategies.plugins.loader import Source
 from .events import Event, ModelInfo, Preview
-from .request import Request
+from .request import Named, Request
 
 
 class Backend(Protocol):
@@ -39,8 +39,8 @@ class Backend(Protocol):
         """The trimmed prompt. Raises RequestError if there can be none."""
         ...
 
-    async def check(self, pipeline: str) -> None:
-        """Raise RequestError if this model cannot run the pipeline."""
+    async def check(self, pipeline: str, files: Named = (), secrets: Named = ()) -> None:
+        """Raise RequestError if this model cannot run the pipeline, given what it names."""
 
     def limitations(self, pipeline: Pipeline) -> Sequence[str]:
         """A sentence for each part of the pipeline that a reply would go without."""

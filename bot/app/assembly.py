@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from ...config.loader import ConfigError, ConfigSources
 from ...config.schema import Config
+from ...config.secrets import require_step_secrets
 from ...config.storage.database import StorageError
 from ...config.storage.storage import Storage
 from ...model.errors import ModelError
@@ -55,6 +56,7 @@ async def open_app(sources: ConfigSources, config: Config, front_end: str) -> As
     async with contextlib.AsyncExitStack() as stack:
         sandbox = await stack.enter_async_context(contextlib.aclosing(Sandbox(config)))
         # The quick checks come first, so that a mistake is reported before a long download.
+        require_step_secrets(config)
         await sandbox.load(config, must_fit=True)
         storage = Storage(config.data_dir, front_end)
         stack.push_async_callback(storage.close)

@@ -32,7 +32,7 @@ class Chat:
         self.rate_limit = RateLimit(config)
         self.plugins = Plugins(sandbox, models)
         self.named = NameResolver(storage.settings, config, self.plugins)
-        self.settings = ChannelSettings(storage.settings, config, self.plugins, models)
+        self.settings = ChannelSettings(storage.settings, config, self.plugins, self.named, models)
         self.saved = SavedItems(storage)
         self.presets = Presets(self.saved, self.settings, self.plugins)
         self.replies = ReplyRunner(

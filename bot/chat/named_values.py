@@ -22,6 +22,8 @@ from ..sandbox.catalog import Catalog
 from .errors import ChatError
 from .plugins import Plugins
 
+# The files travel to the model with every request.
+_MOST_CHARACTERS = 4_000_000
 _ADD_IN_CHAT = {
     "file": "Add it with /file upload.",
     "secret": "Add it with /secret set {name}.",
@@ -65,12 +67,11 @@ class NameResolver:
         """
         if not (names := referenced_names(pipeline)):
             return NamedValues()
-        config = self._config.current
-        files = await self._store.saved_among(location, "file", names)
-        files |= await asyncio.to_thread(_config_files, config, names - files.keys())
-        secrets = _config_secrets(config, names)
-        secrets |= await self._store.saved_among(location, "secret", names)
-        for kind, name in _missing(pipeline, self._plugins.catalog, files, secrets):
+        files = await self.files(location, names)
+        secrets = await self._store.saved_among(location, "secret", names)
+        secrets |= _config_secrets(self._config.current, names - secrets.keys())
+        if missing := _first_missing(pipeline, self._plugins.catalog, files, secrets):
+            kind, name = missing
             raise _missing_error(kind, name, await self.names(location, kind), _ADD_IN_CHAT)
         salt = await self._store.salt(location) if secrets else ""
         return _named_values(files, secrets, salt)
@@ -78,7 +79,18 @@ class NameResolver:
     async def names(self, location: Location, kind: NamedKind) -> list[str]:
         """The names of the files or the secrets that pipelines here may use."""
         own = await self._store.saved_names(location, kind)
-        return sorted({*own, *config_names(self._config.current, kind)})
+        return sorted({*own, *self.config_names(kind)})
+
+    def config_names(self, kind: NamedKind) -> Collection[str]:
+        """The names of the files or the secrets that the operator gives to every server."""
+        return _config_names(self._config.current, kind)
+
+    async def files(self, location: Location, names: set[str]) -> dict[str, str]:
+        """The text of each of these files that exists."""
+        own = await self._store.saved_among(location, "file", names)
+        return own | await asyncio.to_thread(
+            _config_files, self._config.current, names - own.keys()
+        )
 
 
 def resolve_from_config(config: Config, catalog: Catalog, pipeline: str) -> NamedValues:
@@ -88,13 +100,13 @@ def resolve_from_config(config: Config, catalog: Catalog, pipeline: str) -> Name
     """
     names = referenced_names(pipeline)
     files, secrets = _config_files(config, names), _config_secrets(config, names)
-    for kind, name in _missing(pipeline, catalog, files, secrets):
-        raise _missing_error(kind, name, config_names(config, kind), _ADD_IN_CONFIG)
+    if missing := _first_missing(pipeline, catalog, files, secrets):
+        kind, name = missing
+        raise _missing_error(kind, name, _config_names(config, kind), _ADD_IN_CONFIG)
     return _named_values(files, secrets, salt=token_hex())
 
 
-def config_names(config: Config, kind: NamedKind) -> Collection[str]:
-    """The names of the files or the secrets that the operator gives to every server."""
+def _config_names(config: Config, kind: NamedKind) -> Collection[str]:
     return config.files if kind == "file" else config.secrets_env
 
 
@@ -114,12 +126,15 @@ def required_names(pipeline: str, catalog: Catalog) -> Iterator[tuple[NamedKind,
                 yield parameter.named_kind, value[1:].lower()
 
 
-def _missing(
+def _first_missing(
     pipeline: str, catalog: Catalog, files: Collection[str], secrets: Collection[str]
-) -> list[tuple[NamedKind, str]]:
+) -> tuple[NamedKind, str] | None:
     found = {"file": files, "secret": secrets}
     required = required_names(pipeline, catalog)
-    return [(kind, name) for kind, name in required if name not in found[kind]]
+    for kind, name in required:
+        if name not in found[kind]:
+            return kind, name
+    return None
 
 
 def _missing_error(
@@ -165,6 +180,10 @@ def _config_secrets(config: Config, names: Collection[str]) -> dict[str, str]:
 
 
 def _named_values(files: Mapping[str, str], secrets: Mapping[str, str], salt: str) -> NamedValues:
+    if sum(map(len, files.values())) > _MOST_CHARACTERS:
+        raise ChatError(
+            f"The files of one pipeline may have {_MOST_CHARACTERS:,} characters in all."
+        )
     fingerprints = {f"file @{name}": _fingerprint(text, "") for name, text in files.items()}
     fingerprints |= {f"secret @{name}": _fingerprint(text, salt) for name, text in secrets.items()}
     return NamedValues(tuple(sorted(files.items())), tuple(sorted(secrets.items())), fingerprints)

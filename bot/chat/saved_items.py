@@ -1,4 +1,4 @@
-"""The named things that a server keeps: presets, personas and access rules."""
+"""The named things that a server keeps: presets, personas, files, secrets and access rules."""
 
 import contextlib
 import re
@@ -21,6 +21,7 @@ from .settings import ChannelSettings
 # The name of the preset that is made from the model's own generation_config.json.
 MODEL_PRESET = "model"
 _MOST_SAVED = 200
+_MOST_FILES = 50
 # Named in the notes on an import, for the settings that are no part of a pipeline.
 _REMEDIES = {
     "seed": "/setseed",
@@ -40,19 +41,36 @@ class SavedItems:
     async def all(self, location: Location, kind: Kind) -> dict[str, Any]:
         return await self._storage.settings.saved(location, kind)
 
-    async def save(self, location: Location, kind: Kind, name: str, value: Any) -> Any:
-        """Store an item. Returns the one of the same name that it replaced, or None."""
-        async with self._locks[location.server, kind]:
-            saved = await self.all(location, kind)
-            if name not in saved and len(saved) >= _MOST_SAVED:
-                raise ChatError(f"A server may keep {_MOST_SAVED} {kind}s. Delete one first.")
-            await self._storage.settings.save(location, kind, name, value)
-        return saved.get(name)
+    async def names(self, location: Location, kind: Kind) -> list[str]:
+        return await self._storage.settings.saved_names(location, kind)
 
-    async def delete(self, location: Location, kind: Kind, name: str) -> None:
-        """Remove an item, if there is one of that name."""
-        if await self._storage.settings.delete_saved(location, kind, name):
+    async def save(
+        self, location: Location, kind: Kind, name: str, value: Any, replace: bool = True
+    ) -> Any:
+        """Store an item. Returns the one that had the name before, or None.
+
+        If `replace` is false, that one stays.
+        """
+        most = _MOST_FILES if kind == "file" else _MOST_SAVED
+        async with self._locks[location.server, kind]:
+            old = await self._find(location, kind, name)
+            if old is None and len(await self.names(location, kind)) >= most:
+                raise ChatError(f"A server may keep {most} {kind}s. Delete one first.")
+            if old is None or replace:
+                await self._storage.settings.save(location, kind, name, value)
+        return old
+
+    async def delete(self, location: Location, kind: Kind, name: str) -> Any:
+        """Remove an item, and return it. Returns None if there is none of that name."""
+        async with self._locks[location.server, kind]:
+            old = await self._find(location, kind, name)
+            was_there = await self._storage.settings.delete_saved(location, kind, name)
+        if was_there:
             await self._storage.database.erase_deleted()
+        return old
+
+    async def _find(self, location: Location, kind: Kind, name: str) -> Any:
+        return (await self._storage.settings.saved_among(location, kind, [name])).get(name)
 
 
 class Presets:

@@ -22,22 +22,31 @@ from ..tasks import Locks
 from .caller import Admitted
 from .errors import NOT_STARTED, ChatError
 from .line import Line
+from .named_values import NameResolver
 from .planning import THINKING, build_request, chosen_model, fill_placeholders
 from .plugins import Plugins
 
 # A busy model must not hold up a command. A value that escapes the check fails when it is used.
 _CHECK_SECONDS = 1
+# Only the model reads a file, so a mistake in one is worth a longer wait.
+_FILE_CHECK_SECONDS = 10
 
 
 class ChannelSettings:
     """Reads and changes the settings of a thread, a channel or a whole server."""
 
     def __init__(
-        self, store: SettingsStore, config: LiveConfig, plugins: Plugins, models: ModelPool
+        self,
+        store: SettingsStore,
+        config: LiveConfig,
+        plugins: Plugins,
+        named: NameResolver,
+        models: ModelPool,
     ) -> None:
         self._store = store
         self._config = config
         self._plugins = plugins
+        self._named = named
         self._models = models
         # Held while a pipeline is read, changed and written back.
         self._locks = Locks()
@@ -70,9 +79,9 @@ class ChannelSettings:
             latest = await self.resolve(caller.location)
             before = await self._plugins.parse_saved(person, latest.pipeline)
             after = await self._plugins.edit(person, before.text, edit, *arguments)
-            await self.check_steps(
-                caller, [step for step in after.steps if step not in before.steps]
-            )
+            # A step that no longer works must not block an edit that has nothing to do with it.
+            if any(step.needs_check and step not in before.steps for step in after.steps):
+                await self.check_steps(caller, after.steps)
             await self._store.set(caller.location, pipeline=after.text)
         return before, after
 
@@ -88,10 +97,14 @@ class ChannelSettings:
                 raise ChatError("There is no change to undo here.")
 
     async def check_steps(self, caller: Admitted, steps: Sequence[ParsedStep]) -> None:
-        """Ask the model about the steps that read its vocabulary before they start."""
-        self._require_enforceable(caller.settings, steps)
-        if text := " -> ".join(step.text for step in steps if step.prepares):
-            await self._ask_briefly(caller, lambda backend: backend.check(text))
+        """Refuse steps that name a missing file or secret, or that the model cannot run."""
+        if text := " -> ".join(step.text for step in steps if step.needs_check):
+            named = await self._named.resolve(caller.location, text)
+            await self._ask_briefly(
+                caller,
+                lambda backend: backend.check(text, named.files, named.secrets),
+                has_files=bool(named.files),
+            )
 
     async def check_system(self, caller: Admitted, system: str) -> None:
         """Refuse a system prompt that leaves no room for a message."""
@@ -144,6 +157,7 @@ class ChannelSettings:
         try:
             chosen_model(settings, self._models)
             pipeline = await self._plugins.parse_saved(caller.person.id, settings.pipeline)
+            await self._named.resolve(caller.location, pipeline.text)
             limitations = self.limitations(settings, pipeline)
         except ChatError as error:
             return [str(error)]
@@ -165,7 +179,7 @@ class ChannelSettings:
             backend.require_enforceable(" -> ".join(step.text for step in steps))
 
     async def _ask_briefly(
-        self, caller: Admitted, ask: Callable[[Backend], Awaitable[object]]
+        self, caller: Admitted, ask: Callable[[Backend], Awaitable[object]], has_files: bool = False
     ) -> None:
         """Raise the refusal of the channel's model, if it is running and answers soon."""
 
@@ -179,8 +193,9 @@ class ChannelSettings:
         task = asyncio.create_task(check())
         self._checks.add(task)
         task.add_done_callback(self._forget_check)
+        seconds = _FILE_CHECK_SECONDS if has_files else _CHECK_SECONDS
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.shield(task), _CHECK_SECONDS)
+            await asyncio.wait_for(asyncio.shield(task), seconds)
 
     def _forget_check(self, task: asyncio.Task[None]) -> None:
         self._checks.discard(task)

@@ -49,5 +49,6 @@ def prepare(sources: ConfigSources, timestamps: bool = False) -> Config:
             os.environ.setdefault(name, value)
     token = config.discord_token.get_secret_value() if config.discord_token else ""
     secrets = [secret for secret in (token, os.environ.get("HF_TOKEN")) if secret]
+    secrets += filter(None, (value.get_secret_value() for value in config.secret_values.values()))
     set_up_logging(config.log_level, secrets, timestamps)
     return config

@@ -9,6 +9,7 @@ from ...strategies.pipeline import editing
 from ...strategies.presets import BUILT_IN_PRESETS
 from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError
+from ..chat.named_values import NameResolver
 from ..chat.plugins import Plugins
 from ..chat.settings import ChannelSettings
 from ..sandbox.catalog import Catalog
@@ -43,10 +44,26 @@ class PipelineCommands(PipelineGroup):
     """/pipeline."""
 
     title = "Pipeline"
+    named: NameResolver
+
+    async def _inside_brackets(self, caller: Admitted, text: str) -> list[Choice]:
+        """Inside an open bracket, the text so far with each parameter's name, or each @name."""
+        found = re.search(r"(\w+)\((?:[^()]*[,=](?=\s*@)|[^()]*,)?\s*(\w*|@[\w.-]*)$", text[-200:])
+        if not (found and (step := self.plugins.catalog.steps.get(found[1].lower()))):
+            return []
+        head = text.removesuffix(found[2])
+        keywords = [Choice(f"{head}{parameter.name}=") for parameter in step.parameters]
+        names = [
+            Choice(f"{head}@{name})")
+            for parameter in step.parameters
+            if parameter.named_kind
+            for name in await self.named.names(caller.location, parameter.named_kind)
+        ]
+        return keywords + names
 
     async def _new_steps(self, caller: Admitted, typed: Typed) -> list[Choice]:
         catalog = self.plugins.catalog
-        return _keyword_choices(catalog, typed.get("step", "")) or [
+        return await self._inside_brackets(caller, typed.get("step", "")) or [
             Choice(step.example, f"{step.example}: {step.summary}")
             for step in catalog.steps.values()
         ]
@@ -56,7 +73,7 @@ class PipelineCommands(PipelineGroup):
         catalog, text = self.plugins.catalog, typed.get("text", "")
         head = text.removesuffix(text.rpartition("->")[2].lstrip())
         steps = [Choice(head + step.example) for step in catalog.steps.values()]
-        return _keyword_choices(catalog, text) or steps
+        return await self._inside_brackets(caller, text) or steps
 
     async def _present_steps(self, caller: Admitted, typed: Typed) -> list[Choice]:
         """The pipeline's steps by name, or by position where a name comes again."""
@@ -89,6 +106,9 @@ class PipelineCommands(PipelineGroup):
         for parameter in self.plugins.catalog.find(step.name).parameters:
             if parameter.name == values.unlabelled(typed.get("name", "")):
                 offered = [step.values[parameter.name], *parameter.examples]
+                if parameter.named_kind:
+                    names = await self.named.names(caller.location, parameter.named_kind)
+                    offered += [f'"@{name}"' for name in names]
                 return [Choice(text) for text in dict.fromkeys(offered)]
         return []
 
@@ -125,8 +145,7 @@ class PipelineCommands(PipelineGroup):
         rank=Rank.TUNER,
     )
     async def add(self, caller: Admitted, step: str, position: str = "") -> CommandResult:
-        # A completion's label goes on with the step's summary, and may be submitted whole.
-        text = re.sub(r'^([^"]*?): [A-Z].*', r"\1", step)
+        text = _without_summary(self.plugins.catalog, step)
         new, *more = await self.plugins.parse_steps(caller.person.id, text)
         if more or "->" in position:
             raise ChatError("Add one step at a time, or give the whole text to /pipeline set.")
@@ -182,18 +201,18 @@ class PipelineCommands(PipelineGroup):
         text = (await self.settings.resolve(caller.location)).pipeline
         try:
             pipeline = await self.plugins.parse_saved(caller.person.id, text)
+            await self.named.resolve(caller.location, text)
             return self.show_pipeline(caller, pipeline, lead)
         except ChatError as error:
             return CommandResult(lead, Code(text), str(error))
 
 
-def _keyword_choices(catalog: Catalog, text: str) -> list[Choice]:
-    """Inside an open bracket, the text so far with each of the step's parameters named."""
-    found = re.search(r"(\w+)\((?:[^()]*,)?\s*(\w*)$", text[-200:])
-    if not (found and (step := catalog.steps.get(found[1].lower()))):
-        return []
-    head = text.removesuffix(found[2])
-    return [Choice(f"{head}{parameter.name}=") for parameter in step.parameters]
+def _without_summary(catalog: Catalog, text: str) -> str:
+    """The step in a completion's label, which goes on with a summary and may be submitted whole."""
+    for step in catalog.steps.values():
+        if text.startswith(f"{step.example}: "):
+            return step.example
+    return re.sub(r'^([^"]*?): [A-Z].*', r"\1", text)
 
 
 def _before_each(names: Sequence[str]) -> list[Choice]:

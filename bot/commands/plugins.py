@@ -84,7 +84,12 @@ def plugin_report(catalog: Catalog, switched_off: Collection[str] = ()) -> str:
         f"loaded {plugin.source.name}: {', '.join(plugin.steps)}" for plugin in catalog.plugins
     ]
     failed = [f"failed {name}: {problem}" for name, problem in catalog.failures]
-    return "\n".join([*loaded, *failed, *(f"switched off: {name}" for name in switched_off)])
+    replaced = [
+        f"note: {name} of {catalog.find(name).plugin} takes the place of the built-in {name}"
+        for name in catalog.replaced
+    ]
+    off = [f"switched off: {name}" for name in switched_off]
+    return "\n".join([*loaded, *replaced, *failed, *off])
 
 
 def _supplier(plugin: str) -> str:

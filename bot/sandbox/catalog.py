@@ -64,15 +64,20 @@ class Catalog:
     steps: dict[str, StepInfo]
     # The name of each plugin that did not load, and why.
     failures: list[tuple[str, str]]
+    # The names of the built-in steps that a plugin's step has taken the place of.
+    replaced: list[str]
 
     @classmethod
     def of(cls, registry: Registry) -> "Catalog":
         plugins = [
-            PluginInfo(plugin.source, [kind.name for kind in plugin.steps])
+            PluginInfo(
+                plugin.source,
+                [kind.name for kind in plugin.steps if registry.find(kind.name) is kind],
+            )
             for plugin in registry.plugins
         ]
         steps = {name: _describe(kind, registry) for name, kind in registry.steps.items()}
-        return cls(plugins, steps, registry.failures)
+        return cls(plugins, steps, registry.failures, registry.replaced)
 
     @property
     def sources(self) -> list[Source]:

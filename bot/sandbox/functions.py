@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ...config.text import NotTextError, decode_text
-from ...strategies import Picker, PipelineError, Registry, Step
+from ...strategies import Picker, PipelineError, Population, Registry, Rewinder, Step
 from ...strategies.errors import clip
 from ...strategies.pipeline import editing
 from ...strategies.pipeline.lint import advise
@@ -28,8 +28,9 @@ class ParsedStep:
     # Each parameter's value, as it is typed.
     values: dict[str, str]
     is_picker: bool
-    # Whether it has a prepare(), in which it may refuse a model's vocabulary.
-    prepares: bool
+    # Whether it may be unusable with one model or in one server: it has a prepare(), goes back,
+    # forks, or names a file or a secret.
+    needs_check: bool
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,14 @@ def read_generation_config(
 
 
 def _plain_step(step: Step) -> ParsedStep:
+    text = show_step(step)
+    prepares = type(step).prepare is not Step.prepare
     return ParsedStep(
         name=step.name,
-        text=show_step(step),
+        text=text,
         values={name: show_value(value) for name, value in values_of(step).items()},
         is_picker=isinstance(step, Picker),
-        prepares=type(step).prepare is not Step.prepare,
+        needs_check=prepares or isinstance(step, Rewinder | Population) or "@" in text,
     )
 
 

@@ -18,6 +18,15 @@ log = logging.getLogger(__name__)
 _BUILT_IN_ONLY = [Source("built-in", BUILT_IN)]
 
 
+class _BuiltInRegistry(Registry):
+    """The built-in steps, without those whose names now mean a plugin's step."""
+
+    def __init__(self, replaced: Iterable[str] = ()) -> None:
+        super().__init__(_BUILT_IN_ONLY)
+        for name in replaced:
+            del self._steps[name], self.suppliers[name]
+
+
 class Sandbox:
     """The catalog of steps, and the places where they can be built.
 
@@ -50,7 +59,7 @@ class Sandbox:
                 if not must_fit:
                     raise
                 raise unusable_pipeline(error) from None
-        self.trusted = built_in
+        self.trusted = _BuiltInRegistry(catalog.replaced)
         self.catalog = catalog
         log_failures(catalog.failures)
 

@@ -10,12 +10,15 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Itera
 from typing import Protocol
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import get_app
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import InMemoryHistory
 
 from ...config.text import NotTextError, decode_text, storable
 from ..chat.reply_runner import MAX_MESSAGE_CHARACTERS
+from .parsing import may_hold_secret
 
 Complete = Callable[[str], Awaitable[Iterable[Completion]]]
 
@@ -82,7 +85,8 @@ class KeyboardInput:
 
     def __init__(self, history: list[str], complete: Complete) -> None:
         self._session: PromptSession[str] = PromptSession(
-            history=InMemoryHistory(history),
+            history=_History(history),
+            is_password=Condition(lambda: may_hold_secret(get_app().current_buffer.text)),
             completer=_Completer(complete),
             reserve_space_for_menu=6,
         )
@@ -122,6 +126,14 @@ class KeyboardInput:
                 await stopped.wait()
         finally:
             loop.remove_reader(sys.stdin)
+
+
+class _History(InMemoryHistory):
+    """The lines that Up recalls, which never hold a secret."""
+
+    def append_string(self, string: str) -> None:
+        if not may_hold_secret(string):
+            super().append_string(string)
 
 
 class _Completer(Completer):

@@ -1,6 +1,7 @@
 """Reads a typed line as a command and its options."""
 
 import asyncio
+import difflib
 import os.path
 import re
 from collections.abc import Mapping
@@ -24,6 +25,15 @@ def split_command(line: str, own: Mapping[str, Command]) -> tuple[Command, str]:
     except ChatError:
         second, rest = _first_word(rest)
         return find_command(f"{first} {second}".strip().lower()), rest
+
+
+def may_hold_secret(line: str) -> bool:
+    """Whether a line gets as far as the value of /secret set, or of a misspelling of it."""
+    words = line.lower().split(maxsplit=3)
+    if len(words) < 3 or words[1] == "delete":
+        return False
+    is_close = difflib.SequenceMatcher(None, words[0][:20], "/secret").ratio() >= 0.8
+    return is_close and (len(words) == 4 or words[1] != "set")
 
 
 def split_values(command: Command, text: str) -> dict[str, str]:

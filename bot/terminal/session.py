@@ -23,7 +23,7 @@ from ..commands.table import COMMANDS
 from .completion import complete_line
 from .inputs import Input, is_stop
 from .outputs import Output, save_file
-from .parsing import read_arguments, split_command
+from .parsing import may_hold_secret, read_arguments, split_command
 
 ROOT = "terminal"
 _SERVER = "terminal-server"
@@ -62,7 +62,7 @@ class Terminal:
         if not line.strip():
             return self._output.blank_line()
         try:
-            if source.is_interactive:
+            if source.is_interactive and not may_hold_secret(line):
                 await self._conversations.add_typed_line(self._caller.person, line)
             with _on_ctrl_c(source, self._stop_replies):
                 result = (

@@ -1,12 +1,16 @@
-"""Example steps for samplecord: a cut, two word games and a picker."""
+"""Example steps for samplecord: a cut, two word games, a picker and a watermark."""
 
+import hashlib
+import itertools
+import math
 import re
+from collections.abc import Sequence
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from samplecord.strategies import Candidates, Context, Picker, Step, StepFacts, hookimpl
+from samplecord.strategies import Candidates, Context, Picker, Secret, Step, StepFacts, hookimpl
 
 
 class Cliff(Step):
@@ -97,6 +101,48 @@ class BestOf(Picker):
         return int(candidates.ids[drawn[candidates.logits[drawn].argmax()]])
 
 
+class Watermark(Step):
+    """Favour a quarter of the tokens, which a secret key and the previous token choose."""
+
+    name = "watermark"
+    credit = "Kirchenbauer et al., A Watermark for Large Language Models (2023)"
+    key: Secret = Field(description="The key, as the @name of a secret")
+    delta: float = Field(2.0, ge=0, le=20, description="What the green tokens' logits gain")
+    _key: str
+
+    def step_facts(self) -> StepFacts:
+        return StepFacts(stage="penalty", is_noop=self.delta == 0)
+
+    def prepare(self, context: Context) -> None:
+        self._key = context.read_secret(self.key)
+
+    def apply(self, candidates: Candidates, context: Context) -> Candidates:
+        # A detector has no prompt, so it could not score the first token.
+        if not context.reply:
+            return candidates
+        green = green_list(self._key, context.reply[-1], int(candidates.ids.max()) + 1)
+        return candidates.with_logits(candidates.logits + self.delta * green[candidates.ids])
+
+
+def green_list(key: str, previous: int, size: int) -> Tensor:
+    """For each id below `size`, whether it is green. A larger size only makes the list longer."""
+    noise = hashlib.shake_256(f"{previous}:{key}".encode()).digest(size)
+    return torch.frombuffer(bytearray(noise), dtype=torch.uint8) < 64
+
+
+def watermark_z(token_ids: Sequence[int], key: str) -> float:
+    """How many standard deviations more green tokens there are than chance gives.
+
+    Above 4, the text is marked with this key. A pair of tokens that comes again counts once, or
+    repetition alone could look like a mark.
+    """
+    pairs = set(itertools.pairwise(token_ids))
+    if not pairs:
+        return 0.0
+    green = sum(bool(green_list(key, previous, token + 1)[token]) for previous, token in pairs)
+    return (green - len(pairs) / 4) / math.sqrt(3 * len(pairs) / 16)
+
+
 def look_up(table: Tensor, candidates: Candidates) -> Tensor:
     """Each candidate's entry. Ids past the last token, which many models have, share the last."""
     return table[candidates.ids.clamp(max=len(table) - 1)]
@@ -104,4 +150,4 @@ def look_up(table: Tensor, candidates: Candidates) -> Tensor:
 
 @hookimpl
 def sampling_steps() -> list[type[Step]]:
-    return [Cliff, Lipogram, Acrostic, BestOf]
+    return [Cliff, Lipogram, Acrostic, BestOf, Watermark]

@@ -19,10 +19,11 @@ from ..events import Failed
 from ..forward.machine import lower_priority, return_freed_memory
 from ..request import Request
 from . import protocol
-from .heartbeat import Heartbeat
+from .heartbeat import PLUGIN_MARK, Heartbeat
+from .redaction import RedactingFormatter
 
 
-def serve() -> None:
+def serve(formatter: RedactingFormatter) -> None:
     """Load the model, then alternate between handling requests and stepping the engine."""
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     send_lines = protocol.attach_to_parent(requests.put)
@@ -32,12 +33,17 @@ def serve() -> None:
 
     job, load = protocol.decode(requests.get())
     heartbeat = Heartbeat(Path(load.heartbeat))
+    replaced: list[str] = []
+
+    def mark(step: str | None) -> None:
+        heartbeat.mark(f"{PLUGIN_MARK}{step}" if step in replaced else step)
+
     try:
         # Not marked as work, or a plugin that loops would never reach the time limit.
-        registry = WatchedRegistry(load.plugins.sources, heartbeat.mark)
+        registry = WatchedRegistry(load.plugins.sources, mark)
         with heartbeat.marking_work():
             loaded = load_model(load.options, load.offline)
-            engine = Engine(loaded, load.options, registry, heartbeat.mark)
+            engine = Engine(loaded, load.options, registry, mark)
     except ModelError as error:
         send([(job, Failed(str(error), ErrorCode.UNAVAILABLE))])
         return
@@ -49,6 +55,8 @@ def serve() -> None:
         while not engine.busy or not requests.empty():
             job, request = protocol.decode(requests.get())
             heartbeat.mark(None)
+            replaced = engine.registry.replaced
+            formatter.hide(protocol.secrets_in(request))
             send((job, response) for response in handle(engine, job, request))
         send(engine.step())
         heartbeat.mark(None)
@@ -67,7 +75,7 @@ def handle(
             case protocol.AskPreview():
                 return [engine.preview(request.request)]
             case protocol.Check():
-                engine.check(request.pipeline)
+                engine.check(request.pipeline, request.files, request.secrets)
             case protocol.Plugins():
                 engine.registry = WatchedRegistry(request.sources, engine.watcher, engine.registry)
                 engine.switched_off = request.switched_off
@@ -78,11 +86,14 @@ def handle(
 
 def main() -> None:
     lower_priority()
-    logging.basicConfig(format="%(levelname)s worker: %(message)s")
+    formatter = RedactingFormatter("%(levelname)s worker: %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
+    logging.basicConfig(handlers=[handler])
     transformers.logging.set_verbosity_error()
     # Hides "Loading weights". The download's bar is the hub client's own, and stays.
     transformers.logging.set_tqdm_hook(lambda bar, args, kw: bar(*args, **kw | {"disable": True}))
-    serve()
+    serve(formatter)
     os._exit(1)
 
 

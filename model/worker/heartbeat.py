@@ -11,6 +11,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+# Put before the name of a plugin's step that has taken a built-in step's name.
+PLUGIN_MARK = "plugin:"
 _LAYOUT = struct.Struct("Q64s")
 _WATCH_SECONDS = 1
 # The CPU time that counts as progress. Even a slow download uses this much within minutes.

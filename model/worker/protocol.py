@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO, get_args
 
 from pydantic import TypeAdapter
@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 from ...config.options import ModelOptions
 from ...strategies.plugins.loader import Source
 from ..events import Event, ModelInfo, Preview
-from ..request import Request
+from ..request import Named, Request
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,8 @@ class Check:
     """Ask whether the model can run a pipeline."""
 
     pipeline: str
+    files: Named = ()
+    secrets: Named = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,11 @@ WorkerRequest = Load | Plugins | Request | Stop | AskPreview | Check
 WorkerResponse = Event | ModelInfo | Preview | Done | Plugins
 
 _KINDS = {kind.__name__: kind for kind in get_args(WorkerRequest | WorkerResponse)}
+
+
+def secrets_in(request: WorkerRequest) -> list[str]:
+    """The values of the secrets that steps may read while they work on the request."""
+    return [value for _, value in request.secrets] if isinstance(request, Request | Check) else []
 
 
 def encode(job: int, message: WorkerRequest | WorkerResponse) -> bytes:

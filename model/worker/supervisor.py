@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from ...config.options import ModelOptions
@@ -14,9 +14,11 @@ from ...strategies.plugins.loader import Source
 from ...strategies.steps import BUILT_IN_STEPS
 from ..errors import ErrorCode, ModelError, RequestError
 from ..events import Event, Failed, Finished, ModelInfo, Preview
-from ..request import Request
+from ..request import Named, Request
 from . import protocol
+from .heartbeat import PLUGIN_MARK
 from .process import GarbledOutputError, WorkerProcess
+from .redaction import redacted
 
 log = logging.getLogger(__name__)
 
@@ -97,9 +99,9 @@ class LocalBackend:
     async def preview(self, request: Request) -> Preview:
         return cast(Preview, await self.ask(protocol.AskPreview(request)))
 
-    async def check(self, pipeline: str) -> None:
+    async def check(self, pipeline: str, files: Named = (), secrets: Named = ()) -> None:
         if self._worker:
-            await self.ask(protocol.Check(pipeline))
+            await self.ask(protocol.Check(pipeline, files, secrets))
 
     def limitations(self, pipeline: Pipeline) -> Sequence[str]:
         return ()
@@ -244,12 +246,13 @@ class LocalBackend:
         # A built-in step cannot loop, so the machine was at fault.
         if hang.result() in ("", *(kind.name for kind in BUILT_IN_STEPS)):
             return _restarting("stopped responding")
-        self.switched_off.add(hang.result())
+        step = hang.result().removeprefix(PLUGIN_MARK)
+        self.switched_off.add(step)
         return Failed(
-            f"The step {hang.result()} hung for more than {seconds:g} s, so the model's worker "
+            f"The step {step} hung for more than {seconds:g} s, so the model's worker "
             "is restarting. The step is switched off.",
             ErrorCode.STEP_SWITCHED_OFF,
-            hang.result(),
+            step,
         )
 
     async def _route(self, worker: WorkerProcess) -> None:
@@ -261,6 +264,9 @@ class LocalBackend:
                     )
             elif job := self._jobs.get(id_):
                 job.may_resend = False
+                if isinstance(response, Failed):
+                    message = redacted(response.message, protocol.secrets_in(job.request))
+                    response = replace(response, message=message)
                 job.responses.put_nowait(response)
                 if isinstance(response, Finished | Failed | Preview | protocol.Done):
                     del self._jobs[id_]

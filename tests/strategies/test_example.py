@@ -2,7 +2,9 @@
 
 import asyncio
 import collections
+import math
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -113,3 +115,20 @@ async def test_installed_it_changes_the_real_models_replies_in_one_channel(
         for channel in (world.general, world.random)
     )
     assert len(without_e) > 20 and "e" not in without_e.lower() and "e" in plain
+
+
+@pytest.mark.parametrize("pipeline", ["watermark(@key)", "top_k(200) -> watermark(@key)"])
+def test_the_watermark_is_found_with_its_key_alone(wordplay, pipeline):
+    detect = runpy.run_path(str(CODE))["watermark_z"]
+
+    def write(text):
+        sampler = wordplay.parse(text).start(seed=1, secrets={"key": "right"})
+        return [sampler.sample(torch.linspace(0, 1, 1000)) for _ in range(201)]
+
+    marked, unmarked = write(pipeline), write("multinomial")
+    # A delta of 2 makes e² / (e² + 3) of the 200 scored tokens green.
+    expected = (200 * math.e**2 / (math.e**2 + 3) - 50) / math.sqrt(37.5)
+    assert detect(marked, "right") == pytest.approx(expected, abs=3)
+    assert abs(detect(marked, "wrong")) < 3 and abs(detect(unmarked, "right")) < 3
+    assert detect([], "right") == 0
+    assert all(detect([7, token] * 100, "right") < 4 for token in range(50))

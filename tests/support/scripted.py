@@ -66,7 +66,7 @@ class ScriptedBackend:
         text = "\n".join([request.system, *(message.text for message in request.messages)])
         return Preview(text, len(text.split()), 0)
 
-    async def check(self, pipeline):
+    async def check(self, pipeline, files=(), secrets=()):
         pass
 
     def limitations(self, pipeline):

@@ -132,7 +132,14 @@ async def test_strategies_explains_every_step_and_its_example_works(you, registr
         explained = await you.command(f"/strategies {kind.name}")
         assert "From the built-in plugin" in explained and kind.credit in explained
         example = explained.partition("Example: ")[2].splitlines()[0]
+        await you.command(f"/channel {kind.name}")
         assert kind.name in await you.command(example)
+        # In one channel the examples add up, except for two that cannot stand beside a rewinder.
+        await you.command("/channel general")
+        if kind.name in ("beam_search", "power_sampling"):
+            assert "ban_phrases cannot take tokens back" in await you.refusal(example)
+        else:
+            assert kind.name in await you.command(example)
 
 
 @pytest.mark.slow

@@ -1,0 +1,210 @@
+"""Commands for the files and secrets that a pipeline names, as in json_schema(@person)."""
+
+import asyncio
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from ...config.text import MAX_TEXT_BYTES, NotTextError, decode_text
+from ...model.errors import RequestError
+from ...strategies.errors import clip
+from ...strategies.references import NamedKind, referenced_names
+from ..chat.caller import Admitted, Rank
+from ..chat.errors import ChatError, explain_error
+from ..chat.named_values import NameResolver
+from ..chat.saved_items import SavedItems, find_item
+from ..chat.settings import ChannelSettings
+from . import values
+from .command import Choice, CommandGroup, Option, Typed, Upload, command
+from .result import Code, CommandResult, File
+
+_SECRET_CHARACTERS = 1000
+_PREVIEW_CHARACTERS = 600
+
+
+@dataclass
+class NamedCommands(CommandGroup):
+    """/file and /secret."""
+
+    title = "Files and secrets"
+    saved: SavedItems
+    named: NameResolver
+    settings: ChannelSettings
+
+    async def _file_names(self, caller: Admitted, typed: Typed) -> list[Choice]:
+        return [Choice(name) for name in await self.named.names(caller.location, "file")]
+
+    async def _secret_names(self, caller: Admitted, typed: Typed) -> list[Choice]:
+        return [Choice(name) for name in await self.named.names(caller.location, "secret")]
+
+    _FILE = Option("name", "The file", complete=_file_names)
+
+    @command("file list", "List the files that pipelines here can name")
+    async def list_files(self, caller: Admitted) -> CommandResult:
+        return await self._list(caller, "file", "None yet. /file upload adds one.")
+
+    @command(
+        "file upload",
+        "Save a ban list, schema or grammar for the whole server",
+        Option("file", "A text file of up to 1 MiB", kind="file"),
+        Option("name", "Its name in pipelines; else the file's own", required=False),
+        rank=Rank.TUNER,
+        costly=True,
+    )
+    async def upload(self, caller: Admitted, file: Upload, name: str = "") -> CommandResult:
+        name = _name(name or "-".join(re.findall(r"\w+", PurePath(file.name).stem))[:40] or "file")
+        text = await _read(file)
+        notes = await self._allow_saving(caller, "file", name)
+        old = await self.saved.save(caller.location, "file", name, text)
+        if old in (None, text):
+            lead = f"Saved the file @{name}, with {_size(text)}. {_usage(name)}"
+            attached = []
+        else:
+            lead = (
+                f"Replaced the file @{name}, which now has {_size(text)}. The old one is attached."
+            )
+            attached = [_attachment(name, old)]
+        return CommandResult(lead, *notes, await self._effect(caller, name), files=attached)
+
+    @command("file show", "Show the start of a file, and get all of it", _FILE, costly=True)
+    async def show(self, caller: Admitted, name: str) -> CommandResult:
+        name = await self._existing(caller, "file", name)
+        text = (await self.named.files(caller.location, {name}))[name]
+        lead = f"@{name} has {_size(text)}."
+        if len(text) <= _PREVIEW_CHARACTERS:
+            return CommandResult(lead, Code(text))
+        start = Code(text[:_PREVIEW_CHARACTERS] + "…")
+        return CommandResult(lead, start, files=[_attachment(name, text)])
+
+    @command("file delete", "Delete one of this server's files", _FILE, rank=Rank.MANAGER)
+    async def delete_file(self, caller: Admitted, name: str) -> CommandResult:
+        name, old = await self._delete(caller, "file", name)
+        lead = f"Deleted the file @{name}. It is attached. {self._after_deletion('file', name)}"
+        return CommandResult(lead, files=[_attachment(name, old)])
+
+    @command(
+        "secret list", "List the names of the secrets that pipelines here can use", private=True
+    )
+    async def list_secrets(self, caller: Admitted) -> CommandResult:
+        return await self._list(caller, "secret", "None yet. /secret set adds one.")
+
+    @command(
+        "secret set",
+        "Save a secret, such as a watermark's key, for the whole server",
+        Option("name", "Its name in pipelines"),
+        Option("value", "The secret, which is never shown; else a random one", required=False),
+        rank=Rank.TUNER,
+        private=True,
+    )
+    async def set_secret(self, caller: Admitted, name: str, value: str = "") -> CommandResult:
+        try:
+            name = _name(name)
+        except ChatError:
+            # What was typed is not repeated, since it may be the secret.
+            raise ChatError(
+                "The name comes first: up to 40 letters, digits, dots and dashes."
+            ) from None
+        if len(value) > _SECRET_CHARACTERS:
+            raise ChatError(f"A secret may have {_SECRET_CHARACTERS:,} characters.")
+        notes = await self._allow_saving(caller, "secret", name)
+        secret = value.strip() or secrets.token_urlsafe()
+        if await self.saved.save(caller.location, "secret", name, secret, replace=False):
+            raise ChatError(
+                f"The secret @{name} exists, and its value could not be got back. To replace it, "
+                f"run /secret delete {name} first."
+            )
+        what = "the secret" if value.strip() else "a random secret as"
+        lead = f"Saved {what} @{name}. Give that name to a step. No command shows its value."
+        return CommandResult(lead, *notes)
+
+    @command(
+        "secret delete",
+        "Delete one of this server's secrets for good",
+        Option("name", "The secret", complete=_secret_names),
+        rank=Rank.MANAGER,
+        private=True,
+    )
+    async def delete_secret(self, caller: Admitted, name: str) -> CommandResult:
+        name, _ = await self._delete(caller, "secret", name)
+        return CommandResult(f"Deleted the secret @{name}. {self._after_deletion('secret', name)}")
+
+    async def _list(self, caller: Admitted, kind: NamedKind, if_none: str) -> CommandResult:
+        own = await self.saved.names(caller.location, kind)
+        lines = [
+            f"@{name}" if name in own else f"@{name} (from the bot's config)"
+            for name in await self.named.names(caller.location, kind)
+        ]
+        return CommandResult(Code("\n".join(lines)) if lines else if_none)
+
+    async def _allow_saving(self, caller: Admitted, kind: NamedKind, name: str) -> list[str]:
+        """Refuse a tuner a name that other channels may rely on. Returns notes for the answer."""
+        if caller.rank < Rank.MANAGER and name in await self.named.names(caller.location, kind):
+            raise ChatError(
+                f"The {kind} @{name} exists, and only a manager may replace it. Give another name."
+            )
+        if name in self.named.config_names(kind):
+            return [f"In this server it takes the place of the config's @{name}."]
+        return []
+
+    async def _existing(self, caller: Admitted, kind: NamedKind, text: str) -> str:
+        name = _name(text)
+        find_item(dict.fromkeys(await self.named.names(caller.location, kind)), kind, name)
+        return name
+
+    async def _delete(self, caller: Admitted, kind: NamedKind, text: str) -> tuple[str, str]:
+        """Returns the name and the value that it had."""
+        name = await self._existing(caller, kind, text)
+        if (old := await self.saved.delete(caller.location, kind, name)) is None:
+            raise ChatError(
+                f"@{name} is from the bot's config, so only its operator can remove it."
+            )
+        return name, old
+
+    def _after_deletion(self, kind: NamedKind, name: str) -> str:
+        if name in self.named.config_names(kind):
+            return f"Pipelines now get the config's @{name}."
+        return "Pipelines that name it give no replies until it is added again."
+
+    async def _effect(self, caller: Admitted, name: str) -> str:
+        """A warning if this channel's pipeline names the file, and cannot run with it."""
+        if name in referenced_names(caller.settings.pipeline):
+            try:
+                await self.settings.check_steps(
+                    caller, (await self.settings.pipeline(caller)).steps
+                )
+            except (ChatError, RequestError) as error:
+                return f"Note: this channel's pipeline cannot be used now. {explain_error(error)}"
+        return ""
+
+
+def _name(text: str) -> str:
+    return values.saved_name(text.strip().strip('"').removeprefix("@"))
+
+
+async def _read(file: Upload) -> str:
+    label = clip(file.name, 60)
+    if file.size > MAX_TEXT_BYTES:
+        raise ChatError(f"{label} is too large: a file may be {MAX_TEXT_BYTES // 2**20} MiB.")
+    try:
+        text = await asyncio.to_thread(decode_text, await file.read())
+    except NotTextError as error:
+        raise ChatError(f"{label} {error}.") from None
+    if not text.strip():
+        raise ChatError(f"{label} is empty.")
+    return text
+
+
+def _size(text: str) -> str:
+    lines = len(text.splitlines())
+    return f"{lines:,} {'line' if lines == 1 else 'lines'} and {len(text):,} characters"
+
+
+def _usage(name: str) -> str:
+    return (
+        f"Name it in a step, as in ban_phrases(@{name}), json_schema(@{name}) or grammar(@{name})."
+    )
+
+
+def _attachment(name: str, text: str) -> File:
+    return File(f"{name}.txt", text.encode())
