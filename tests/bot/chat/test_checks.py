@@ -65,7 +65,7 @@ def patient(monkeypatch):
         ("json_schema", '{"type": "object",}', "not valid JSON"),
         ("json_schema", '{"type": "array", "uniqueItems": true}', "uniqueItems"),
         ("grammar", "root ::= missing", "missing"),
-        ("grammar", "start: /(((a{1,999}){1,999}b){1,999}){999}/ & /.*b.{999}/", "too costly"),
+        ("grammar", "start: " + "(" * 8 + "/a/ /b/?" + "){1,999}" * 8, "too costly"),
         ("ban_phrases", '["unclosed', "valid JSON list"),
     ],
 )
