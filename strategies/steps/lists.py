@@ -2,9 +2,13 @@
 
 import functools
 import json
+import re
 from collections.abc import Sequence
 
 from ..context import Context
+
+# The start of a JSON list below something else, such as a comment or a Markdown fence.
+_BURIED_LIST = re.compile(r'^\[\s*"[^\n]*"\s*[,\]]', re.MULTILINE)
 
 
 def texts_of(value: Sequence[str] | str, context: Context) -> tuple[str, ...]:
@@ -19,13 +23,14 @@ def texts_in(file: str) -> tuple[str, ...]:
     except (ValueError, RecursionError):
         entries = None
     if not isinstance(entries, list):
-        if file.lstrip().startswith(('["', "[\n", "{")):
+        if file.lstrip().startswith(('["', "[\n", "{")) or _BURIED_LIST.search(file):
             raise ValueError("the file must be a valid JSON list, or have one text on each line")
         entries = [_unquoted(line.strip()) for line in file.splitlines()]
     texts = [entry[0] if isinstance(entry, list) and entry else entry for entry in entries]
     if not all(isinstance(text, str) for text in texts):
         raise ValueError("the file's list must hold only texts")
-    return tuple(str(text) for text in texts if text)
+    # A list that is copied from a web page has no-break spaces, which a model does not write.
+    return tuple(str(text).replace("\xa0", " ") for text in texts if text)
 
 
 def _unquoted(line: str) -> str:

@@ -34,6 +34,8 @@ class Matcher:
         )
         matcher = cls(inner)
         matcher._require_sound()
+        # Some grammars show their cost only in a mask. A copy takes it, since a dead end spoils it.
+        cls(inner.deep_copy()).allowed(len(vocabulary))
         return matcher
 
     def __deepcopy__(self, memo: object) -> "Matcher":

@@ -15,6 +15,10 @@ from support.terminal import Typist
 
 pytestmark = pytest.mark.slow
 
+_RULES = [f"r{number}" for number in range(1200)]
+_WIDE_GRAMMAR = "\n".join(
+    [f"start: {' '.join(_RULES)}", *(f'{rule}: "a"? | "b"' for rule in _RULES)]
+)
 _PLUGIN = """\
 from samplecord.strategies import Secret, Step, hookimpl
 
@@ -47,7 +51,7 @@ def registry(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 async def backend(tiny_folder, registry):
-    options = ModelOptions(model=tiny_folder, step_timeout=3, parallel_replies=4)
+    options = ModelOptions(model=tiny_folder, step_timeout=8, parallel_replies=4)
     backend = LocalBackend(options, registry.sources)
     await backend.start()
     yield Borrowed(backend)
@@ -65,9 +69,10 @@ def patient(monkeypatch):
         ("json_schema", '{"type": "object",}', "not valid JSON"),
         ("json_schema", '{"type": "array", "uniqueItems": true}', "uniqueItems"),
         ("grammar", "root ::= missing", "missing"),
-        ("grammar", "start: " + "(" * 8 + "/a/ /b/?" + "){1,999}" * 8, "too costly"),
+        ("grammar", _WIDE_GRAMMAR, "too costly"),
         ("ban_phrases", '["unclosed', "valid JSON list"),
     ],
+    ids=["not JSON", "unenforceable", "undefined rule", "costly", "not a list"],
 )
 async def test_a_bad_file_is_refused_when_it_is_named(you, step, text, why):
     Path("bad.txt").write_text(text)

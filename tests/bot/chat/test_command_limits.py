@@ -37,7 +37,7 @@ async def test_a_busy_model_gets_one_check_at_a_time(visitor, backend, monkeypat
     monkeypatch.setattr(settings, "_CHECK_SECONDS", 0.01)
     asked, free = [], asyncio.Event()
 
-    async def answer_late(question):
+    async def answer_late(question, *named):
         asked.append(question)
         await free.wait()
 

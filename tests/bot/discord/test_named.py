@@ -21,6 +21,7 @@ async def test_only_the_caller_sees_what_secret_answers(world, bot):
 async def test_strategies_lists_every_step_without_a_file(world, bot):
     sent = await world.slash(world.ana, world.general, "strategies")
     assert not sent.files
+    assert all(f"\n{kind.name}" in sent.text for kind in BUILT_IN_STEPS)
 
 
 async def test_every_step_is_offered_once_its_name_is_begun(world, bot):
