@@ -3,17 +3,18 @@
 import dataclasses
 import itertools
 import json
+from collections.abc import Sequence
 from functools import partial
 
 import torch
 
 from samplecord.model.request import Request
+from samplecord.model.worker.supervisor import LocalBackend
 
 from .peers import Transformers
 from .workload import (
     PIPELINE,
     SHORT,
-    TOP_K,
     Figures,
     Trial,
     conversation,
@@ -26,8 +27,13 @@ from .workload import (
     worker_rate,
 )
 
-_TOKENS, _PEER_TOKENS, _PHRASES = 48, 8, 8000
-_SCALE, _NEGATIVE = 1.5, "Be gloomy."
+_TOKENS = 40
+_PHRASES = 8000
+# generate() reads its prompt again in each round, so it gets a short one, which favours it.
+_PEER_PROMPT = 8
+_PEER_TOKENS = 6
+_SCALE = 1.5
+_NEGATIVE = "Be gloomy."
 # The model writes inside one string, where the mask is the costliest and nothing is forced.
 _FREE_SCHEMA = {
     "type": "object",
@@ -59,30 +65,32 @@ async def strategies(size: str) -> Figures:
     async with worker(size) as backend:
         # This also puts every prompt into the worker's cache.
         replies = {name: await reply(backend, request) for name, request in requests.items()}
-        (started, plain), (_, banned) = replies["plain"], replies["ban"]
-        if banned.token_ids != plain.token_ids:
+        (started, _), (_, banned) = replies["plain"], replies["ban"]
+        if banned.route.detours:
             raise RuntimeError("A banned phrase has matched, and none should.")
-        negative, _ = await reply(backend, dataclasses.replace(story, system=_NEGATIVE))
-        generate = await faster(
-            [
-                Transformers(size, started.prompt_ids, dtype)
-                for dtype in (torch.float32, torch.bfloat16)
-            ],
-            lambda peer: partial(peer.rate, 5),
-        )
-        trials: dict[str, Trial] = {
-            name: partial(worker_rate, backend, [request]) for name, request in requests.items()
-        }
-        their_rate = partial(generate.rate_with, _PEER_TOKENS)
-        trials["their beams"] = partial(their_rate, num_beams=4, do_sample=False)
-        trials["their guidance"] = partial(
-            their_rate,
-            guidance_scale=_SCALE,
-            negative_prompt_ids=torch.tensor([negative.prompt_ids]),
-            do_sample=True,
-            top_k=TOP_K,
-        )
-        return await interleaved(trials, rounds=5)
+        trials = {name: _trial(backend, request) for name, request in requests.items()}
+        trials |= await _their_trials(size, started.prompt_ids[-_PEER_PROMPT:])
+        return await interleaved(trials, rounds=7)
+
+
+async def _their_trials(size: str, prompt: Sequence[int]) -> dict[str, Trial]:
+    peers = [Transformers(size, prompt, dtype) for dtype in (torch.float32, torch.bfloat16)]
+    negative = torch.tensor([tokenizer().encode(_NEGATIVE)])
+    cases = {
+        "their beams": {"num_beams": 4, "do_sample": False},
+        "their guidance": {"guidance_scale": _SCALE, "negative_prompt_ids": negative},
+    }
+    trials: dict[str, Trial] = {}
+    for name, options in cases.items():
+        peer = await faster(peers, lambda peer, given=options: partial(peer.rate_with, 2, **given))
+        trials[name] = partial(peer.rate_with, _PEER_TOKENS, **options)
+    return trials
+
+
+def _trial(backend: LocalBackend, request: Request) -> Trial:
+    """Each round has another seed, since what speculative decoding gains depends on the text."""
+    seeds = itertools.count()
+    return lambda: worker_rate(backend, [dataclasses.replace(request, seed=next(seeds))])
 
 
 def _with_pipeline(story: Request, name: str) -> Request:
