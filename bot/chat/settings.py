@@ -98,6 +98,7 @@ class ChannelSettings:
 
     async def check_steps(self, caller: Admitted, steps: Sequence[ParsedStep]) -> None:
         """Refuse steps that name a missing file or secret, or that the model cannot run."""
+        self._require_enforceable(caller.settings, steps)
         if text := " -> ".join(step.text for step in steps if step.needs_check):
             named = await self._named.resolve(caller.location, text)
             await self._ask_briefly(
