@@ -75,9 +75,7 @@ class Sampler:
     @property
     def learns(self) -> bool:
         """Whether a step may need the logits even of tokens that are not drawn."""
-        return any(
-            _keeps_state(step) or isinstance(step, Constraint | Rewinder) for step in self.steps
-        )
+        return any(_learns(step) or isinstance(step, Constraint | Rewinder) for step in self.steps)
 
     def draw(self, logits: Tensor, keep_stages: bool = False) -> tuple[int, list[Candidates]]:
         """The picker's token, not yet accepted, and what `narrow` returned."""
@@ -207,14 +205,14 @@ class Sampler:
         """The steps, with a copy in place of each that has state. The others can be shared."""
         copies = list(steps)
         for index, step in enumerate(steps):
-            if _keeps_state(step):
+            if step.__pydantic_private__ or vars(step).keys() - type(step).model_fields.keys():
                 with self.running(step):
                     copies[index] = _copy_of(step, self.progress)
         return copies
 
 
-def _keeps_state(step: Step) -> bool:
-    """Whether the step can change during a reply, which `apply` alone must not make it do."""
+def _learns(step: Step) -> bool:
+    """Whether the step is told of a token, or can look at it, after `apply`."""
     kind = type(step)
     has_own_pick = issubclass(kind, Picker) and kind.pick is not Picker.pick
     attributes = (step.__pydantic_private__ or {}).values()

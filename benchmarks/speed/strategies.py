@@ -102,4 +102,4 @@ def _ban_list() -> str:
     """Phrases of three words. Many begin as the reply's text does, but the last word is made up."""
     words = tokenizer().decode(prose()).split()
     pairs = dict.fromkeys(f"{a} {b}" for a, b in itertools.pairwise(words))
-    return "\n".join(f"{pair} zorp" for pair in list(pairs)[:_PHRASES])
+    return json.dumps([f"{pair} zorp" for pair in list(pairs)[:_PHRASES]])

@@ -106,12 +106,10 @@ def _blame(on: Rig) -> str:
     """Which state a copy of the step would share with it, and what to do about that."""
     sampler = on.start()
     step = sampler.steps[0]
-    shared_before, own_before = shared_values(type(step)), _described(step)
+    shared_before = shared_values(type(step))
     _walk(sampler, lambda sampler: sampler)
     if names := changed(shared_before, shared_values(type(step))):
         return f"{', '.join(names)} is in the class or the module. Use a private attribute."
-    if sampler.fork().steps[0] is step and (names := changed(own_before, _described(step))):
-        return f"{', '.join(names)} changes outside accept(), so it is not copied. Change it there."
     if names := [name for name, value in _attributes(step).items() if not _can_copy(value)]:
         return f"{', '.join(names)} cannot be copied, so it is shared. Keep state in plain data."
     return "Keep state in private attributes that deepcopy can copy, and change it in accept()."
@@ -119,10 +117,6 @@ def _blame(on: Rig) -> str:
 
 def _attributes(step: Step) -> dict[str, Any]:
     return vars(step) | (step.__pydantic_private__ or {})
-
-
-def _described(step: Step) -> dict[str, str]:
-    return {name: repr(value) for name, value in _attributes(step).items()}
 
 
 def _can_copy(value: object) -> bool:

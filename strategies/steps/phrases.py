@@ -92,6 +92,9 @@ class _PhraseTable:
         if self._longest > LONGEST_PHRASE:
             raise ValueError(f"a phrase may have {LONGEST_PHRASE} characters")
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     def matches(self, text: str, new: int) -> list[int]:
         """Where the phrases start that end in the last `new` characters."""
         offset = max(0, len(text) - new - self._longest)

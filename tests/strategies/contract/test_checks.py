@@ -311,9 +311,6 @@ def test_a_broken_step_fails_for_its_own_reason_alone(kind, check, reason):
     [
         (ModuleState, {"no shared state": "SEEN changed"}, "SEEN is in the class or the module"),
         (ClassStateThatIsReset, {"no shared state": "seen changed"}, "seen is in the class"),
-        (CountsInApply, {"asked twice": "accept()"}, "_calls changes outside accept()"),
-        (CatchesUpInApply, {}, "_seen changes outside accept()"),
-        (CountsInReview, {}, "_reviews changes outside accept()"),
         (KeepsALockWithItsState, {}, "_state cannot be copied"),
         (KeepsStateInAClosure, {}, "_remember cannot be copied"),
     ],
@@ -323,6 +320,14 @@ def test_state_that_does_not_follow_a_rewind_or_a_fork_is_named(kind, also, culp
     expected = also | {"under rewinds": culprit, "under forks": culprit}
     assert found.keys() == expected.keys()
     assert all(reason in found[check] for check, reason in expected.items()), found
+
+
+@pytest.mark.parametrize(
+    ("kind", "failed"),
+    [(CatchesUpInApply, set()), (CountsInReview, set()), (CountsInApply, {"asked twice"})],
+)
+def test_state_that_changes_outside_accept_follows_a_rewind_and_a_fork(kind, failed):
+    assert failures(kind).keys() == failed
 
 
 @pytest.mark.parametrize(
