@@ -7,6 +7,7 @@ import time
 
 from aiohttp import test_utils, web
 
+KEY = "sk-test-0123456789"
 DONE = b"data: [DONE]\n\n"
 # Parts of a script that are not bytes to send.
 HANG, CUT = "hang", "cut"
