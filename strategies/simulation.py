@@ -30,7 +30,7 @@ class Simulation:
     is_valid: bool
     # The texts that steps took back, in order.
     taken_back: list[str]
-    # The texts of a population's losing replies, best first.
+    # The texts of a population's losing replies, best first, each on one line and without repeats.
     rivals: list[str]
 
 
@@ -51,6 +51,8 @@ def simulate(
     """Write one reply as the engine would. `companion` is the model in every second context."""
     if max_tokens < 1:
         raise ValueError("max_tokens must be at least 1")
+    if isinstance(prompt, str):
+        raise TypeError("prompt must be token ids, such as those of vocabulary.encode(text)")
     setup = Setup(system=system, messages=tuple(messages), files=files or {}, secrets=secrets or {})
     sampler = Sampler(pipeline.steps, prompt, seed, vocabulary, setup=setup)
     chosen, _ = run_search(sampler, model, Bounds(max_tokens), Route(), companion)

@@ -37,3 +37,11 @@ def test_a_companion_needs_a_model_of_its_own(registry):
 def test_a_reply_has_at_least_one_token(registry):
     with pytest.raises(ValueError, match="at least 1"):
         simulate(registry.parse("greedy"), likes_a_and_then_ends, LETTERS, max_tokens=0)
+
+
+def test_a_prompt_is_token_ids_and_not_text(registry):
+    pipeline = registry.parse("repetition_penalty(9) -> greedy")
+    assert simulate(pipeline, likes_a_and_then_ends, LETTERS, prompt=[1]).text == "ba"
+    for text in ("a", "1"):
+        with pytest.raises(TypeError, match=r"vocabulary\.encode"):
+            simulate(pipeline, likes_a_and_then_ends, LETTERS, prompt=text)
