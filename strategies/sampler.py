@@ -202,12 +202,11 @@ class Sampler:
         return candidates.without(rejected)
 
     def _copied(self, steps: Sequence[Step]) -> list[Step]:
-        """The steps, with a copy in place of each that has state. The others can be shared."""
-        copies = list(steps)
-        for index, step in enumerate(steps):
-            if step.__pydantic_private__ or vars(step).keys() - type(step).model_fields.keys():
-                with self.running(step):
-                    copies[index] = _copy_of(step, self.progress)
+        """A copy of each step. Even one that has no state yet may get some at a later token."""
+        copies = []
+        for step in steps:
+            with self.running(step):
+                copies.append(_copy_of(step, self.progress))
         return copies
 
 

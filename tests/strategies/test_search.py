@@ -62,9 +62,22 @@ class Witness(Step):
         self._seen.append(token)
 
 
+class LateWitness(Step):
+    """Its state is not declared, and does not exist before the first token."""
+
+    name = "late_witness"
+
+    def apply(self, candidates, context):
+        assert getattr(self, "_seen", ()) == context.reply
+        return candidates
+
+    def accept(self, token, context):
+        self._seen = (*getattr(self, "_seen", ()), token)
+
+
 @pytest.mark.parametrize("text", SEARCHES)
 def test_a_step_with_state_follows_every_rewind_and_fork(registry, text):
-    pipeline = with_steps(registry, f"min_length(15) -> {text}", Witness())
+    pipeline = with_steps(registry, f"min_length(15) -> {text}", Witness(), LateWitness())
     routes = [search(pipeline, MODEL, LETTERS, seed=seed).route for seed in range(10)]
     assert any(route.detours or route.rivals for route in routes)
 
