@@ -67,14 +67,13 @@ class BanPhrases(Rewinder):
         return Hold(context.token_at(open_from))
 
     def _pattern_matches(self, text: str, new: int) -> list[int]:
-        """Where the matches start that end in the last `new` characters."""
-        starts, earliest = [], max(0, len(text) - new - self.window + 1)
+        """Where the matches start that the last `new` characters have brought about."""
+        old = len(text) - new
+        starts, earliest = [], max(0, old - self.window + 1)
         for pattern in self._patterns:
             try:
                 found = pattern.finditer(text, earliest, overlapped=True, timeout=_PATTERN_SECONDS)
-                starts += [
-                    match.start() for match in found if match.end() > len(text) - new and match[0]
-                ]
+                starts += [match.start() for match in found if match[0] and _is_new(match, old)]
             except TimeoutError:
                 problem = f"has a pattern that takes too long to search for: {pattern.pattern[:60]}"
                 raise StepError(self.name, problem) from None
@@ -123,6 +122,14 @@ _table_of = functools.lru_cache(maxsize=16)(_PhraseTable)
 def _folded(text: str) -> str:
     """In lower case, and of the same length, so that offsets stay right."""
     return text.replace("İ", "i").lower().replace("ς", "σ")
+
+
+def _is_new(match: regex.Match[str], old: int) -> bool:
+    """Whether a match needs the text after `old`, if only for a look-ahead."""
+    if match.end() > old:
+        return True
+    earlier = match.re.match(match.string, match.start(), old, timeout=_PATTERN_SECONDS)
+    return not (earlier and earlier[0])
 
 
 def _compiled(pattern: str) -> regex.Pattern[str]:

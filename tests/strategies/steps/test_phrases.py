@@ -93,3 +93,11 @@ def test_a_pattern_that_backtracks_for_ever_ends_the_reply(registry):
     pipeline = registry.parse('ban_phrases(patterns=["(a|aa)+(?<=a)[^a]"]) -> greedy')
     with pytest.raises(StepError, match="takes too long to search for"):
         search(pipeline, lambda tokens: torch.zeros(1), Vocabulary(["a" * 60]))
+
+
+@pytest.mark.parametrize("pattern", ["a(?= b)", r"a\B", "a(?=.*é)"])
+def test_a_pattern_is_found_when_only_a_later_token_makes_it_match(registry, pattern):
+    pipeline = registry.parse(f"ban_phrases(patterns={json.dumps([pattern])}) -> greedy")
+    reply = search(pipeline, writing(VOCABULARY, "a baaé"), VOCABULARY)
+    assert reply.route.detours
+    assert not re.search(pattern, seen(reply.shown), re.IGNORECASE)
