@@ -24,11 +24,25 @@ from .matcher import Matcher, check_grammar, is_in_language
 
 _CREDIT = "Willard and Louf, Efficient Guided Generation (2023); run by llguidance"
 # So that what is allowed is what Python's re would match.
-_CLASSES = {r"\d": "[0-9]", r"\w": r"[\p{L}\p{N}_]", r"\W": r"[^\p{L}\p{N}_]"}
+_CLASSES = {
+    r"\d": "[0-9]",
+    r"\s": r"[\s\x1c-\x1f]",
+    r"\S": r"[^\s\x1c-\x1f]",
+    r"\w": r"[\p{L}\p{N}_]",
+    r"\W": r"[^\p{L}\p{N}_]",
+}
+# An escape or a set of characters, in which a plus sign is no quantifier.
+_ESCAPE_OR_SET = re.compile(r"\\[pPxuU]\{\w*\}|\\.|\[\^?\]?(?:\\.|[^\\\]])*\]")
+# llguidance would read a{3}+ as (a{3})+.
+_POSSESSIVE = re.compile(r"(?:[*+?]|\{[0-9,]+\})\+")
 # One layout, since a small model that may write any whitespace often writes nothing else.
 _JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 # With these on, llguidance would pass over the keywords that it cannot enforce.
 _JSON_STRICT = {"lenient": False, "coerce_one_of": False}
+# Without \u, since llguidance takes a property's name that is spelled with it for another name.
+_JSON_ESCAPES = {"json_allowed_escapes": 'nrbtf\\"'}
+# llguidance holds a number as a float, which rounds the integers above this one.
+_LARGEST_EXACT = 2**53
 
 
 class _Language(Constraint):
@@ -125,7 +139,8 @@ class _Language(Constraint):
 class Regex(_Language):
     """Allow only an answer that a regular expression matches in full.
 
-    Look-arounds and back-references are not supported, and \\d is a digit from 0 to 9.
+    Look-arounds, back-references and possessive quantifiers are not supported, and \\d is a digit
+    from 0 to 9.
     """
 
     name = "regex"
@@ -136,6 +151,8 @@ class Regex(_Language):
         return False
 
     def _lark(self, context: Context | None) -> str:
+        if _POSSESSIVE.search(_ESCAPE_OR_SET.sub("x", self.pattern)):
+            raise ValueError("possessive quantifiers, such as *+ and {3}+, are not supported")
         pattern = re.sub(r"\\.", lambda found: _CLASSES.get(found[0], found[0]), self.pattern)
         return f"start: /{llguidance.regex_to_lark(pattern, use_ascii='')}/"
 
@@ -168,6 +185,7 @@ with warnings.catch_warnings():
 
         A schema with a keyword that cannot be enforced is refused. Properties come in the schema's
         order. Text that the schema fixes is spelled with its usual tokens, and takes one pass.
+        Characters are written as they are, never as \\u escapes.
         """
 
         name = "json_schema"
@@ -190,7 +208,8 @@ with warnings.catch_warnings():
                 schema = _read_schema(_text_or_file(schema, context))
             own = schema.get("x-guidance")
             options = _JSON_LAYOUT | (own if isinstance(own, dict) else {}) | _JSON_STRICT
-            return f"start: %json {json.dumps(schema | {'x-guidance': options})}"
+            _require_enforceable(schema)
+            return f"start: %json {json.dumps(schema | {'x-guidance': options | _JSON_ESCAPES})}"
 
 
 class Grammar(_Language):
@@ -234,3 +253,23 @@ def _read_schema(text: str) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise ValueError("the schema must be a JSON object")
     return schema
+
+
+def _require_enforceable(part: object, is_literal: bool = False) -> None:
+    """Refuse the parts of a schema that llguidance accepts, and then does not keep to."""
+    if isinstance(part, list):
+        for item in part:
+            _require_enforceable(item, is_literal)
+    elif isinstance(part, dict):
+        fewest, required = part.get("minProperties"), part.get("required")
+        named = len(required) if isinstance(required, list) else 0
+        # Two properties that the schema does not name could be one name, written twice.
+        if not is_literal and isinstance(fewest, int) and fewest > named + 1:
+            raise ValueError("minProperties can be enforced only up to one more than are required")
+        for keyword, value in part.items():
+            if not is_literal and keyword == "properties" and isinstance(value, dict):
+                _require_enforceable(list(value.values()))
+            else:
+                _require_enforceable(value, is_literal or keyword in ("const", "enum"))
+    elif is_literal and isinstance(part, int) and abs(part) > _LARGEST_EXACT:
+        raise ValueError(f"the number {part} is too large to be written exactly. Make it a string")

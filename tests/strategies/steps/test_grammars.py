@@ -103,7 +103,12 @@ def test_a_reply_that_is_cut_off_names_its_constraint(registry):
         ('regex("(")', "unclosed group"),
         ('regex("(?=a)b")', "look-around"),
         ('grammar("start: A\\nA: /a+b/ & /a+c/")', "allows none of the tokens"),
+        ('regex("[0-9]{3}+")', "possessive"),
+        ('regex("a*+a")', "possessive"),
         ("choice([])", "options"),
+        ('json_schema({"items": {"minProperties": 2}})', "minProperties"),
+        ('json_schema({"enum": [1, 1234567890123456789]})', "1234567890123456789"),
+        ('json_schema({"const": {"id": [-9007199254740993]}})', "9007199254740993"),
         ('json_schema({"type": "array", "uniqueItems": true})', "uniqueItems"),
         ('json_schema({"not": {}, "x-guidance": {"lenient": true}})', "not"),
         ('json_schema("{oops")', "not valid JSON"),
@@ -113,6 +118,35 @@ def test_a_reply_that_is_cut_off_names_its_constraint(registry):
 def test_what_cannot_be_enforced_is_refused(registry, text, message):
     with pytest.raises((PipelineError, StepError), match=message):
         search(registry.parse(text), random_model(len(VOCABULARY)), VOCABULARY, 50)
+
+
+def can_write(registry, step, text):
+    pipeline = registry.parse(f"{step} -> greedy")
+    reply = search(pipeline, writing(VOCABULARY, text), VOCABULARY, 40)
+    return reply.finish == "eos" and text_of(reply) == text
+
+
+@pytest.mark.parametrize("pattern", [r"\S", r"[^\s]", r"\s", r"[*+]+", r"\++", r"\\?\S+"])
+@pytest.mark.parametrize("text", ["\x1c", " ", "\u3000", "你", "+"])
+def test_a_pattern_means_what_it_does_in_python(registry, pattern, text):
+    is_match = re.fullmatch(pattern, text) is not None
+    assert can_write(registry, f"regex({json.dumps(pattern)})", text) == is_match
+
+
+def test_a_property_cannot_escape_its_schema_under_another_spelling(registry):
+    step = 'json_schema({"properties": {"名": {"type": "integer"}}})'
+    assert can_write(registry, step, r'{"名": 1, "b": "\"\n"}')
+    assert not can_write(registry, step, r'{"\u540d": "x"}')
+
+
+def test_what_only_resembles_an_unenforceable_schema_is_kept(registry):
+    schema = {
+        "properties": {"const": {"maximum": 2**53 + 2}, "minProperties": {"const": "\n"}},
+        "required": ["const"],
+        "minProperties": 1,
+    }
+    text = json.dumps({"const": 1, "minProperties": "\n"})
+    assert can_write(registry, f"json_schema({json.dumps(schema)})", text)
 
 
 def test_a_grammar_that_is_too_costly_is_refused(registry):
