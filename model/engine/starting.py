@@ -14,6 +14,7 @@ from ..errors import ErrorCode, RequestError
 from ..events import Started
 from ..forward.paged_cache import PAGE
 from ..forward.runner import Runner
+from ..prompt.marks import KNOWN_MARKS, Marks
 from ..prompt.template import Prompt, PromptBuilder
 from ..request import Message, Request
 from ..text.reply_text import ReplyText
@@ -90,7 +91,7 @@ class Starter:
         if any(map(judges_validity, steps)):
             # A stop string or a stripped label would make a valid text invalid.
             request = dataclasses.replace(request, stop=(), label_speakers=False)
-            prompt = dataclasses.replace(prompt, speakers=())
+            prompt = dataclasses.replace(prompt, speakers=(), marks=_for_whole_answer(prompt.marks))
         return ReplyText(request, prompt, self.vocabulary)
 
     def _room(self, size: int, prompt_lengths: list[int], limit: int) -> int:
@@ -101,6 +102,19 @@ class Starter:
         tokens = sum(length + size * (limit + 2 * PAGE) for length in prompt_lengths)
         needed = max(math.ceil(tokens / self.window), self.options.parallel_replies // 2)
         return min(size * len(prompt_lengths), needed)
+
+
+def _for_whole_answer(marks: Marks) -> Marks:
+    """Marks under which a closing mark in the answer does not make reasoning of the text before it.
+
+    The parser does that only for a known family that it is told of. It finds such a family's
+    thoughts without being told.
+    """
+    if any(
+        (known.opening, known.closing) == (marks.opening, marks.closing) for known in KNOWN_MARKS
+    ):
+        return dataclasses.replace(marks, opening="", closing="")
+    return marks
 
 
 def _setup(request: Request, prompt: Prompt) -> Setup:

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from samplecord.model.events import Failed, Finished, Searching, Text
-from support.models import byte_fallback_tokenizer, save_tiny_model
+from support.models import byte_fallback_tokenizer, family_tokenizer, save_tiny_model
 from support.replies import request, run_engine
 
 pytestmark = pytest.mark.slow
@@ -166,6 +166,16 @@ def test_the_largest_population_leaves_room_for_others_and_a_larger_one_is_refus
     tiny_engine.stop(0)
     (refused,) = tiny_engine.submit(2, request(pipeline="guidance(2) -> best_of_n(5)"))
     assert "needs 10 places in the batch" in refused.message
+
+
+@pytest.mark.parametrize("opening", ["", "<think>"])
+def test_a_closing_mark_in_a_constrained_answer_is_part_of_it(make_engine, tmp_path, opening):
+    template = "{{ messages[-1].content }}" + opening
+    tokenizer = family_tokenizer(template, ordinary=["<think>", "</think>"])
+    engine = make_engine(save_tiny_model(tmp_path, tokenizer))
+    pipeline = 'thinking_budget(0) -> choice(["x</think>y"]) -> greedy'
+    (reply,) = run_engine(engine, request(pipeline=pipeline))
+    assert (reply.text, reply.reasoning, reply.end.unsatisfied) == ("x</think>y", "", ())
 
 
 def test_a_recurrent_model_refuses_to_go_back(make_engine, tmp_path, tokenizer):
