@@ -1,6 +1,7 @@
 """llguidance's matcher, which knows the tokens that can continue a text of a grammar."""
 
 import functools
+import re
 from collections.abc import Sequence
 
 import llguidance
@@ -92,6 +93,9 @@ def is_in_language(lark: str, text: str) -> bool:
 def _reason(error: str) -> str:
     if any(word in error.lower() for word in _TOO_COSTLY):
         return "it is too costly to follow. Make it simpler"
+    # A schema's author has never seen the grammar that was put around it.
+    if found := re.match(r"at 1\(8\): (.*?)\s+1 \| start: %json ", error, re.DOTALL):
+        error = found[1]
     return " ".join(error.replace("<non-verbose/>", "").split())[:240].rstrip(".")
 
 

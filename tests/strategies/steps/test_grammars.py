@@ -120,6 +120,11 @@ def test_what_cannot_be_enforced_is_refused(registry, text, message):
         search(registry.parse(text), random_model(len(VOCABULARY)), VOCABULARY, 50)
 
 
+def test_a_refusal_does_not_quote_the_grammar_that_was_made_of_a_schema(registry):
+    with pytest.raises(PipelineError, match=r"json_schema: failed .* does not exist\.?$"):
+        registry.parse('json_schema({"$ref": "#/$defs/missing"})')
+
+
 def can_write(registry, step, text):
     pipeline = registry.parse(f"{step} -> greedy")
     reply = search(pipeline, writing(VOCABULARY, text), VOCABULARY, 40)
