@@ -163,9 +163,11 @@ class Search:
 
     def _choose(self, population: Population) -> None:
         views = {self._view(member): member for member in self._members}
+        # A reply that was cut off before it was valid wins only if all were.
+        valid = [view for view, member in views.items() if not member.unsatisfied()]
         with self.lead.sampler.running(population):
             scores = {view: _storable(population.score(view)) for view in views}
-            chosen = population.choose(list(views), self._context())
+            chosen = population.choose(valid or list(views), self._context())
         if not isinstance(chosen, Reply) or chosen not in views:
             raise StepError(population.name, "must choose one of the replies it was given.")
         losers = {view.tokens: view for view in views if view.tokens != chosen.tokens}

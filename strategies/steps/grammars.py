@@ -140,7 +140,7 @@ class Regex(_Language):
     """Allow only an answer that a regular expression matches in full.
 
     Look-arounds, back-references and possessive quantifiers are not supported, and \\d is a digit
-    from 0 to 9.
+    from 0 to 9. Inside [brackets], &&, -- and [:alpha:] mean what they do in Rust's regex crate.
     """
 
     name = "regex"
@@ -185,7 +185,8 @@ with warnings.catch_warnings():
 
         A schema with a keyword that cannot be enforced is refused. Properties come in the schema's
         order. Text that the schema fixes is spelled with its usual tokens, and takes one pass.
-        Characters are written as they are, never as \\u escapes.
+        Characters are written as they are, never as \\u escapes. Numbers are compared as exact
+        decimals, and a date may be the 29th of February in any year.
         """
 
         name = "json_schema"

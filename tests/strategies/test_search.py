@@ -251,3 +251,10 @@ def test_a_population_that_breaks_the_rules_is_named(select, message):
 
     with pytest.raises(StepError, match=f"odd {message}"):
         search(Pipeline([Odd()]), random_model(8), Vocabulary())
+
+
+def test_a_valid_reply_wins_over_a_likelier_one_that_is_cut_off(registry):
+    vocabulary = Vocabulary(["<end>", "a", "b"], end_ids=[0])
+    pipeline = registry.parse('regex("a{9}|b") -> beam_search(2)')
+    reply = search(pipeline, lambda _: torch.tensor([0.0, 5.0, 0.0]), vocabulary, 4)
+    assert (text_of(reply), reply.unsatisfied()) == ("b", [])
