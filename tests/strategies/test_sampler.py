@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from samplecord.strategies import Picker, Step, StepError, Vocabulary
 from samplecord.strategies.pipeline.parameters import build_step
 from samplecord.strategies.pipeline.pipeline import Pipeline
-from samplecord.strategies.steps import BUILT_IN_STEPS
+from samplecord.strategies.steps import BUILT_IN_STEPS, YIELDING_STEPS
 
 THREE = torch.tensor([0.5, 0.3, 0.2]).log()
+# The others need a search or may refuse a reply, and have property tests of their own.
+PLAIN_STEPS = [kind for kind in BUILT_IN_STEPS if kind not in YIELDING_STEPS]
 WORDS = Vocabulary(["<end>", "a", " a", "b", ":", "c"], end_ids=[0])
 
 
@@ -127,7 +129,7 @@ def values_for(schema):
 
 @st.composite
 def steps(draw, pickers):
-    kind = draw(st.sampled_from([k for k in BUILT_IN_STEPS if issubclass(k, Picker) == pickers]))
+    kind = draw(st.sampled_from([k for k in PLAIN_STEPS if issubclass(k, Picker) == pickers]))
     schemas = kind.model_json_schema()["properties"]
     values = {name: draw(values_for(schema)) for name, schema in schemas.items()}
     if "low" in values:

@@ -85,10 +85,13 @@ async def assert_exact(you, app, reply, capsys):
     return explanation
 
 
+def other_candidates(explanation, index):
+    return [row for row in explanation.rows(index) if len(row.probabilities) > 1 and not row.mark]
+
+
 async def branch(you, explanation, index):
     """Branch to another candidate that the first step allows and that completes no phrase."""
-    rows = [row for row in explanation.rows(index) if len(row.probabilities) > 1 and not row.mark]
-    for row in rows:
+    for row in other_candidates(explanation, index):
         if "error" not in (reply := await you.line(f"/branch {index + 1} {row.number}")):
             assert reply["token_ids"][index] == row.token
             return reply
@@ -108,7 +111,9 @@ async def test_explain_and_replay_stay_exact_after_continuing_and_branching(
     assert len(longer["token_ids"]) == 20
     explanation = await assert_exact(you, app, longer, capsys)
 
-    for index in (13, 4):
+    for latest in (13, 4):
+        # Where a schema fixes the text, there is no other candidate.
+        index = max(at for at in range(latest + 1) if other_candidates(explanation, at))
         kept = [trace.token for trace in explanation.traces[:index]]
         branched = await branch(you, explanation, index)
         assert branched["token_ids"][:index] == kept
