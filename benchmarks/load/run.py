@@ -28,7 +28,7 @@ _RESTARTED_SHARE = 0.25
 class Plan:
     """The size of a run, and its faults."""
 
-    messages: int = 5000
+    messages: int = 10_000
     channels: int = 200
     messages_a_second: float = 30
     # Discord's rate limits and the bot's edits both go this many times as fast as usual.
