@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from samplecord.strategies.steps import PLAIN_STEPS
+
 from .passes import PASSES
-from .sampling import PLAIN_STEPS
 from .throughput import CONTEXTS, COUNTS
 from .workload import Figures
 

@@ -12,7 +12,7 @@ from samplecord.model.forward.machine import thread_count
 from samplecord.strategies import Registry, Vocabulary
 from samplecord.strategies.pipeline.parameters import example_call
 from samplecord.strategies.sampler import Sampler, StepWatcher
-from samplecord.strategies.steps import BUILT_IN_STEPS, YIELDING_STEPS
+from samplecord.strategies.steps import PLAIN_STEPS
 
 from .workload import (
     LONG,
@@ -29,8 +29,6 @@ from .workload import (
 
 _VOCABULARY = 151_936
 _TOKENS = 20
-# The other steps need the engine, and are measured on it.
-PLAIN_STEPS = [kind for kind in BUILT_IN_STEPS if kind not in YIELDING_STEPS]
 
 
 async def sampling() -> Figures:

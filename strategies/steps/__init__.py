@@ -30,8 +30,8 @@ YIELDING_STEPS: tuple[type[Step], ...] = (
     populations.BeamSearch,
     populations.PowerSampling,
 )
-# Within a stage, this is also the order of their default positions.
-BUILT_IN_STEPS: tuple[type[Step], ...] = (
+# These need only one token's logits. Within a stage, this is the order of their default positions.
+PLAIN_STEPS: tuple[type[Step], ...] = (
     words.Ban,
     words.LogitBias,
     repeats.NoRepeatNgram,
@@ -58,8 +58,8 @@ BUILT_IN_STEPS: tuple[type[Step], ...] = (
     pickers.Greedy,
     pickers.Mirostat,
     pickers.AdaptiveP,
-    *YIELDING_STEPS,
 )
+BUILT_IN_STEPS = PLAIN_STEPS + YIELDING_STEPS
 
 
 @hookimpl

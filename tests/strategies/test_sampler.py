@@ -9,11 +9,9 @@ from hypothesis import strategies as st
 from samplecord.strategies import Picker, Step, StepError, Vocabulary
 from samplecord.strategies.pipeline.parameters import build_step
 from samplecord.strategies.pipeline.pipeline import Pipeline
-from samplecord.strategies.steps import BUILT_IN_STEPS, YIELDING_STEPS
+from samplecord.strategies.steps import PLAIN_STEPS
 
 THREE = torch.tensor([0.5, 0.3, 0.2]).log()
-# The others need a search or may refuse a reply, and have property tests of their own.
-PLAIN_STEPS = [kind for kind in BUILT_IN_STEPS if kind not in YIELDING_STEPS]
 WORDS = Vocabulary(["<end>", "a", " a", "b", ":", "c"], end_ids=[0])
 
 

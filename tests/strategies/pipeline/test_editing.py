@@ -6,7 +6,7 @@ from samplecord.strategies import Picker, PipelineError
 from samplecord.strategies.pipeline import editing
 from samplecord.strategies.pipeline.parameters import example_call
 from samplecord.strategies.pipeline.pipeline import Pipeline
-from samplecord.strategies.steps import BUILT_IN_STEPS, YIELDING_STEPS
+from samplecord.strategies.steps import PLAIN_STEPS, YIELDING_STEPS
 from samplecord.strategies.steps.cuts import TopK
 from samplecord.strategies.steps.penalties import RepetitionPenalty
 
@@ -94,8 +94,7 @@ def test_default_positions(registry, text, added, expected):
 
 
 def test_built_in_steps_are_added_in_the_order_of_the_reference(registry):
-    kinds = [kind for kind in BUILT_IN_STEPS if not issubclass(kind, Picker)]
-    kinds = [kind for kind in kinds if kind not in YIELDING_STEPS]
+    kinds = [kind for kind in PLAIN_STEPS if not issubclass(kind, Picker)]
     steps = [registry.build_steps(example_call(kind))[0] for kind in kinds]
     for earlier, later in itertools.combinations(steps, 2):
         assert editing.add(Pipeline([earlier]), later).steps[:2] == (earlier, later)

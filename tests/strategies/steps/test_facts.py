@@ -10,7 +10,7 @@ from samplecord.strategies.progress import Setup
 from samplecord.strategies.route import Route
 from samplecord.strategies.sampler import Sampler
 from samplecord.strategies.simulation import run_search
-from samplecord.strategies.steps import BUILT_IN_STEPS, YIELDING_STEPS
+from samplecord.strategies.steps import BUILT_IN_STEPS, PLAIN_STEPS
 
 WORDS = Vocabulary(["<end>", " the", "sorry", *"abcdefghi"], end_ids=[0])
 REPLY = [3, 4, 5, 3, 4]
@@ -22,11 +22,7 @@ ROWS = [
     # The best token is the untypical one.
     torch.tensor([0.0, 0, 0, 1, *[0] * 8]),
 ]
-USUAL = [
-    example_call(kind).replace("top_k(50)", "top_k(5)")
-    for kind in BUILT_IN_STEPS
-    if kind not in YIELDING_STEPS
-]
+USUAL = [example_call(kind).replace("top_k(50)", "top_k(5)") for kind in PLAIN_STEPS]
 # The values at which a fact changes.
 EDGES = [
     *(f"{name}({value})" for name in ("top_k", "top_p", "typical", "min_p") for value in (0, 1)),
