@@ -14,7 +14,7 @@ import platformdirs
 
 from ....strategies.errors import clip
 
-_SOURCES = ("kernel.c", "attention.h", "product.h", "simd.h")
+_SOURCE_FOLDER = Path(__file__).parent
 # No contraction: the compiler would round a loop's body and its remainder differently.
 _FLAGS = ("-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fPIC")
 _SECONDS = 120
@@ -25,7 +25,7 @@ class CompilerError(Exception):
     """The C compiler is missing, or it failed."""
 
 
-def load_kernel(weight_format: str) -> ctypes.CDLL:
+def load_kernel(weight_format: str = "FLOAT32") -> ctypes.CDLL:
     """CC names the compiler. SAMPLECORD_CFLAGS replaces the choice of processor."""
     native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
     compiler = shlex.split(os.environ.get("CC") or "cc")
@@ -38,8 +38,8 @@ def _load(command: tuple[str, ...]) -> ctypes.CDLL:
     # The predefined macros name the compiler's version and the processor's features, so that
     # machines that share a home folder do not share a library.
     digest = hashlib.sha256(repr(command).encode() + _run(*command, "-dM", "-E", "-xc", os.devnull))
-    for source in _SOURCES:
-        digest.update(Path(__file__).with_name(source).read_bytes())
+    for source in sorted(_SOURCE_FOLDER.glob("*.[ch]")):
+        digest.update(source.read_bytes())
     name = f"{digest.hexdigest()[:24]}.so"
     try:
         return _load_from(platformdirs.user_cache_path("samplecord") / "kernels" / name, command)
@@ -55,7 +55,7 @@ def _load_from(library: Path, command: tuple[str, ...]) -> ctypes.CDLL:
         # Built aside and then renamed, since another worker may be starting too.
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
             built = Path(folder) / library.name
-            _run(*command, "-shared", str(Path(__file__).with_name(_SOURCES[0])), "-o", str(built))
+            _run(*command, "-shared", str(_SOURCE_FOLDER / "kernel.c"), "-o", str(built))
             built.replace(library)
         libraries = sorted(library.parent.glob("*.so"), key=lambda path: path.stat().st_mtime)
         for old in libraries[:-_MOST_LIBRARIES]:

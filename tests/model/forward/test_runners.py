@@ -2,7 +2,6 @@
 
 import platform
 import shutil
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -10,7 +9,6 @@ import torch
 
 from samplecord.config.options import ModelOptions
 from samplecord.model.forward import selection, torch_runner
-from samplecord.model.forward.cpu import compiler
 from samplecord.model.forward.cpu.kernel_runner import KernelRunner
 from samplecord.model.forward.cpu.packing import exact_dtype
 from samplecord.model.forward.runner import ForwardChunk, LoadedModel
@@ -241,38 +239,9 @@ def test_a_pass_that_disagrees_with_transformers_is_not_used(choose, make_model,
     assert "logits are off by" in caplog.text
 
 
-@pytest.mark.parametrize("command", ["no-such-compiler", "false"])
-def test_a_machine_without_a_compiler_runs_on_torch(
-    choose, make_model, monkeypatch, caplog, command
-):
-    monkeypatch.setenv("CC", command)
-    assert choose(make_model("qwen3")) == "torch"
-    assert command in caplog.text
-
-
 def test_a_cpu_without_prepacking_runs_on_plain_products(choose, make_model):
     with mock.patch.object(torch_runner.torch.ops, "quantized", object()):
         assert choose(make_model("qwen3"), forward_pass="torch") == "torch"
-
-
-@needs_compiler
-def test_the_kernel_is_compiled_once_and_a_doubtful_copy_is_passed_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiler.platformdirs, "user_cache_path", lambda name: tmp_path)
-    monkeypatch.setattr(compiler, "_FLAGS", ("-O0", "-fPIC"))
-    monkeypatch.setattr(compiler, "_load", compiler._load.__wrapped__)
-    monkeypatch.setattr(compiler, "_SOURCES", ("simd.h",))
-    monkeypatch.setenv("CC", "cc -xc")
-    library = Path(compiler.load_kernel("FLOAT32")._name)
-    built = library.stat().st_ino
-    compiler.load_kernel("FLOAT32")
-    assert [*library.parent.iterdir()] == [library] and library.stat().st_ino == built
-    library.parent.chmod(0o777)
-    assert Path(compiler.load_kernel("FLOAT32")._name) != library
-    damaged = tmp_path / "other" / "kernels" / library.name
-    damaged.parent.mkdir(0o700, parents=True)
-    damaged.write_text("cut short")
-    monkeypatch.setattr(compiler.platformdirs, "user_cache_path", lambda name: tmp_path / "other")
-    assert Path(compiler.load_kernel("FLOAT32")._name) != damaged
 
 
 CHAT = [

@@ -1,0 +1,39 @@
+"""Building and keeping the kernel, with real compilers and a stand-in for its source."""
+
+from pathlib import Path
+
+import pytest
+
+from samplecord.model.forward.cpu import compiler
+
+
+@pytest.fixture(autouse=True)
+def sources(tmp_path, monkeypatch):
+    folder = tmp_path / "sources"
+    folder.mkdir()
+    (folder / "kernel.c").write_text('#include "answer.h"\nint answer(void) { return ANSWER; }\n')
+    (folder / "answer.h").write_text("#define ANSWER 42\n")
+    monkeypatch.setattr(compiler, "_SOURCE_FOLDER", folder)
+    monkeypatch.setattr(compiler, "_load", compiler._load.__wrapped__)
+    monkeypatch.setattr(compiler.platformdirs, "user_cache_path", lambda name: tmp_path)
+    return folder
+
+
+def test_a_changed_header_is_compiled_again(sources):
+    assert compiler.load_kernel().answer() == 42
+    (sources / "answer.h").write_text("#define ANSWER 43\n")
+    assert compiler.load_kernel().answer() == 43
+
+
+def test_the_kernel_is_compiled_once_and_a_doubtful_copy_is_passed_over(tmp_path, monkeypatch):
+    library = Path(compiler.load_kernel()._name)
+    built = library.stat().st_ino
+    compiler.load_kernel()
+    assert [*library.parent.iterdir()] == [library] and library.stat().st_ino == built
+    library.parent.chmod(0o777)
+    assert Path(compiler.load_kernel()._name) != library
+    damaged = tmp_path / "other" / "kernels" / library.name
+    damaged.parent.mkdir(0o700, parents=True)
+    damaged.write_text("cut short")
+    monkeypatch.setattr(compiler.platformdirs, "user_cache_path", lambda name: tmp_path / "other")
+    assert Path(compiler.load_kernel()._name) != damaged
