@@ -1,8 +1,8 @@
 """The config keys of a model that runs in our own engine."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
 class ModelOptions(BaseModel):
@@ -45,12 +45,16 @@ class ModelOptions(BaseModel):
     speculate: bool = Field(
         True, description="Use speculative decoding, with n-gram drafts from the context"
     )
-    forward_pass: Literal["auto", "torch", "transformers"] = Field(
+    forward_pass: Literal["auto", "torch", "transformers", "llama.cpp"] = Field(
         "auto", description="auto is the fastest that works; torch does without the C kernel"
     )
-    int8_weights: bool = Field(
-        False, description="Round the weights to 8 bits: faster and smaller, but less exact"
+    weights: Annotated[
+        Literal["stored", "q8_0", "q4_0"], BeforeValidator(lambda text: str(text).lower())
+    ] = Field(
+        "stored",
+        description="Quantise a checkpoint for the CPU: faster and smaller, but less exact",
     )
+    int8_weights: bool = Field(False, description='The older name of weights = "q8_0"')
     threads: int = Field(
         0, ge=0, le=256, description="CPU threads; 0 follows the cores and a container's limit"
     )
@@ -69,6 +73,13 @@ class ModelOptions(BaseModel):
     @property
     def cache_bytes(self) -> int:
         return int(self.cache_megabytes * 2**20)
+
+    @property
+    def block_format(self) -> Literal["Q8_0", "Q4_0"] | None:
+        """What a checkpoint's weights are to be quantised to, if anything."""
+        if self.weights == "q4_0":
+            return "Q4_0"
+        return "Q8_0" if self.weights == "q8_0" or self.int8_weights else None
 
     def model_options(self) -> "ModelOptions":
         """A copy with these keys alone, without those that a subclass adds."""

@@ -33,6 +33,9 @@ class ModelInfo:
     thinking_choices: tuple[bool, ...] = (True, False)
     # Why it runs on the CPU of a machine that has a GPU, with the remedy.
     gpu_problem: str = ""
+    # The name of the forward pass and the format of the weights. A remote server tells neither.
+    runner: str = ""
+    weights: str = ""
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,8 @@ async def open_app(sources: ConfigSources, config: Config, front_end: str) -> As
         tasks.spawn(expire_regularly(app))
         tasks.spawn(retry_deletions_regularly(app))
         ready = "%s is ready on %s, with %d tokens of context."
+        if info.runner:
+            ready += f" It runs on the {info.runner} forward pass, with {info.weights} weights."
         log.info(ready, info.name, info.device, info.context_tokens)
         yield app
 

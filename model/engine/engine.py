@@ -5,19 +5,16 @@ import logging
 import time
 from collections.abc import Collection
 
-from ...config.options import ModelOptions
 from ...strategies import PipelineError, Registry, Step, StepError
 from ...strategies.errors import clip, describe_fault, raise_if_interrupt
 from ...strategies.progress import Setup
 from ...strategies.sampler import LogitsError, StepWatcher
 from ..errors import ErrorCode, RequestError
 from ..events import Event, Failed, Finished, ModelInfo, Preview
-from ..forward.gpu_memory import fit_to_device
-from ..forward.runner import LoadedModel
-from ..forward.selection import choose_runner
+from ..loading.devices import is_out_of_memory
+from ..loading.loaded import LoadedModel
 from ..prompt.template import PromptBuilder
 from ..request import Named, Request
-from .loading import is_out_of_memory
 from .scheduler import Scheduler
 from .starting import Starter
 from .time_share import Clock, TimeShare
@@ -33,30 +30,30 @@ class Engine:
     def __init__(
         self,
         loaded: LoadedModel,
-        options: ModelOptions,
         registry: Registry,
         watcher: StepWatcher = lambda name: None,
         clock: Clock = time.perf_counter,
     ) -> None:
-        window = min(options.context_tokens, loaded.window or options.context_tokens)
+        runner, facts = loaded.runner, loaded.facts
+        options, window = facts.options, facts.window
         self._prompts = PromptBuilder(
             loaded.tokenizer, window, options.template_arguments, loaded.marks
         )
-        options = fit_to_device(loaded, options, window)
         self.info = ModelInfo(
             name=options.model,
-            revision=loaded.revision,
-            device=str(loaded.model.device),
+            revision=facts.revision,
+            device=facts.device,
             context_tokens=window,
             max_concurrent=options.parallel_replies,
-            generation_config=loaded.generation_config,
+            generation_config=facts.generation_config,
             thinking_choices=self._prompts.thinking.choices,
-            gpu_problem=loaded.gpu_problem,
+            gpu_problem=facts.gpu_problem,
+            runner=runner.name,
+            weights=facts.weights,
         )
         self.registry = registry
         self.switched_off: Collection[str] = ()
         self._shares = TimeShare(clock)
-        runner = choose_runner(loaded, options, window)
         self._scheduler = Scheduler(runner, options, self._shares)
         self._starter = Starter(self._prompts, loaded.vocabulary, runner, options, window, watcher)
         # The requests whose steps are slow to prepare, while they wait for their share of time.

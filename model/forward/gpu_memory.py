@@ -1,6 +1,7 @@
 """Fits the paged KV cache into the memory that a model's weights leave free on a GPU."""
 
 import logging
+from typing import Any
 
 import torch
 
@@ -8,7 +9,6 @@ from ...config.options import ModelOptions
 from ..errors import ModelError
 from .family import Shape, has_fast_path
 from .paged_cache import PAGE, pages_for, pool_size
-from .runner import LoadedModel
 
 log = logging.getLogger(__name__)
 
@@ -18,14 +18,15 @@ _POOL_SHARE = 0.8
 _REPLIES_SHARE = 0.75
 
 
-def fit_to_device(loaded: LoadedModel, options: ModelOptions, window: int) -> ModelOptions:
+def fit_to_device(
+    model: Any, dtype: torch.dtype, options: ModelOptions, window: int
+) -> ModelOptions:
     """The options, lowered as far as the GPU needs. Only the fast path allocates a pool."""
-    model = loaded.model
     has_pool = options.forward_pass != "transformers" and has_fast_path(model.config)
     if not has_pool or (free := free_bytes(model.device)) is None:
         return options
     shape = Shape(model)
-    token_bytes = shape.layers * 2 * shape.kv_heads * shape.head_size * loaded.dtype.itemsize
+    token_bytes = shape.layers * 2 * shape.kv_heads * shape.head_size * dtype.itemsize
     return fit_pool(options, window, PAGE * token_bytes, free)
 
 

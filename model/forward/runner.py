@@ -4,32 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
-import torch
 from torch import Tensor
-
-from ...strategies import Vocabulary
-from ..prompt.marks import Marks
 
 # The most KV states that the prefix cache keeps. A look-up compares the prompt with each.
 MOST_CACHED_STATES = 256
-
-
-@dataclass(frozen=True)
-class LoadedModel:
-    """A transformers model with its tokenizer, from which a runner is made."""
-
-    model: Any
-    # What to compute in. A model that a fast path will repack is still in its checkpoint's type.
-    dtype: torch.dtype
-    tokenizer: Any
-    vocabulary: Vocabulary
-    marks: Marks
-    # The hub's commit, or a fingerprint of a folder's files.
-    revision: str
-    window: int | None
-    generation_config: dict[str, Any]
-    # Why it runs on the CPU of a machine that has a GPU, with the remedy.
-    gpu_problem: str = ""
 
 
 class KVState(Protocol):

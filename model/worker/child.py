@@ -13,10 +13,10 @@ import transformers
 
 from ...strategies.plugins.watched import WatchedRegistry
 from ..engine.engine import Engine, failure
-from ..engine.loading import load_model
 from ..errors import ErrorCode, ModelError
 from ..events import Failed
 from ..forward.machine import lower_priority, return_freed_memory
+from ..loading.loader import load_model
 from ..request import Request
 from . import protocol
 from .heartbeat import PLUGIN_MARK, Heartbeat
@@ -43,7 +43,7 @@ def serve(formatter: RedactingFormatter) -> None:
         registry = WatchedRegistry(load.plugins.sources, mark)
         with heartbeat.marking_work():
             loaded = load_model(load.options, load.offline)
-            engine = Engine(loaded, load.options, registry, mark)
+            engine = Engine(loaded, registry, mark)
     except ModelError as error:
         send([(job, Failed(str(error), ErrorCode.UNAVAILABLE))])
         return

@@ -2,7 +2,7 @@ import pytest
 
 from samplecord.config.options import ModelOptions
 from samplecord.model.engine.engine import Engine
-from samplecord.model.engine.loading import load_model
+from samplecord.model.loading.loader import load_model
 from support.models import SMOL
 
 
@@ -11,7 +11,7 @@ def make_engine(registry):
     def make(model, clock=lambda: 0.0, **options):
         """The clock stands still, so that a busy machine does not make a reply count as slow."""
         options = ModelOptions(model=str(model), device="cpu", **options)
-        return Engine(load_model(options), options, registry, clock=clock)
+        return Engine(load_model(options), registry, clock=clock)
 
     return make
 

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from samplecord.config.options import ModelOptions
-from samplecord.model.forward import selection, torch_runner
+from samplecord.model.forward import torch_runner
 from samplecord.model.forward.cpu.kernel_runner import KernelRunner
 from samplecord.model.forward.cpu.packing import exact_dtype
-from samplecord.model.forward.runner import ForwardChunk, LoadedModel
+from samplecord.model.forward.runner import ForwardChunk
 from samplecord.model.forward.torch_runner import TorchRunner
 from samplecord.model.forward.transformers_runner import TransformersRunner
-from samplecord.model.prompt.marks import Marks
+from samplecord.model.loading.checkpoint import selection
 from support.models import tiny_model
 from support.replies import request, run_engine
 
@@ -189,7 +189,7 @@ def test_chunks_out_of_bounds_are_refused_and_change_no_state(make_model, path):
 @pytest.fixture
 def choose(tokenizer, vocabulary):
     def choose(model, **options):
-        loaded = LoadedModel(model, torch.float32, tokenizer, vocabulary, Marks(), "", WINDOW, {})
+        loaded = selection.Checkpoint(model, torch.float32, vocabulary)
         return selection.choose_runner(loaded, OPTIONS.model_copy(update=options), WINDOW).name
 
     return choose

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from samplecord.model.engine.devices import build_runs_on, choose_device, choose_dtype
 from samplecord.model.errors import ModelError
+from samplecord.model.loading.devices import build_runs_on, choose_device, choose_dtype
 from support.command_line import run
 
 BUILD = ["sm_75", "sm_80", "sm_86", "sm_90a", "sm_100", "sm_120"]

@@ -3,21 +3,23 @@
 import logging
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ...config.options import ModelOptions
-from ...strategies.errors import describe_fault
-from .cpu.kernel_runner import KernelRunner, fits_kernel
-from .family import Shape, has_fast_path
-from .machine import thread_count
-from .paged_cache import PAGE
-from .runner import ForwardChunk, LoadedModel, Runner
-from .torch_runner import TorchRunner
-from .transformers_runner import TransformersRunner
+from ....config.options import ModelOptions
+from ....strategies import Vocabulary
+from ....strategies.errors import describe_fault
+from ...forward.cpu.kernel_runner import KernelRunner, fits_kernel
+from ...forward.family import Shape, has_fast_path
+from ...forward.machine import thread_count
+from ...forward.paged_cache import PAGE
+from ...forward.runner import ForwardChunk, Runner
+from ...forward.torch_runner import TorchRunner
+from ...forward.transformers_runner import TransformersRunner
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,17 @@ _TOLERANCE, _COARSE_TOLERANCE = 0.01, 0.2
 _CHECKED = 4
 
 
-def choose_runner(loaded: LoadedModel, options: ModelOptions, window: int) -> Runner:
+@dataclass(frozen=True)
+class Checkpoint:
+    """A transformers model, from which a runner is made."""
+
+    model: Any
+    # What to compute in. A model that a fast path will repack is still in its checkpoint's type.
+    dtype: torch.dtype
+    vocabulary: Vocabulary
+
+
+def choose_runner(loaded: Checkpoint, options: ModelOptions, window: int) -> Runner:
     threads = options.threads or thread_count()
     torch.set_num_threads(threads)
     runner = _fast_runner(loaded, options, window, threads) or TransformersRunner(_widened(loaded))
@@ -40,7 +52,7 @@ def choose_runner(loaded: LoadedModel, options: ModelOptions, window: int) -> Ru
 
 
 def _fast_runner(
-    loaded: LoadedModel, options: ModelOptions, window: int, threads: int
+    loaded: Checkpoint, options: ModelOptions, window: int, threads: int
 ) -> Runner | None:
     model = loaded.model
     if options.forward_pass == "transformers" or not has_fast_path(model.config):
@@ -63,12 +75,12 @@ def _fast_runner(
     return None
 
 
-def _widened(loaded: LoadedModel) -> Any:
+def _widened(loaded: Checkpoint) -> Any:
     model = loaded.model
     return model if model.dtype == loaded.dtype else model.to(loaded.dtype)
 
 
-def _check(runner: Runner, loaded: LoadedModel, tolerance: float) -> None:
+def _check(runner: Runner, loaded: Checkpoint, tolerance: float) -> None:
     """Prefill a text that crosses a page, in two chunks, and compare the last logits."""
     encoded = loaded.vocabulary.encode(_SAMPLE * 4)
     tokens = [token % loaded.model.config.vocab_size for token in encoded[: PAGE + _CHECKED]]
@@ -83,7 +95,7 @@ def _check(runner: Runner, loaded: LoadedModel, tolerance: float) -> None:
 
 
 @torch.no_grad()
-def _reference(loaded: LoadedModel, tokens: list[int]) -> Tensor:
+def _reference(loaded: Checkpoint, tokens: list[int]) -> Tensor:
     ids = torch.tensor([tokens], device=loaded.model.device)
     with _Widening(loaded.dtype):
         return loaded.model(ids, use_cache=False, logits_to_keep=_CHECKED).logits[0]

@@ -7,8 +7,9 @@ import shutil
 import pytest
 
 from samplecord.config.options import ModelOptions
-from samplecord.model.engine import loading
 from samplecord.model.errors import ModelError
+from samplecord.model.loading.checkpoint import source
+from samplecord.model.loading.loader import load_model
 
 
 @pytest.mark.skipif(importlib.util.find_spec("accelerate"), reason="accelerate is installed")
@@ -29,8 +30,8 @@ def test_a_quantised_checkpoint_names_what_to_install_even_with_the_hub_down(
     folder = shutil.copytree(tiny_folder, tmp_path / "model")
     config = json.loads((folder / "config.json").read_bytes())
     (folder / "config.json").write_text(json.dumps(config | {"quantization_config": settings}))
-    monkeypatch.setattr(loading, "_is_folder", lambda name: False)
-    monkeypatch.setattr(loading, "_hub_problem", lambda name: "Check the network.")
+    monkeypatch.setattr(source, "is_folder", lambda name: False)
+    monkeypatch.setattr(source, "hub_problem", lambda name: "Check the network.")
     with pytest.raises(ModelError, match=f"pip install --upgrade {packages}`") as raised:
-        loading.load_model(ModelOptions(model=str(folder)))
+        load_model(ModelOptions(model=str(folder)))
     assert "network" not in str(raised.value)

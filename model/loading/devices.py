@@ -54,6 +54,11 @@ def choose_dtype(wanted: str, device: torch.device, config: Any) -> torch.dtype:
     return torch.float32 if overflows else torch.float16
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    worded = re.search(r"out of memory|can(?:'|no)t allocate memory", str(error), re.IGNORECASE)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or worded is not None
+
+
 def build_runs_on(architectures: Sequence[str], capability: tuple[int, int]) -> bool:
     """Whether a build for these architectures, such as sm_86 or compute_90, runs on a card.
 

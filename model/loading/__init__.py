@@ -1,0 +1,1 @@
+"""Turns the name of a model into a ready runner, a tokenizer and facts."""

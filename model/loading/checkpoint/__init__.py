@@ -1,0 +1,1 @@
+"""Loads checkpoints in the format of transformers."""
