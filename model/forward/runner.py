@@ -20,7 +20,10 @@ class KVState(Protocol):
     def nbytes(self) -> int: ...
 
     def fork(self, length: int) -> Self:
-        """An independent state that holds the first `length` of these tokens."""
+        """An independent state that holds the first `length` of these tokens.
+
+        It may hold fewer if that is not all of them, and the model cannot go back to just there.
+        """
         ...
 
     def rewind(self, length: int) -> None:
