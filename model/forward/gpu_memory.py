@@ -1,13 +1,11 @@
 """Fits the paged KV cache into the memory that a model's weights leave free on a GPU."""
 
 import logging
-from typing import Any
 
 import torch
 
 from ...config.options import ModelOptions
 from ..errors import ModelError
-from .family import Shape, has_fast_path
 from .paged_cache import PAGE, pages_for, pool_size
 
 log = logging.getLogger(__name__)
@@ -19,15 +17,11 @@ _REPLIES_SHARE = 0.75
 
 
 def fit_to_device(
-    model: Any, dtype: torch.dtype, options: ModelOptions, window: int
+    options: ModelOptions, window: int, page_bytes: int, device: torch.device
 ) -> ModelOptions:
-    """The options, lowered as far as the GPU needs. Only the fast path allocates a pool."""
-    has_pool = options.forward_pass != "transformers" and has_fast_path(model.config)
-    if not has_pool or (free := free_bytes(model.device)) is None:
-        return options
-    shape = Shape(model)
-    token_bytes = shape.layers * 2 * shape.kv_heads * shape.head_size * dtype.itemsize
-    return fit_pool(options, window, PAGE * token_bytes, free)
+    """The options, lowered as far as the GPU needs. The weights must be on it already."""
+    free = free_bytes(device)
+    return options if free is None else fit_pool(options, window, page_bytes, free)
 
 
 def free_bytes(device: torch.device) -> int | None:

@@ -4,6 +4,10 @@ import torch
 import transformers
 from tokenizers.pre_tokenizers import ByteLevel
 
+from samplecord.model.loading.checkpoint.description import describe
+from samplecord.model.loading.checkpoint.families import read_hyperparameters
+from samplecord.model.loading.checkpoint.weights import Weights
+
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "distilbert/distilgpt2"
 
@@ -25,6 +29,10 @@ def tiny_model(tokenizer, kind="llama", **config):
     torch.manual_seed(0)
     made = transformers.AutoConfig.for_model(kind, **settings)
     return transformers.AutoModelForCausalLM.from_config(made).eval()
+
+
+def architecture_of(model):
+    return describe(read_hyperparameters(model), Weights(model.state_dict()))
 
 
 def save_tiny_model(folder, tokenizer, kind="llama", **config):

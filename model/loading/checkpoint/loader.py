@@ -11,7 +11,7 @@ from ....strategies import Vocabulary
 from ...errors import ModelError
 from ...forward.architecture import FLOAT_FORMATS
 from ...forward.family import has_fast_path
-from ...forward.gpu_memory import fit_to_device
+from ...forward.torch_runner import TorchRunner
 from ...prompt.marks import find_marks
 from ..devices import choose_device, choose_dtype
 from ..loaded import Facts, LoadedModel
@@ -72,13 +72,12 @@ def load_checkpoint(options: ModelOptions, offline: bool) -> LoadedModel:
         raise ModelError(unreachable or f"{name} has no tokenizer files. Add its tokenizer.json.")
     own_window = _window(model.config.get_text_config())
     window = min(options.context_tokens, own_window or options.context_tokens)
-    options = fit_to_device(model, dtype, options, window)
     runner = choose_runner(Checkpoint(model, dtype, vocabulary), options, window)
     facts = Facts(
         revision=source.fingerprint(Path(name)) if is_folder else source.cached_commit(name),
         device=str(model.device),
         window=window,
-        options=options,
+        options=runner.options if isinstance(runner, TorchRunner) else options,
         weights=quantization or FLOAT_FORMATS[model.dtype],
         generation_config=model.generation_config.to_diff_dict(),
         gpu_problem=gpu_problem,

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from ....config.options import ModelOptions
 from ....strategies import Vocabulary
 from ....strategies.errors import describe_fault
+from ...errors import ModelError
 from ...forward.cpu.kernel_runner import KernelRunner, fits_kernel
 from ...forward.family import Shape, has_fast_path
 from ...forward.machine import thread_count
@@ -20,6 +21,9 @@ from ...forward.paged_cache import PAGE
 from ...forward.runner import ForwardChunk, Runner
 from ...forward.torch_runner import TorchRunner
 from ...forward.transformers_runner import TransformersRunner
+from .description import describe
+from .families import read_hyperparameters, why_no_fast_path
+from .weights import Weights
 
 log = logging.getLogger(__name__)
 
@@ -55,21 +59,27 @@ def _fast_runner(
     loaded: Checkpoint, options: ModelOptions, window: int, threads: int
 ) -> Runner | None:
     model = loaded.model
-    if options.forward_pass == "transformers" or not has_fast_path(model.config):
+    if options.forward_pass == "transformers" or why_no_fast_path(model.config, window):
         return None
     makers: dict[str, Callable[[], Runner]] = {}
     precise = loaded.dtype == torch.float32
     # The kernel needs POSIX's mmap and sched_yield, and a long of 64 bits.
-    has_kernel = model.device.type == "cpu" and sys.platform != "win32"
+    has_kernel = (
+        model.device.type == "cpu" and sys.platform != "win32"
+    has_kernel = has_kernel and has_fast_path(model.config)
+    )
     if options.forward_pass == "auto" and has_kernel and precise and fits_kernel(Shape(model)):
         makers["kernel"] = lambda: KernelRunner(model, options, window, threads)
-    makers["torch"] = lambda: TorchRunner(_widened(loaded), options, window)
+    architecture = describe(read_hyperparameters(model), Weights(model.state_dict()))
+    makers["torch"] = lambda: TorchRunner(architecture, options, window, model.device, loaded.dtype)
     tolerance = _TOLERANCE if precise and not options.int8_weights else _COARSE_TOLERANCE
     for name, make in makers.items():
         try:
             runner = make()
             _check(runner, loaded, tolerance)
             return runner
+        except ModelError:
+            raise
         except Exception as error:
             log.warning("Using a slower forward pass than %s. %s", name, describe_fault(error))
     return None

@@ -1,5 +1,6 @@
 """The fast forward passes, with transformers in float32 as the oracle."""
 
+import copy
 import platform
 import shutil
 from unittest import mock
@@ -15,7 +16,7 @@ from samplecord.model.forward.runner import ForwardChunk
 from samplecord.model.forward.torch_runner import TorchRunner
 from samplecord.model.forward.transformers_runner import TransformersRunner
 from samplecord.model.loading.checkpoint import selection
-from support.models import tiny_model
+from support.models import architecture_of, tiny_model
 from support.replies import request, run_engine
 
 pytestmark = pytest.mark.slow
@@ -29,6 +30,17 @@ SLIDING = {"use_sliding_window": True, "sliding_window": 20, "max_window_layers"
 SCALED = {"rope_theta": 500.0, "factor": 4.0}
 STRETCHED = SCALED | {"original_max_position_embeddings": 32}
 LLAMA3 = STRETCHED | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+LONG = {"rope_type": "longrope", "short_factor": [1.5, 2.0, 3.0], "long_factor": [4.0] * 3}
+GEMMA = {
+    "head_dim": 16,
+    "query_pre_attn_scalar": 24,
+    "sliding_window": 20,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "rope_parameters": {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 100.0},
+        "full_attention": SCALED | {"rope_type": "linear"},
+    },
+}
 MODELS = {
     "llama tied": ("llama", {"tie_word_embeddings": True}),
     "llama biases": ("llama", {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4}),
@@ -40,6 +52,20 @@ MODELS = {
     "qwen3": ("qwen3", {"head_dim": 128, "num_attention_heads": 12, "num_key_value_heads": 1}),
     "qwen3 sliding": ("qwen3", SLIDING | {"head_dim": 8, "attention_bias": True}),
 }
+NEWER = {
+    "smollm3": ("smollm3", {"no_rope_layers": [1, 0]}),
+    "mistral": ("mistral", {"sliding_window": None, "head_dim": 16}),
+    "mistral sliding": ("mistral", {"sliding_window": 20}),
+    "phi3 sliding": ("phi3", {"sliding_window": 20}),
+    "phi3 partial longrope": (
+        "phi3",
+        {
+            "original_max_position_embeddings": WINDOW,
+            "rope_parameters": LONG | {"partial_rotary_factor": 0.75},
+        },
+    ),
+    "gemma3": ("gemma3_text", GEMMA),
+}
 # The most that a logit may be off, as a share of the logits' standard deviation. A greedy token
 # can therefore differ only where the best two are within twice that.
 MARGIN = {"kernel": 0.02, "torch": 0.0005}
@@ -49,8 +75,8 @@ SEQUENCES = [[(7 * i * i + length) % VOCAB for i in range(length)] for length in
 @pytest.fixture
 def make_model(tokenizer):
     def make(name, stored=torch.bfloat16, **more):
-        kind, config = MODELS[name]
-        model = tiny_model(tokenizer, kind, vocab_size=VOCAB, **config | more)
+        kind, config = (MODELS | NEWER)[name]
+        model = tiny_model(tokenizer, kind, vocab_size=VOCAB, **copy.deepcopy(config) | more)
         for weight in model.parameters():
             # Left at 0 and 1, biases and norms could be forgotten unnoticed.
             noise = 0.3 * torch.randn_like(weight) if weight.ndim == 1 else 0
@@ -63,7 +89,7 @@ def make_model(tokenizer):
 def runner_of(path, model, options=OPTIONS, threads=2):
     if path == "kernel":
         return KernelRunner(model, options, WINDOW, threads)
-    return TorchRunner(model, options, WINDOW)
+    return TorchRunner(architecture_of(model), options, WINDOW)
 
 
 def run_together(runner, sequences, chunks=(WINDOW,)):
@@ -94,8 +120,10 @@ def worst_error(logits, expected):
 
 
 @pytest.mark.parametrize("path", [KERNEL, "torch"])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS | NEWER)
 def test_whole_and_alone_or_chunked_and_batched_equal_transformers(make_model, name, path):
+    if path == "kernel" and name in NEWER:
+        pytest.skip("the kernel does not take an Architecture")
     model = make_model(name)
     expected, runner = oracle_logits(model), runner_of(path, model)
     alone = torch.cat([run_together(runner, [tokens]) for tokens in SEQUENCES])
@@ -114,18 +142,20 @@ def test_weights_are_not_rounded(make_model, stored, path):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("name", ["llama biases", "qwen3 sliding"])
+@pytest.mark.parametrize("name", ["llama biases", "qwen3 sliding", "gemma3"])
 def test_the_gpu_code_in_16_bits_is_as_close_as_transformers_in_16_bits(make_model, name, dtype):
     model = make_model(name)
     expected = oracle_logits(model)
+    runner = TorchRunner(architecture_of(model), OPTIONS, WINDOW, dtype=dtype)
+    ours = run_together(runner, SEQUENCES, chunks=(1, 13, 37))
     theirs = oracle_logits(model.to(dtype))
-    ours = run_together(runner_of("torch", model), SEQUENCES, chunks=(1, 13, 37))
     assert (ours - expected).std() < 1.5 * (theirs - expected).std()
 
 
 def test_the_gpu_code_never_reads_a_value_back(make_model):
     """The meta device has no values, and refuses to mix with tensors left on the CPU."""
-    runner = runner_of("torch", make_model("qwen3 sliding").to("meta", torch.float16))
+    architecture = architecture_of(make_model("gemma3"))
+    runner = TorchRunner(architecture, OPTIONS, WINDOW, torch.device("meta"), torch.float16)
     logits = runner.forward([ForwardChunk(runner.new_state(), tokens) for tokens in SEQUENCES])
     assert (logits.device.type, logits.shape) == ("meta", (len(SEQUENCES), VOCAB))
 
