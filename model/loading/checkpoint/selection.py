@@ -64,10 +64,8 @@ def _fast_runner(
     makers: dict[str, Callable[[], Runner]] = {}
     precise = loaded.dtype == torch.float32
     # The kernel needs POSIX's mmap and sched_yield, and a long of 64 bits.
-    has_kernel = (
-        model.device.type == "cpu" and sys.platform != "win32"
+    has_kernel = model.device.type == "cpu" and sys.platform != "win32"
     has_kernel = has_kernel and has_fast_path(model.config)
-    )
     if options.forward_pass == "auto" and has_kernel and precise and fits_kernel(Shape(model)):
         makers["kernel"] = lambda: KernelRunner(model, options, window, threads)
     architecture = describe(read_hyperparameters(model), Weights(model.state_dict()))
