@@ -55,6 +55,9 @@ class ModelOptions(BaseModel):
         description="Quantise a checkpoint for the CPU: faster and smaller, but less exact",
     )
     int8_weights: bool = Field(False, description='The older name of weights = "q8_0"')
+    check_memory: bool = Field(
+        True, description="Refuse a model that will not fit in memory, before it is downloaded"
+    )
     threads: int = Field(
         0, ge=0, le=256, description="CPU threads; 0 follows the cores and a container's limit"
     )

@@ -8,6 +8,7 @@ import os
 import sys
 from pathlib import Path
 
+import psutil
 import torch
 
 # With more cores than this, one is left to the bot. With fewer, a low priority has to do.
@@ -30,14 +31,31 @@ def threads_for(physical: int, allowed: float) -> int:
 
 def cpu_quota(root: Path = Path("/")) -> float | None:
     """The tightest limit, in cores, of this process's control groups and their parents."""
-    quotas: list[float] = []
+    quotas = (_quota_of(group) for group in _control_groups("cpu", root))
+    return min((quota for quota in quotas if quota > 0), default=None)
+
+
+def memory_bytes(root: Path = Path("/")) -> int:
+    """The machine's memory, or the container's limit if that is lower. Swap is not counted."""
+    limits = [psutil.virtual_memory().total]
+    for group in _control_groups("memory", root):
+        # The second file is that of cgroup version 1.
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with contextlib.suppress(OSError, ValueError):
+                limits.append(int((group / name).read_text()))
+    return min(limits)
+
+
+def _control_groups(controller: str, root: Path) -> list[Path]:
+    """The folders of this process's control groups and of their parents."""
+    folders: list[Path] = []
     with contextlib.suppress(OSError, ValueError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, name = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
+            if not controllers or controller in controllers.split(","):
                 mount, group = root / "sys/fs/cgroup" / controllers, Path(name.lstrip("/"))
-                quotas += [_quota_of(mount / folder) for folder in (group, *group.parents)]
-    return min((quota for quota in quotas if quota > 0), default=None)
+                folders += [mount / folder for folder in (group, *group.parents)]
+    return folders
 
 
 def _quota_of(group: Path) -> float:

@@ -1,10 +1,18 @@
 """The worker's share of the machine."""
 
+import psutil
 import pytest
 
-from samplecord.model.forward.machine import cpu_quota, threads_for
+from samplecord.model.forward.machine import cpu_quota, memory_bytes, threads_for
 
 V1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000\n"}
+
+
+def write_groups(root, groups, files):
+    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (named | {"proc/self/cgroup": groups}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
 
 
 @pytest.mark.parametrize(
@@ -19,11 +27,22 @@ V1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000\n"}
     ],
 )
 def test_a_container_s_limit_is_read(tmp_path, groups, files, cores):
-    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (named | {"proc/self/cgroup": groups}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+    write_groups(tmp_path, groups, files)
     assert cpu_quota(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "limit"),
+    [
+        ("0::/a/b", {"a/memory.max": "1000\n", "a/b/memory.max": "max\n"}, 1000),
+        ("4:memory:/docker/1", {"memory/memory.limit_in_bytes": "2000\n"}, 2000),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": "9223372036854771712\n"}, None),
+        ("nonsense", {}, None),
+    ],
+)
+def test_memory_is_the_machine_s_or_a_container_s_lower_limit(tmp_path, groups, files, limit):
+    write_groups(tmp_path, groups, files)
+    assert memory_bytes(tmp_path) == (limit or psutil.virtual_memory().total)
 
 
 @pytest.mark.parametrize(
