@@ -52,7 +52,8 @@ def convert(
     out.add_file_type(gguf.LlamaFileType["ALL_F32" if format == "F32" else f"MOSTLY_{format}"])
     out.add_embedding_length(config.hidden_size)
     out.add_block_count(config.num_hidden_layers)
-    {"gpt2": _add_gpt2_shape, "mamba": _add_mamba_shape}.get(architecture, _add_shape)(out, config)
+    shapes = {"gpt2": _add_gpt2_shape, "mamba": _add_mamba_shape, "lfm2": _add_lfm2_shape}
+    shapes.get(architecture, _add_shape)(out, config)
     _add_tokenizer(out, config, tokenizer)
     _add_weights(out, config, weights, gguf.GGMLQuantizationType[format])
     return out
@@ -141,6 +142,17 @@ def _add_mamba_shape(out: gguf.GGUFWriter, config: Any) -> None:
     out.add_layer_norm_rms_eps(config.layer_norm_epsilon)
 
 
+def _add_lfm2_shape(out: gguf.GGUFWriter, config: Any) -> None:
+    kv_heads = [0 if kind == "conv" else config.num_key_value_heads for kind in config.layer_types]
+    out.add_context_length(config.max_position_embeddings)
+    out.add_feed_forward_length(config.intermediate_size)
+    out.add_head_count(config.num_attention_heads)
+    out.add_head_count_kv(kv_heads)
+    out.add_shortconv_l_cache(config.conv_L_cache)
+    out.add_layer_norm_rms_eps(config.norm_eps)
+    _add_rope(out, config, config.hidden_size // config.num_attention_heads)
+
+
 def _add_tokenizer(out: gguf.GGUFWriter, config: Any, tokenizer: Any) -> None:
     stored = json.loads(tokenizer.backend_tokenizer.to_str())
     known = {index: token for token, index in tokenizer.get_vocab().items()}
@@ -204,7 +216,7 @@ def _as_llama_cpp_has_it(architecture: str, config: Any, name: str, weight: Tens
         return weight.T
     if name.endswith("ssm_a"):
         return -weight.exp()
-    return weight.squeeze(1) if name.endswith("ssm_conv1d.weight") else weight
+    return weight.squeeze(1) if name.endswith(("conv1d.weight", "conv.weight")) else weight
 
 
 if __name__ == "__main__":

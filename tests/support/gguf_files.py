@@ -26,6 +26,7 @@ _FAMILIES = {
         "num_hidden_layers": 6,
     },
     "mamba": {"intermediate_size": 128},
+    "lfm2": {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False},
 }
 
 
@@ -43,7 +44,7 @@ def chat_tokenizer():
 
 
 def gguf_model(kind="llama", tokenizer=None, **config):
-    """A tiny model of one of the fast path's families, or of gemma2, gpt2 or mamba.
+    """A tiny model of one of the fast path's families, or of gemma2, gpt2, mamba or lfm2.
 
     Its norms and biases are random too. K-quants need `hidden_size` and `intermediate_size` of 256.
     """

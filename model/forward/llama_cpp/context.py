@@ -1,6 +1,7 @@
 """A llama.cpp model and its context, as Python objects. All the C calls are made here."""
 
 import ctypes
+import logging
 import os
 import weakref
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy
 
 from .library import first_error, forget_errors, load_library
+
+log = logging.getLogger(__name__)
 
 # The most tokens in one call, which is also llama.cpp's default for one pass.
 BATCH = 512
@@ -64,6 +67,8 @@ class Context:
         self.model = model
         self.most_slots: int = llama.llama_max_parallel_sequences()
         self._threads = threads
+        # Why it could not grow. Trying again for each pass would take longer than the pass.
+        self._shortage = ""
         self._open(cells, min(slots, self.most_slots))
         self._batch = llama.llama_batch_init(BATCH, 0, 1)
         weakref.finalize(self, llama.llama_batch_free, self._batch)
@@ -109,6 +114,9 @@ class Context:
         """Above 0 once a sliding window has moved on, and for a recurrent state."""
         return self._llama.llama_memory_seq_pos_min(self._memory, slot)
 
+    def length(self, slot: int) -> int:
+        return self._llama.llama_memory_seq_pos_max(self._memory, slot) + 1
+
     def saved_size(self, slot: int, partial: bool = False) -> int:
         flags = _PARTIAL if partial else 0
         return self._llama.llama_state_seq_get_size_ext(self._pointer, slot, flags)
@@ -127,6 +135,8 @@ class Context:
 
     def grow(self, cells: int, slots: int) -> None:
         """Move to a larger context, with all that the slots hold. Raises MemoryError."""
+        if self._shortage:
+            raise MemoryError(self._shortage)
         llama, before = self._llama, (self.cells, self.slots)
         data = (ctypes.c_uint8 * llama.llama_state_get_size(self._pointer))()
         llama.llama_state_get_data(self._pointer, data, len(data))
@@ -136,7 +146,9 @@ class Context:
             self._open(cells, slots)
         except LlamaCppError as error:
             self._open(*before)
-            raise MemoryError(f"llama.cpp cannot enlarge its KV cache: {error}") from None
+            self._shortage = f"llama.cpp cannot enlarge its KV cache: {error}."
+            log.warning("%s Long replies will take turns, which is slower.", self._shortage)
+            raise MemoryError(self._shortage) from None
         finally:
             if not llama.llama_state_set_data(self._pointer, data, len(data)):
                 raise LlamaCppError(first_error())

@@ -43,12 +43,23 @@ def load_library() -> Any:
     """The module with llama.cpp's C functions, ready for use. Raises ImportError."""
     try:
         llama = importlib.import_module("llama_cpp")
-        llama.llama_state_seq_get_data_ext  # noqa: B018 (older releases lack it)
+        _bind_saving(llama)
     except (AttributeError, OSError, RuntimeError) as error:
         raise ImportError(str(error)) from error
     llama.llama_log_set(_on_log, None)
     llama.llama_backend_init()
     return llama
+
+
+def _bind_saving(llama: Any) -> None:
+    """The calls that save a part of a state. Release 0.3.16 has them in C, but not in Python."""
+    pointer, sequence = ctypes.c_void_p, (ctypes.c_int32, ctypes.c_uint32)
+    for name, arguments in {
+        "llama_state_seq_get_size_ext": (pointer, *sequence),
+        "llama_state_seq_get_data_ext": (pointer, pointer, ctypes.c_size_t, *sequence),
+        "llama_state_seq_set_data_ext": (pointer, pointer, ctypes.c_size_t, *sequence),
+    }.items():
+        setattr(llama, name, llama.ctypes_function(name, arguments, ctypes.c_size_t)(lambda: None))
 
 
 def forget_errors() -> None:

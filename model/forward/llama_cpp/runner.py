@@ -65,6 +65,10 @@ class LlamaCppRunner:
         try:
             for start in range(0, len(chunks), most):
                 parts += self._run(chunks[start : start + most])
+        except MemoryError:
+            for chunk in chunks:
+                chunk.state.undo_pass()
+            raise
         except BaseException:
             # There is no telling how much of the batch llama.cpp has taken in.
             for chunk in chunks:

@@ -117,6 +117,12 @@ class LlamaCppKVState:
     def release(self) -> None:
         self.rewind(0)
 
+    def undo_pass(self) -> None:
+        """Take back whatever part of a chunk was computed before the pass failed."""
+        if self in self._slots:
+            self.computed = self._slots.context.length(self._slots.seat(self))
+        self.rewind(len(self.tokens))
+
     def forget(self) -> None:
         """Drop all that was computed, and keep the tokens."""
         self._slots.vacate(self)
