@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_FILE = Path("samplecord.toml")
 TOKEN_VARIABLE = "DISCORD_TOKEN"
+API_KEY_VARIABLE = "SAMPLECORD_API_KEY"
 _PREFIX = "SAMPLECORD_"
 _DOTENV = Path(".env")
 _TOKEN_KEY = r"(discord_)?(bot_)?token"
@@ -61,6 +62,7 @@ class ConfigSources:
         values = {key: value for layer in layers.values() for key, value in layer.items()}
         origins = {key: origin for origin, layer in layers.items() for key in layer}
         values["discord_token"] = read_secret(TOKEN_VARIABLE, scheme="Bot") or None
+        values["api_key"] = read_secret(API_KEY_VARIABLE, scheme="Bearer") or None
         values["secret_values"] = {}
         try:
             config = Config.model_validate(_with_absolute_paths(values, Path()))
@@ -85,6 +87,10 @@ class ConfigSources:
         if secret := next((key for key in values if re.fullmatch(_TOKEN_KEY, key)), None):
             raise ConfigError(
                 f"In {self.path}: remove {secret}. The token belongs in .env, as {TOKEN_VARIABLE}."
+            )
+        if "api_key" in values:
+            raise ConfigError(
+                f"In {self.path}: remove api_key. The key belongs in .env, as {API_KEY_VARIABLE}."
             )
         return values
 
@@ -138,12 +144,12 @@ def _from_variables(variables: Mapping[str, str], origin: str) -> dict[str, Any]
     values = {}
     for name, text in variables.items():
         key = name.upper().removeprefix(_PREFIX).lower()
-        if not name.upper().startswith(_PREFIX) or not text:
+        if not name.upper().startswith(_PREFIX) or not text or name.upper() == API_KEY_VARIABLE:
             continue
         if key in _KEYS:
             values[key] = _from_text(key, text, origin)
             continue
-        hint = _nearest(name.upper(), [_PREFIX + known.upper() for known in _KEYS])
+        hint = _nearest(name.upper(), [_PREFIX + known.upper() for known in [*_KEYS, "api_key"]])
         if origin == ".env":
             raise ConfigError(f"In .env: there is no setting called {name}.{hint}")
         # Other programs set variables too, so this one may not be meant for us.
@@ -224,7 +230,7 @@ def _explain(error: ErrorDetails) -> str:
             return f"{name} belongs in the [access] table. Move it below a line [access]."
         if model is Config and name in _SAMPLING_KEYS:
             return f'{name} is set in the pipeline, as in pipeline = "{DEFAULT_PIPELINE}".'
-        hint = _nearest(path[-1], set(model.model_fields) - {"discord_token", "secret_values"})
+        hint = _nearest(path[-1], _KEYS if model is Config else model.model_fields)
         return f"there is no key called {name[:60]!r}.{hint or ' See docs/configuration.md.'}"
     reason = error["msg"].removeprefix("Value error, ")
     if error["type"] == "value_error":

@@ -25,6 +25,7 @@ from .options import ModelOptions
 DEFAULT_PIPELINE = (
     "temperature(0.7) -> repetition_penalty(1.1) -> top_k(50) -> top_p(0.9) -> multinomial"
 )
+DEFAULT_WEB_PORT = 8642
 MAX_SYSTEM_CHARACTERS = 20_000
 MAX_STOP_STRINGS = 16
 MAX_STOP_CHARACTERS = 200
@@ -59,7 +60,21 @@ def _as_table(value: Any) -> Any:
     return value
 
 
+def _as_host_name(text: str) -> str:
+    if not re.fullmatch(r"\*|[\w.-]+|\[[\da-fA-F:]+\]", text):
+        raise ValueError('write a name with no scheme or port, as in "bot.example.org"')
+    return text.lower().strip("[]")
+
+
+def _as_origin(text: str) -> str:
+    if not re.fullmatch(r"\*|null|[\w+.-]+://[^/\s*]+/?", text):
+        raise ValueError('write an origin with no path, as in "http://localhost:3000"')
+    return text.lower().removesuffix("/")
+
+
 Name = Annotated[str, AfterValidator(_as_name)]
+HostName = Annotated[str, AfterValidator(_as_host_name)]
+Origin = Annotated[str, AfterValidator(_as_origin)]
 Variable = Annotated[str, BeforeValidator(_as_variable)]
 Thinking = Literal["on", "off", "default"]
 Listed = BeforeValidator(_as_list)
@@ -148,6 +163,24 @@ class Config(ModelOptions):
     metrics_host: str = Field(
         "127.0.0.1", min_length=1, description="The address of /health and /metrics"
     )
+    web_port: int = Field(
+        0,
+        ge=0,
+        le=65535,
+        description="The port of the API and the playground; with 0, the Discord bot has neither",
+    )
+    web_host: str = Field(
+        "127.0.0.1", min_length=1, description="The address of the API and the playground"
+    )
+    web_allowed_hosts: Annotated[tuple[HostName, ...], Listed] = Field(
+        (), description="Other names by which clients reach the web server; * is any"
+    )
+    web_allowed_origins: Annotated[tuple[Origin, ...], Listed] = Field(
+        (), description="Origins of other web pages that may call the web server; * is any"
+    )
+    web_requests_per_minute: int = Field(
+        12_000, ge=0, le=10_000_000, description="Requests that the web server takes; 0 is no limit"
+    )
     max_loaded_models: int = Field(
         1, ge=1, le=64, description="Local models that stay in memory at once"
     )
@@ -158,6 +191,8 @@ class Config(ModelOptions):
 
     # Read from DISCORD_TOKEN only: config files get shared and committed.
     discord_token: SecretStr | None = Field(None, exclude=True, repr=False)
+    # Read from SAMPLECORD_API_KEY only.
+    api_key: SecretStr | None = Field(None, exclude=True, repr=False)
     # By name: the values of those variables of `secrets_env` that are set.
     secret_values: dict[str, SecretStr] = Field(default={}, exclude=True, repr=False)
 

@@ -2,8 +2,11 @@
 
 import os
 
-from .loader import ConfigError, read_secret
+from .loader import API_KEY_VARIABLE, TOKEN_VARIABLE, ConfigError, read_secret
 from .schema import Config
+
+# No child process inherits these.
+OWN_SECRETS = (TOKEN_VARIABLE, API_KEY_VARIABLE)
 
 
 def take_keys(config: Config) -> dict[str, str]:
@@ -24,7 +27,7 @@ def require_step_secrets(config: Config) -> None:
 
 def secret_variables(config: Config) -> set[str]:
     """The names of all the environment variables that may hold a secret."""
-    return {"DISCORD_TOKEN", "HF_TOKEN", *_key_variables(config), *config.secrets_env.values()}
+    return {*OWN_SECRETS, "HF_TOKEN", *_key_variables(config), *config.secrets_env.values()}
 
 
 def _key_variables(config: Config) -> set[str]:

@@ -24,7 +24,7 @@ _MODELS = """\
 """
 # These have no default that could be written out.
 _EXAMPLES = {"plugins_dir": "plugins", "data_dir": "data"}
-_TABLES = ("access", "models", "discord_token", "secret_values")
+_TABLES = ("access", "models", "discord_token", "api_key", "secret_values")
 
 
 def config_template() -> str:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import signal
+import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TextIO
@@ -24,6 +25,8 @@ from ..tasks import Tasks
 from ..terminal.inputs import Input, KeyboardInput, PipeInput
 from ..terminal.outputs import JsonOutput, TextOutput
 from ..terminal.session import ROOT, Terminal
+from ..web import server
+from ..web.services import Services
 from .app import App
 from .config_reload import follow_config
 from .monitoring import serve_monitoring
@@ -84,13 +87,37 @@ async def open_app(sources: ConfigSources, config: Config, front_end: str) -> As
 
 async def serve_discord(sources: ConfigSources, config: Config, token: str) -> int:
     account = await look_up_account(token)
-    async with open_app(sources, config, "discord") as app:
+    async with contextlib.AsyncExitStack() as stack:
+        listener = None
+        if config.web_port:
+            listener = stack.enter_context(server.listen(config.web_host, config.web_port))
+        app = await stack.enter_async_context(open_app(sources, config, "discord"))
         shutdown = asyncio.Event()
         _on_signals(shutdown.set, signal.SIGTERM, signal.SIGINT)
         bot = DiscordBot(app.chat, app.commands, token, account)
         app.is_connected = lambda: bot.is_connected
+        if listener:
+            await stack.enter_async_context(_open_web(app, listener))
         await bot.run(shutdown)
     return 0
+
+
+async def serve_web(sources: ConfigSources, config: Config, port: int) -> int:
+    with server.listen(config.web_host, port) as listener:
+        async with open_app(sources, config, "web") as app:
+            shutdown = asyncio.Event()
+            _on_signals(shutdown.set, signal.SIGTERM, signal.SIGINT)
+            app.is_connected = lambda: True
+            async with _open_web(app, listener):
+                await shutdown.wait()
+    return 0
+
+
+@contextlib.asynccontextmanager
+async def _open_web(app: App, listener: socket.socket) -> AsyncIterator[None]:
+    async with server.serve(listener, Services(app.chat, app.commands, app.generator)) as address:
+        print(address.announcement(), flush=True)
+        yield
 
 
 async def serve_terminal(sources: ConfigSources, config: Config, json_stream: TextIO | None) -> int:

@@ -20,8 +20,11 @@ _NEEDS_RESTART = (
     "max_loaded_models",
     "metrics_host",
     "metrics_port",
+    "web_host",
+    "web_port",
     "data_dir",
     "discord_token",
+    "api_key",
     "secrets_env",
 )
 

@@ -8,6 +8,9 @@ from ...config.storage.location import Location
 from ...config.storage.settings import Settings
 from ...config.storage.turn import Turn
 
+# The stand-in server of the operator, at the terminal and on the web.
+LOCAL_SERVER = Location("terminal", "terminal-server", "terminal-server")
+
 
 class Rank(enum.IntEnum):
     """What a person may change. Each rank may do all that the lower ones may."""

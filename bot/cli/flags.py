@@ -47,8 +47,8 @@ def prepare(sources: ConfigSources, timestamps: bool = False) -> Config:
     for name, value in read_dotenv().items():
         if name.startswith("HF_"):
             os.environ.setdefault(name, value)
-    token = config.discord_token.get_secret_value() if config.discord_token else ""
-    secrets = [secret for secret in (token, os.environ.get("HF_TOKEN")) if secret]
-    secrets += filter(None, (value.get_secret_value() for value in config.secret_values.values()))
+    own = [config.discord_token, config.api_key, *config.secret_values.values()]
+    secrets = [secret.get_secret_value() for secret in own if secret]
+    secrets += filter(None, [os.environ.get("HF_TOKEN")])
     set_up_logging(config.log_level, secrets, timestamps)
     return config

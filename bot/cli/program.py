@@ -3,6 +3,7 @@
 A command imports the heavy parts only when it runs, so that `--help` is quick.
 """
 
+import dataclasses
 import enum
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ...config.loader import ConfigError
-from ...config.schema import Config
+from ...config.schema import DEFAULT_WEB_PORT, Config
 from ...config.storage.backup import back_up
 from ...config.storage.database import StorageError
 from ...config.template import config_template
@@ -95,6 +96,34 @@ def chat(
     from ..app import assembly
 
     assembly.run(assembly.serve_terminal(sources, loaded, json_stream))
+
+
+@app.command()
+def web(
+    context: typer.Context,
+    host: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Else the config's web_host.")
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, help=f"Else web_port, or {DEFAULT_WEB_PORT}. 0 is any free one."
+        ),
+    ] = None,
+    model: Model = None,
+    config: ConfigFile = None,
+    data_dir: DataDir = None,
+    plugin: Plugins = None,
+) -> None:
+    """Serve the playground and the OpenAI-compatible API."""
+    sources = gather_sources(context, model, config, data_dir, plugin)
+    sources = dataclasses.replace(sources, flags={**sources.flags, "web_host": host})
+    loaded = prepare(sources, timestamps=True)
+    if port is None:
+        port = loaded.web_port or DEFAULT_WEB_PORT
+    from ..app import assembly
+
+    assembly.run(assembly.serve_web(sources, loaded, port))
 
 
 @app.command()

@@ -18,7 +18,7 @@ PAGES = ("commands.md", "configuration.md")
 _GENERATED = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _WHO = {Rank.MEMBER: "anyone", Rank.TUNER: "tuner", Rank.MANAGER: "manager", Rank.ADMIN: "admin"}
 # Each has a section of its own.
-_NOT_LISTED = ("access", "models", "discord_token", "secret_values")
+_NOT_LISTED = ("access", "models", "discord_token", "api_key", "secret_values")
 
 
 def refreshed(page: str) -> str:

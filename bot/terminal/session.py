@@ -11,7 +11,7 @@ from prompt_toolkit.completion import Completion
 
 from ...config.storage.location import Location
 from ...strategies.errors import clip
-from ..chat.caller import Caller, Person, Rank
+from ..chat.caller import LOCAL_SERVER, Caller, Person, Rank
 from ..chat.chat import Chat
 from ..chat.errors import ChatError, explain_error
 from ..chat.live_reply import LiveReply
@@ -25,8 +25,7 @@ from .inputs import Input, is_stop
 from .outputs import Output, save_file
 from .parsing import may_hold_secret, read_arguments, split_command
 
-ROOT = "terminal"
-_SERVER = "terminal-server"
+ROOT = LOCAL_SERVER.root
 _OWN_HELP = "Terminal: /channel NAME, /user NAME, /quit. Ctrl-C stops a reply, and Ctrl-D leaves."
 
 
@@ -170,7 +169,7 @@ def _person(name: str) -> Person:
 def _location(path: str) -> Location:
     """A channel's name, or channel/thread."""
     key = f"{ROOT}:{path.lower()}"
-    return Location(ROOT, _SERVER, key.partition("/")[0], key if "/" in key else None)
+    return Location(ROOT, LOCAL_SERVER.server, key.partition("/")[0], key if "/" in key else None)
 
 
 def _label(key: str) -> str:

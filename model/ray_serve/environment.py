@@ -11,6 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
+from ...config.secrets import OWN_SECRETS
 from ...config.servers import RayOptions
 from ..errors import ModelError
 
@@ -23,7 +24,8 @@ def require_ray() -> None:
 
 
 def confine_ray(options: RayOptions) -> None:
-    os.environ.pop("DISCORD_TOKEN", None)
+    for name in OWN_SECRETS:
+        os.environ.pop(name, None)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # On any system, this keeps Ray from finding its own address by a route to a public one.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
+from ...config.secrets import OWN_SECRETS
 from ...strategies.errors import clip
 from ..events import Failed
 from . import protocol
@@ -41,7 +42,7 @@ class WorkerProcess:
 
     @classmethod
     async def spawn(cls, module: str = "worker.child", *arguments: str) -> "WorkerProcess":
-        environment = {key: value for key, value in os.environ.items() if key != "DISCORD_TOKEN"}
+        environment = {key: value for key, value in os.environ.items() if key not in OWN_SECRETS}
         # -P: a file in the current folder must not shadow a library.
         command = [sys.executable, "-P", "-m", f"samplecord.model.{module}", *arguments]
         process = await asyncio.create_subprocess_exec(
