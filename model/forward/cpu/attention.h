@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "product.h"
+#include "float_product.h"
 
 #define PAGE PANEL
 
@@ -33,10 +33,10 @@ static void store_kv(const Head *head, long position, const float *key, const fl
     }
 }
 
-static __attribute__((noinline)) void accumulate_halves(
-    long rows, const half *panel, long depth, const half *upcoming, const float *x, long stride, Sums sums) {
-    Pass pass = {(const char *)panel, 0, depth, 1, 0, (const char *)upcoming, line_bytes(FLOAT16)};
-    accumulate(rows, FLOAT16, pass, x, stride, sums);
+static APART void accumulate_halves(
+    long rows, const half *panel, long depth, const half *upcoming, const float *x, long stride, Sums *sums) {
+    Pass pass = {(const char *)panel, depth, 1, 0, (const char *)upcoming, line_bytes(F16)};
+    accumulate(rows, F16, pass, x, stride, sums);
 }
 
 /* Turn scores[begin, end) into weights, with none outside [first, last]. Returns their sum. */
@@ -44,9 +44,8 @@ static float soften(float *scores, long begin, long end, long first, long last) 
     for (long i = begin; i < first; i++) scores[i] = -INFINITY;
     for (long i = last + 1; i < end; i++) scores[i] = -INFINITY;
     vec tops = splat(-INFINITY), sums = splat(0);
-    for (long i = begin; i < end; i += LANES) tops = choose(AT(scores + i) > tops, AT(scores + i), tops);
-    float top = tops[0];
-    for (int lane = 1; lane < LANES; lane++) top = tops[lane] > top ? tops[lane] : top;
+    for (long i = begin; i < end; i += LANES) tops = larger(AT(scores + i), tops);
+    float top = largest(tops);
     for (long i = begin; i < end; i += LANES) sums += AT(scores + i) = exponential(AT(scores + i) - top);
     return total(sums);
 }
@@ -57,13 +56,14 @@ static void attend(const Head *head, long rows, const float *queries, const long
     long first = first_seen(head, positions[0]) / PAGE, last = (length - 1) / PAGE;
     /* An odd number of pages apart, so that the rows do not compete for the same cache sets. */
     long stride = ((last + 1) | 1) * PAGE;
-    Sums sums;
+    Sums sums[TILE];
     for (long page = first; page <= last; page++) {
         for (long row = 0; row < rows; row++)
             UNROLLED for (int v = 0; v < VECTORS; v++) sums[row][v] = splat(0);
         const half *upcoming = page < last ? keys_of(head, page + 1) : values_of(head, first);
         accumulate_halves(rows, keys_of(head, page), size, upcoming, queries, size, sums);
-        for (long row = 0; row < rows; row++) finish_row(STORE, sums[row], scores + row * stride + page * PAGE);
+        for (long row = 0; row < rows; row++)
+            UNROLLED for (int v = 0; v < VECTORS; v++) AT(scores + row * stride + page * PAGE + v * LANES) = sums[row][v];
     }
     float shares[TILE];
     for (long row = 0; row < rows; row++) {
@@ -71,7 +71,7 @@ static void attend(const Head *head, long rows, const float *queries, const long
         shares[row] = 1 / soften(scores + row * stride, first * PAGE, (last + 1) * PAGE, first_seen(head, position), position);
     }
     long parts = padded(size) / PANEL;
-    Sums mixed[parts];
+    Sums mixed[parts][TILE];
     __builtin_memset(mixed, 0, sizeof mixed);
     for (long page = first; page <= last; page++) {
         const half *values = values_of(head, page), *upcoming = values_of(head, least(page + 1, last));

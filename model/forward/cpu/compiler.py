@@ -25,12 +25,12 @@ class CompilerError(Exception):
     """The C compiler is missing, or it failed."""
 
 
-def load_kernel(weight_format: str = "FLOAT32") -> ctypes.CDLL:
+def load_kernel() -> ctypes.CDLL:
     """CC names the compiler. SAMPLECORD_CFLAGS replaces the choice of processor."""
     native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
     compiler = shlex.split(os.environ.get("CC") or "cc")
     target = shlex.split(os.environ.get("SAMPLECORD_CFLAGS") or native)
-    return _load((*compiler, *_FLAGS, *target, f"-DWEIGHTS={weight_format}"))
+    return _load((*compiler, *_FLAGS, *target))
 
 
 @functools.lru_cache(_MOST_LIBRARIES)

@@ -1,25 +1,24 @@
-/* A whole forward pass of a Llama-like model, in one call. kernel_runner.py mirrors the structures. */
-
-#include <sched.h>
-#include <stdatomic.h>
+/* A whole forward pass of a Llama-like model, in one call. structures.py mirrors the structures. */
 
 #include "attention.h"
+#include "product.h"
+#include "tasks.h"
 
+/* A layer of architecture.py. What it does not have is null. */
 typedef struct {
-    Matrix qkv, output, gate_up, down;
-    const float *attention_norm, *mlp_norm;
-    const float *query_norm, *key_norm; /* Or null. */
-    long window;
+    Matrix qkv[3], output, gate, up, down;
+    const float *attention_norm, *mlp_norm, *query_norm, *key_norm, *post_attention_norm, *post_mlp_norm;
+    const float *rope; /* RoPE's table: [position][cosines, sines][rope_pairs] */
+    long rope_pairs, window;
 } Layer;
 
 typedef struct {
     Matrix embedding, head;
     const Layer *layers;
     const float *norm;
-    const float *rope;   /* RoPE's table: [position][cosines, sines] */
-    half *pool;          /* The paged KV cache: [page][layer][kv head][keys, values] */
-    long layer_count, hidden, heads, kv_heads, head_size, threads;
-    double epsilon;
+    half *pool; /* The paged KV cache: [page][layer][kv head][keys, values] */
+    long layer_count, hidden, heads, kv_heads, head_size, uses_gelu;
+    float epsilon, attention_scale, embedding_scale;
 } Model;
 
 /* A row is one token. Rows of one sequence are adjacent and in order. */
@@ -29,45 +28,22 @@ typedef struct {
     const long *pages;
     const long *spans;   /* Where each short run of rows of one sequence begins, and the end. */
     const long *outputs; /* The rows that need logits. */
-    float *state, *normed, *qkv, *queries, *attended, *inner, *logits;
+    float *state, *normed, *qkv, *queries, *attended, *inner;
+    RoundedGroup *rounded; /* Null if no matrix has blocks. */
+    float *logits;
     long rows, span_count, output_count;
-    atomic_long taken, done;
+    Progress progress;
 } Work;
 
-/* Threads number the tasks of all stages in one sequence, and each takes the next that is free.
- * A stage waits for the tasks before it and not for threads, so a late thread delays nobody. */
 typedef struct {
     const Model *model;
-    Work *work;
+    const Work *work;
+    Tasks *tasks;
     float *scores;
-    long stage_start;
 } Thread;
 
-static void wait_for(atomic_long *done, long count) {
-    for (long spins = 0; atomic_load_explicit(done, memory_order_acquire) < count; spins++)
-        spins < 2000 ? relax() : (void)sched_yield();
-}
-
-/* Take the next tasks of a stage of `count`: many at first and then fewer, to end together. */
-static long take(Thread *thread, long count, long *first) {
-    Work *work = thread->work;
-    long end = thread->stage_start + count, next = atomic_load(&work->taken);
-    while (next < end) {
-        long share = 1 + (end - next - 1) / (2 * thread->model->threads);
-        if (atomic_compare_exchange_weak(&work->taken, &next, next + share)) {
-            wait_for(&work->done, thread->stage_start);
-            *first = next - thread->stage_start;
-            return share;
-        }
-    }
-    thread->stage_start = end;
-    return 0;
-}
-
-#define FOR_EACH_TASK(task, count)                                                                 \
-    for (long first_, share_; (share_ = take(thread, count, &first_));                             \
-         atomic_fetch_add(&thread->work->done, share_))                                            \
-        for (long task = first_; task < first_ + share_; task++)
+/* What becomes of a product. */
+enum Ending { STORE, ADD };
 
 static void normalize(const float *x, const float *weight, long size, float epsilon, float *out) {
     vec squares = splat(0);
@@ -79,15 +55,23 @@ static void normalize(const float *x, const float *weight, long size, float epsi
     for (i = 0; i < size; i++) out[i] = x[i] * scale * weight[i];
 }
 
-/* Normalize one query or key if the model does, then apply RoPE for its position and scale it. */
-static void apply_rope(const Model *model, float *x, const float *norm, long position, float scale, float *out) {
-    long pairs = model->head_size / 2;
-    const float *cosines = model->rope + position * 2 * pairs, *sines = cosines + pairs;
-    if (norm) normalize(x, norm, 2 * pairs, model->epsilon, x);
+/* SiLU is x * sigmoid(x). GELU's tanh approximation is the same with another argument. */
+INLINE vec activate(const Model *model, vec x) {
+    vec argument = x;
+    if (model->uses_gelu) argument = 1.59576912f * (x + 0.044715f * x * x * x);
+    return x / (1 + exponential(-argument));
+}
+
+/* Normalize one query or key, and apply RoPE for its position, as far as the layer does. */
+static void place_in_sequence(const Model *model, const Layer *layer, const float *norm, long position, float *x) {
+    if (norm) normalize(x, norm, model->head_size, model->epsilon, x);
+    if (!layer->rope) return;
+    long pairs = layer->rope_pairs;
+    const float *cosines = layer->rope + position * 2 * pairs, *sines = cosines + pairs;
     for (long i = 0; i < pairs; i++) {
         float a = x[i], b = x[i + pairs];
-        out[i] = (a * cosines[i] - b * sines[i]) * scale;
-        out[i + pairs] = (b * cosines[i] + a * sines[i]) * scale;
+        x[i] = a * cosines[i] - b * sines[i];
+        x[i + pairs] = b * cosines[i] + a * sines[i];
     }
 }
 
@@ -103,24 +87,25 @@ static Head head_of(const Model *model, const Work *work, long layer, long kv_he
 }
 
 /* Put a span's keys and values in the KV cache, and lay its queries out as [kv head][row][group][size]. */
-static void prepare_span(const Model *model, Work *work, long index, long kv_head, long span) {
+static void prepare_span(const Model *model, const Work *work, long index, long kv_head, long span) {
     const Layer *layer = model->layers + index;
     long size = model->head_size, group = model->heads / model->kv_heads;
+    long query_width = model->heads * size, key_width = padded(model->kv_heads * size);
     Head head = head_of(model, work, index, kv_head, work->spans[span]);
     for (long row = work->spans[span]; row < work->spans[span + 1]; row++) {
-        float *qkv = work->qkv + row * layer->qkv.count * PANEL;
-        float *key = qkv + (model->heads + kv_head) * size;
-        float *queries = work->queries + (kv_head * work->rows + row) * group * size;
+        float *qkv = work->qkv + row * (query_width + 2 * key_width);
+        float *queries = qkv + kv_head * group * size, *key = qkv + query_width + kv_head * size;
+        float *scaled = work->queries + (kv_head * work->rows + row) * group * size;
         long position = work->positions[row];
-        for (long i = 0; i < group; i++)
-            apply_rope(model, qkv + (kv_head * group + i) * size, layer->query_norm, position, 1 / sqrtf(size), queries + i * size);
-        apply_rope(model, key, layer->key_norm, position, 1, key);
-        store_kv(&head, position, key, key + model->kv_heads * size);
+        for (long i = 0; i < group; i++) place_in_sequence(model, layer, layer->query_norm, position, queries + i * size);
+        for (long i = 0; i < group * size; i++) scaled[i] = queries[i] * model->attention_scale;
+        place_in_sequence(model, layer, layer->key_norm, position, key);
+        store_kv(&head, position, key, key + key_width);
     }
 }
 
 /* The queries that share a key head go through its pages together. */
-static void attend_span(const Model *model, Work *work, long layer, long kv_head, long span, float *scores) {
+static void attend_span(const Model *model, const Work *work, long layer, long kv_head, long span, float *scores) {
     long size = model->head_size, group = model->heads / model->kv_heads;
     Head head = head_of(model, work, layer, kv_head, work->spans[span]);
     long end = work->spans[span + 1] * group;
@@ -136,47 +121,99 @@ static void attend_span(const Model *model, Work *work, long layer, long kv_head
     }
 }
 
-/* Normalize the state of the listed rows, or of all if `rows` is null. */
-static void norm_stage(Thread *thread, const float *weight, const long *rows, long count) {
-    const Work *work = thread->work;
-    long hidden = thread->model->hidden;
-    FOR_EACH_TASK(i, count)
-        normalize(work->state + (rows ? rows[i] : i) * hidden, weight, hidden, thread->model->epsilon, work->normed + i * hidden);
-}
-
-static void product_stage(Thread *thread, const Matrix *matrix, const float *x, long rows, enum Ending ending, float *out) {
-    long width = matrix->count * width_of(ending);
-    FOR_EACH_TASK(task, (rows + MOST_ROWS - 1) / MOST_ROWS * matrix->count) {
-        long first = task / matrix->count * MOST_ROWS;
-        multiply(matrix, task % matrix->count, x + first * matrix->depth, least(MOST_ROWS, rows - first), ending, out + first * width);
+static void embedding_stage(const Thread *thread) {
+    const Model *model = thread->model;
+    FOR_EACH_TASK(thread->tasks, row, thread->work->rows) {
+        float *state = thread->work->state + row * model->hidden;
+        expand(&model->embedding, thread->work->tokens[row], 1, state);
+        for (long i = 0; i < model->hidden; i++) state[i] *= model->embedding_scale;
     }
 }
 
-static void run_layer(Thread *thread, long index) {
+/* Normalize the state of the listed rows, or of all if `rows` is null. */
+static Activations norm_stage(const Thread *thread, const float *weight, const long *rows, long count) {
+    const Work *work = thread->work;
+    long hidden = thread->model->hidden;
+    Activations normed = {work->normed, work->rounded, count, hidden};
+    FOR_EACH_TASK(thread->tasks, i, count) {
+        normalize(work->state + (rows ? rows[i] : i) * hidden, weight, hidden, thread->model->epsilon, work->normed + i * hidden);
+        if (work->rounded) round_row(&normed, i);
+    }
+    return normed;
+}
+
+INLINE long batches_of(const Activations *x) { return (x->rows + MOST_ROWS - 1) / MOST_ROWS; }
+
+/* The products of x with `count` matrices, side by side in each row of `out`. */
+static void product_stage(const Thread *thread, const Matrix *matrices, long count, const Activations *x, enum Ending ending, float *out) {
+    long panels = 0;
+    for (long i = 0; i < count; i++) panels += matrices[i].panels;
+    FOR_EACH_TASK(thread->tasks, task, batches_of(x) * panels) {
+        long first = task / panels * MOST_ROWS, rows = least(MOST_ROWS, x->rows - first), panel = task % panels;
+        Sums sums[rows], *target = (Sums *)out + first * panels + panel;
+        const Matrix *matrix = matrices;
+        for (; panel >= matrix->panels; matrix++) panel -= matrix->panels;
+        multiply(matrix, panel, x, first, rows, sums);
+        for (long row = 0; row < rows; row++, target += panels)
+            UNROLLED for (int v = 0; v < VECTORS; v++) {
+                if (ending == ADD) (*target)[v] += sums[row][v];
+                else (*target)[v] = sums[row][v];
+            }
+    }
+}
+
+static void gate_stage(const Thread *thread, const Layer *layer, const Activations *x) {
+    long panels = layer->gate.panels;
+    FOR_EACH_TASK(thread->tasks, task, batches_of(x) * panels) {
+        long first = task / panels * MOST_ROWS, rows = least(MOST_ROWS, x->rows - first), panel = task % panels;
+        Sums gates[rows], ups[rows], *target = (Sums *)thread->work->inner + first * panels + panel;
+        multiply(&layer->gate, panel, x, first, rows, gates);
+        multiply(&layer->up, panel, x, first, rows, ups);
+        for (long row = 0; row < rows; row++, target += panels)
+            UNROLLED for (int v = 0; v < VECTORS; v++) (*target)[v] = activate(thread->model, gates[row][v]) * ups[row][v];
+    }
+}
+
+/* Add values * matrix to the residual stream, through a norm if there is one. */
+static void residual_stage(const Thread *thread, const Matrix *matrix, const float *values, const float *norm) {
+    const Work *work = thread->work;
+    long hidden = thread->model->hidden;
+    Activations x = {values, work->rounded, work->rows, matrix->depth};
+    if (has_blocks(matrix)) FOR_EACH_TASK(thread->tasks, row, x.rows) round_row(&x, row);
+    product_stage(thread, matrix, 1, &x, norm ? STORE : ADD, norm ? work->normed : work->state);
+    if (!norm) return;
+    FOR_EACH_TASK(thread->tasks, row, x.rows) {
+        float *result = work->normed + row * hidden;
+        normalize(result, norm, hidden, thread->model->epsilon, result);
+        for (long i = 0; i < hidden; i++) work->state[row * hidden + i] += result[i];
+    }
+}
+
+static void run_layer(const Thread *thread, long index) {
     const Model *model = thread->model;
     const Layer *layer = model->layers + index;
-    Work *work = thread->work;
-    long rows = work->rows, spans = work->span_count;
+    const Work *work = thread->work;
+    long spans = work->span_count, span_tasks = model->kv_heads * spans;
 
-    norm_stage(thread, layer->attention_norm, 0, rows);
-    product_stage(thread, &layer->qkv, work->normed, rows, STORE, work->qkv);
-    FOR_EACH_TASK(task, model->kv_heads * spans) prepare_span(model, work, index, task / spans, task % spans);
-    FOR_EACH_TASK(task, model->kv_heads * spans) attend_span(model, work, index, task / spans, task % spans, thread->scores);
-    product_stage(thread, &layer->output, work->attended, rows, ADD, work->state);
+    Activations normed = norm_stage(thread, layer->attention_norm, 0, work->rows);
+    product_stage(thread, layer->qkv, 3, &normed, STORE, work->qkv);
+    FOR_EACH_TASK(thread->tasks, task, span_tasks) prepare_span(model, work, index, task / spans, task % spans);
+    FOR_EACH_TASK(thread->tasks, task, span_tasks) attend_span(model, work, index, task / spans, task % spans, thread->scores);
+    residual_stage(thread, &layer->output, work->attended, layer->post_attention_norm);
 
-    norm_stage(thread, layer->mlp_norm, 0, rows);
-    product_stage(thread, &layer->gate_up, work->normed, rows, GATE, work->inner);
-    product_stage(thread, &layer->down, work->inner, rows, ADD, work->state);
+    normed = norm_stage(thread, layer->mlp_norm, 0, work->rows);
+    gate_stage(thread, layer, &normed);
+    residual_stage(thread, &layer->down, work->inner, layer->post_mlp_norm);
 }
 
 long tile_rows(void) { return TILE; }
 
 /* Any number of threads call this with the same work. It is done when all have returned. */
 void forward(const Model *model, Work *work, float *scores) {
-    Thread *thread = &(Thread){model, work, scores, 0};
-    FOR_EACH_TASK(row, work->rows) copy_column(&model->embedding, work->tokens[row], work->state + row * model->hidden);
+    const Thread *thread = &(Thread){model, work, &(Tasks){&work->progress, 0}, scores};
+    embedding_stage(thread);
     for (long layer = 0; layer < model->layer_count; layer++) run_layer(thread, layer);
     if (!work->output_count) return;
-    norm_stage(thread, model->norm, work->outputs, work->output_count);
-    product_stage(thread, &model->head, work->normed, work->output_count, STORE, work->logits);
+    Activations normed = norm_stage(thread, model->norm, work->outputs, work->output_count);
+    product_stage(thread, &model->head, 1, &normed, STORE, work->logits);
 }

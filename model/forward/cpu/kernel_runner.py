@@ -1,171 +1,149 @@
-"""The fast path on a CPU: kernel.c, with 16-bit weights and float32 arithmetic."""
+"""The fast path on a CPU: kernel.c, with the weights in the precision that they were stored in."""
 
-import ctypes
 import itertools
 import math
 from array import array
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ....config.options import ModelOptions
-from ..family import Shape, attention_window, joined_bias, rope_table
+from ..architecture import Architecture
 from ..paged_cache import PAGE, PagedKVState, PagePool, Rows, pool_size
 from ..runner import ForwardChunk
-from .compiler import load_kernel
-from .packing import FORMATS, PANEL, Matrix, Packer, exact_dtype, interleave, reserve
+from .packing import PackedWeights, reserve
+from .structures import PANEL, PackedLayer, PackedModel, Work, padded
 
 # The rows of a prefill whose attention is one task.
 _SPAN = 8
+# With so few bytes to read, a step of more rows than this waits for arithmetic and not for memory.
+_QUANTIZED_DRAFT_BUDGET = 4
 
 
-def _fields(kind: Any, *names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names]
-
-
-class _Layer(ctypes.Structure):
-    _fields_ = (
-        *_fields(Matrix, "qkv", "output", "gate_up", "down"),
-        *_fields(ctypes.c_void_p, "attention_norm", "mlp_norm", "query_norm", "key_norm"),
-        ("window", ctypes.c_long),
-    )
-
-
-class _Model(ctypes.Structure):
-    _fields_ = (
-        *_fields(Matrix, "embedding", "head"),
-        ("layers", ctypes.POINTER(_Layer)),
-        *_fields(ctypes.c_void_p, "norm", "rope", "pool"),
-        *_fields(ctypes.c_long, "layer_count", "hidden", "heads", "kv_heads"),
-        *_fields(ctypes.c_long, "head_size", "threads"),
-        ("epsilon", ctypes.c_double),
-    )
-
-
-class _Work(ctypes.Structure):
-    _fields_ = (
-        *_fields(ctypes.c_void_p, "tokens", "positions", "tables", "pages", "spans", "outputs"),
-        *_fields(ctypes.c_void_p, "state", "normed", "qkv", "queries", "attended"),
-        *_fields(ctypes.c_void_p, "inner", "logits"),
-        *_fields(ctypes.c_long, "rows", "span_count", "output_count", "taken", "done"),
-    )
-
-
-def fits_kernel(shape: Shape) -> bool:
-    return not any(
-        size % PANEL for size in (shape.hidden, shape.inner, shape.heads * shape.head_size)
-    )
+def fits_kernel(architecture: Architecture) -> bool:
+    """Whether the inputs of every matrix are whole groups."""
+    return not any(linear.shape[1] % PANEL for linear in architecture.linears)
 
 
 class KernelRunner:
-    """A batched forward pass in one C call, with a paged KV cache."""
+    """A batched forward pass in one C call, with a paged KV cache. It has a copy of the weights."""
 
     name = "kernel"
     resumable = True
     batches = True
 
-    @torch.no_grad()
-    def __init__(self, model: Any, options: ModelOptions, window: int, threads: int) -> None:
-        dtype = torch.int8 if options.int8_weights else exact_dtype(model)
-        self._library = load_kernel(FORMATS[dtype])
-        self.draft_budget = tile = self._library.tile_rows()
-        self._shape = shape = Shape(model)
-        self.pool = _pool(shape, options, window)
-        self._packer = Packer(model, dtype)
-        self._rope = rope_table(model, window)
-        self._model = self._describe(model, threads)
-        self._scores = torch.empty(threads, tile * (_padded(window) + PAGE)).unbind()
-        self._buffers = torch.empty(0)
+    def __init__(
+        self, architecture: Architecture, options: ModelOptions, window: int, threads: int
+    ) -> None:
+        self._weights = PackedWeights(architecture.linears, threads)
+        self._weights.check()
+        self._kernel = self._weights.kernel
+        self._vocab = architecture.vocab
+        self._is_quantized = any(linear.block_format for linear in architecture.linears)
+        tile = self._kernel.tile_rows()
+        self.draft_budget: int = _QUANTIZED_DRAFT_BUDGET if self._is_quantized else tile
+        self.pool = _pool(architecture, options, window)
+        self._model = _describe(architecture, self._weights, self.pool)
+        self._widths = _activation_widths(architecture)
+        self._scores = torch.empty(threads, tile * (padded(window) + PAGE)).unbind()
+        self._buffers = torch.empty(0, dtype=torch.uint8)
         self._helpers = ThreadPoolExecutor(threads, "kernel")
 
     def new_state(self) -> PagedKVState:
         return PagedKVState(self.pool)
 
     def forward(self, chunks: Sequence[ForwardChunk]) -> Tensor:
-        rows = Rows(chunks, self._shape.vocab)
+        rows = Rows(chunks, self._vocab)
         tables, pages, spans = _index(chunks)
         lists = (rows.tokens, rows.positions, tables, pages, spans, rows.outputs)
         arrays = [array("l", numbers) for numbers in lists]
-        logits = torch.empty(len(rows.outputs), self._model.head.count * PANEL)
+        logits = torch.empty(len(rows.outputs), padded(self._vocab))
         self._run(
-            _Work(
+            Work(
                 *(numbers.buffer_info()[0] for numbers in arrays),
                 *self._buffers_for(len(rows.tokens)),
-                logits.data_ptr(),
+                logits=logits.data_ptr(),
                 rows=len(rows.tokens),
                 span_count=len(spans) - 1,
                 output_count=len(rows.outputs),
+                threads=len(self._scores),
             )
         )
         rows.commit()
-        return logits[:, : self._shape.vocab]
+        return logits[:, : self._vocab]
 
-    def _run(self, work: _Work) -> None:
+    def _run(self, work: Work) -> None:
         """ctypes releases the GIL, so Python's threads run the kernel side by side."""
-        shared = ctypes.byref(self._model), ctypes.byref(work)
-        own, *others = (ctypes.c_void_p(scores.data_ptr()) for scores in self._scores)
+        forward = self._kernel.forward
+        own, *others = (scores.data_ptr() for scores in self._scores)
         helpers = []
         try:
             for scores in others:
-                helpers.append(self._helpers.submit(self._library.forward, *shared, scores))
-            self._library.forward(*shared, own)
+                helpers.append(self._helpers.submit(forward, self._model, work, scores))
+            forward(self._model, work, own)
         finally:
             wait(helpers)
 
     def _buffers_for(self, rows: int) -> list[int]:
-        """The addresses of the activations, from `state` to `inner`."""
-        shape = self._shape
-        queries = shape.heads * shape.head_size
-        qkv = _padded(queries + 2 * shape.kv_heads * shape.head_size)
-        widths = (shape.hidden, shape.hidden, qkv, queries, queries, shape.inner)
-        *starts, size = itertools.accumulate((rows * width for width in widths), initial=0)
+        """The addresses of the activations, from `state` to `inner`, and maybe `rounded`."""
+        sizes = [rows * width * torch.float32.itemsize for width in self._widths]
+        if self._is_quantized:
+            sizes.append(self._kernel.rounded_bytes(rows * max(self._widths)))
+        *starts, size = itertools.accumulate(sizes, initial=0)
         if len(self._buffers) < size:
-            self._buffers = torch.empty(size)
-        return [self._buffers.data_ptr() + start * self._buffers.itemsize for start in starts]
+            self._buffers = torch.empty(size, dtype=torch.uint8)
+        return [self._buffers.data_ptr() + start for start in starts]
 
-    def _describe(self, model: Any, threads: int) -> _Model:
-        packer, shape, body = self._packer, self._shape, model.model
-        layers = [_pack_layer(packer, layer, self.pool.window) for layer in body.layers]
-        head = packer.matrix(model.lm_head.weight)
-        tied = model.lm_head.weight is body.embed_tokens.weight
-        return _Model(
-            head if tied else packer.matrix(body.embed_tokens.weight),
-            head,
-            (_Layer * len(layers))(*layers),
-            packer.vector(body.norm.weight),
-            self._rope.data_ptr(),
-            self.pool.memory.data_ptr(),
-            shape.layers,
-            shape.hidden,
-            shape.heads,
-            shape.kv_heads,
-            shape.head_size,
-            threads,
-            shape.epsilon,
+
+def _activation_widths(architecture: Architecture) -> tuple[int, ...]:
+    """The floats in a row of each of Work's activations, from `state` to `inner`."""
+    hidden, queries = architecture.hidden, architecture.heads * architecture.head_size
+    qkv = queries + 2 * padded(architecture.kv_heads * architecture.head_size)
+    return hidden, hidden, qkv, queries, queries, architecture.inner
+
+
+def _describe(architecture: Architecture, weights: PackedWeights, pool: PagePool) -> PackedModel:
+    matrices = dict(zip(architecture.linears, weights.matrices, strict=True))
+    ropes = {layer.rope for layer in architecture.layers if layer.rope}
+    rope_tables = {rope: weights.vector(rope.table(pool.window)) for rope in ropes}
+    layers = [
+        PackedLayer(
+            *(matrices[linear] for linear in layer.linears),
+            attention_norm=weights.vector(layer.attention_norm),
+            mlp_norm=weights.vector(layer.mlp_norm),
+            query_norm=weights.vector(layer.query_norm),
+            key_norm=weights.vector(layer.key_norm),
+            post_attention_norm=weights.vector(layer.post_attention_norm),
+            post_mlp_norm=weights.vector(layer.post_mlp_norm),
+            rope=rope_tables[layer.rope] if layer.rope else None,
+            rope_pairs=layer.rope.frequencies.numel() if layer.rope else 0,
+            window=min(layer.sliding_window or pool.window, pool.window),
         )
-
-
-def _pack_layer(packer: Packer, layer: Any, window: int) -> _Layer:
-    attention, gate, up = layer.self_attn, layer.mlp.gate_proj, layer.mlp.up_proj
-    qkv = [attention.q_proj, attention.k_proj, attention.v_proj]
-    gate_up_bias = None if gate.bias is None else interleave(gate.bias, up.bias)
-    norms = [layer.input_layernorm, layer.post_attention_layernorm]
-    norms += [getattr(attention, name, None) for name in ("q_norm", "k_norm")]
-    return _Layer(
-        packer.matrix(torch.cat([linear.weight for linear in qkv]), joined_bias(qkv)),
-        packer.matrix(attention.o_proj.weight, attention.o_proj.bias),
-        packer.matrix(interleave(gate.weight, up.weight), gate_up_bias),
-        packer.matrix(layer.mlp.down_proj.weight, layer.mlp.down_proj.bias),
-        *(packer.vector(norm and norm.weight) for norm in norms),
-        attention_window(layer, window),
+        for layer in architecture.layers
+    ]
+    return PackedModel(
+        embedding=matrices[architecture.embedding],
+        head=matrices[architecture.head],
+        layers=(PackedLayer * len(layers))(*layers),
+        norm=weights.vector(architecture.norm),
+        pool=pool.memory.data_ptr(),
+        layer_count=len(layers),
+        hidden=architecture.hidden,
+        heads=architecture.heads,
+        kv_heads=architecture.kv_heads,
+        head_size=architecture.head_size,
+        uses_gelu=architecture.activation == "gelu",
+        epsilon=architecture.epsilon,
+        attention_scale=architecture.attention_scale,
+        embedding_scale=architecture.embedding_scale,
     )
 
 
-def _pool(shape: Shape, options: ModelOptions, window: int) -> PagePool:
-    page = (shape.layers, shape.kv_heads, 2, _padded(shape.head_size), PAGE)
+def _pool(architecture: Architecture, options: ModelOptions, window: int) -> PagePool:
+    head = (2, padded(architecture.head_size), PAGE)
+    page = (len(architecture.layers), architecture.kv_heads, *head)
     page_bytes = math.prod(page) * torch.float16.itemsize
     memory = reserve(pool_size(options, window, page_bytes) * page_bytes)
     return PagePool(memory.view(torch.float16).view(-1, *page), window)
@@ -181,7 +159,3 @@ def _index(chunks: Sequence[ForwardChunk]) -> tuple[list[int], list[int], list[i
         tables += [len(pages)] * len(chunk.tokens)
         pages += chunk.state.pages
     return tables, pages, [*spans, len(tables)]
-
-
-def _padded(size: int) -> int:
-    return size + -size % PANEL

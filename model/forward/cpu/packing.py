@@ -1,42 +1,22 @@
-"""Lays a model's weights out as the kernel reads them. product.h describes the layout."""
+"""Copies weight matrices into the layouts that the kernel reads."""
 
 import contextlib
-import ctypes
+import itertools
 import mmap
-from typing import Any
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-PANEL = 32
-GROUP = 32
-STREAMS = 4
-FORMATS = {
-    torch.bfloat16: "BFLOAT16",
-    torch.float16: "FLOAT16",
-    torch.float32: "FLOAT32",
-    torch.int8: "INT8",
-}
-_CACHE_LINE = 64
+from ..architecture import BLOCK_FORMATS, FLOAT_FORMATS, Linear
+from .structures import PANEL, Matrix, padded, typed_kernel
 
-
-class Matrix(ctypes.Structure):
-    """A packed weight matrix. It mirrors the structure in product.h."""
-
-    _fields_ = (
-        *((name, ctypes.c_void_p) for name in ("panels", "scales", "bias")),
-        *((name, ctypes.c_long) for name in ("count", "depth")),
-    )
-
-
-def exact_dtype(model: Any) -> torch.dtype:
-    """The smallest type that holds every weight exactly."""
-    matrices = [weight for weight in model.parameters() if weight.ndim == 2]
-    for dtype in (torch.bfloat16, torch.float16):
-        if all(m.dtype == dtype or m.to(dtype).to(m.dtype).equal(m) for m in matrices):
-            return dtype
-    return torch.float32
+# In the order of matrix.h's enum.
+_FORMATS = (*FLOAT_FORMATS.values(), *BLOCK_FORMATS)
+# A product's error, as a share of the largest that its terms allow. Rounding gives under 0.002.
+_TOLERANCE = 0.01
 
 
 def reserve(size: int) -> Tensor:
@@ -47,49 +27,72 @@ def reserve(size: int) -> Tensor:
     return torch.frombuffer(memory, dtype=torch.uint8)
 
 
-class Packer:
-    """Owns the packed weights. They lie in weight block, in the order in which they were given."""
+def exact_dtype(weight: Tensor) -> torch.dtype:
+    """The smallest type that holds every value exactly."""
+    if weight.dtype == torch.float32:
+        for dtype in (torch.bfloat16, torch.float16):
+            if weight.to(dtype).float().equal(weight):
+                return dtype
+    return weight.dtype
 
-    def __init__(self, model: Any, dtype: torch.dtype) -> None:
-        self._dtype = dtype
-        # Padding, scales and widened vectors take less than the extra byte and rows.
-        sizes = (weight.numel() + 2 * PANEL * weight.shape[-1] for weight in model.parameters())
-        self._memory = reserve(sum(sizes) * (dtype.itemsize + 1))
-        self._used = 0
+
+class PackedWeights:
+    """Packed copies of some matrices, and of the vectors that go with them.
+
+    The kernel holds only addresses, so this object must live for as long as they are used.
+    """
+
+    def __init__(self, linears: Sequence[Linear], threads: int = 1) -> None:
+        self.kernel = typed_kernel()
+        self._vectors: list[Tensor] = []
+        self.matrices = [self._describe(linear) for linear in linears]
+        sizes = (self.kernel.packed_bytes(matrix) for matrix in self.matrices)
+        *starts, size = itertools.accumulate(sizes, initial=0)
+        self._memory = reserve(size)
+        for matrix, start in zip(self.matrices, starts, strict=True):
+            matrix.weights = self._memory.data_ptr() + start
+        with ThreadPoolExecutor(threads) as packers:
+            list(packers.map(self._pack, self.matrices, linears))
 
     def vector(self, values: Tensor | None) -> int | None:
-        return None if values is None else self._store(values.float())
+        """The address of a copy in float32."""
+        if values is None:
+            return None
+        self._vectors.append(values.detach().to(torch.float32, copy=True).contiguous())
+        return self._vectors[-1].data_ptr()
 
-    def matrix(self, weight: Tensor, bias: Tensor | None = None) -> Matrix:
-        """From a weight [outputs, inputs]."""
-        if padding := -len(weight) % PANEL:
-            weight = functional.pad(weight, (0, 0, 0, padding))
-            bias = None if bias is None else functional.pad(bias, (0, padding))
-        scales = None
-        if self._dtype == torch.int8:
-            weight, scales = _quantize(weight)
-            scales = scales.unflatten(0, (-1, PANEL)).mT
-        panels = weight.to(self._dtype).unflatten(0, (-1, PANEL)).mT
-        if self._dtype == torch.bfloat16:
-            panels = panels.unflatten(2, (2, -1)).mT
-        count, depth = panels.shape[:2]
-        streams = panels.unflatten(1, (-1, STREAMS)).movedim(2, 0)
-        return Matrix(self._store(streams), self.vector(scales), self.vector(bias), count, depth)
+    def expand(self, matrix: Matrix, outputs: int) -> Tensor:
+        """The weights of a matrix's first outputs, in float32."""
+        weights = torch.empty(outputs, matrix.depth)
+        self.kernel.expand(matrix, 0, outputs, weights.data_ptr())
+        return weights
 
-    def _store(self, values: Tensor) -> int:
-        target = self._memory[self._used : self._used + values.nbytes]
-        target.view(values.dtype).view(values.shape).copy_(values)
-        self._used += values.nbytes + -values.nbytes % _CACHE_LINE
-        return target.data_ptr()
+    def multiply(self, matrix: Matrix, row: Tensor) -> Tensor:
+        """One row's product with a matrix, with the bias, in whole panels."""
+        rounded = torch.empty(self.kernel.rounded_bytes(matrix.depth), dtype=torch.uint8)
+        product = torch.empty(matrix.panels * PANEL)
+        self.kernel.multiply_row(matrix, row.data_ptr(), rounded.data_ptr(), product.data_ptr())
+        return product
 
+    def check(self) -> None:
+        """Raise ValueError unless this build of the kernel multiplies each format as torch does."""
+        for matrix in {matrix.format: matrix for matrix in self.matrices}.values():
+            weights, row = self.expand(matrix, PANEL), torch.arange(matrix.depth).cos()
+            product = self.multiply(matrix, row) - self.multiply(matrix, torch.zeros_like(row))
+            error = (product[:PANEL] - weights @ row).norm()
+            if not error <= _TOLERANCE * weights.norm():
+                raise ValueError(f"its products with {_FORMATS[matrix.format]} weights are wrong")
 
-def interleave(gate: Tensor, up: Tensor) -> Tensor:
-    """Give each panel 16 gates and then their 16 values."""
-    halves = [part.unflatten(0, (-1, PANEL // 2)) for part in (gate, up)]
-    return torch.stack(halves, 1).flatten(0, 2)
+    def _describe(self, linear: Linear) -> Matrix:
+        outputs, inputs = linear.shape
+        if inputs % PANEL:
+            raise ValueError(f"the kernel cannot take a matrix with {inputs} inputs")
+        name = linear.block_format or FLOAT_FORMATS[exact_dtype(linear.weight)]
+        bias = None if linear.bias is None else functional.pad(linear.bias, (0, -outputs % PANEL))
+        panels = padded(outputs) // PANEL
+        return Matrix(None, self.vector(bias), _FORMATS.index(name), panels, inputs)
 
-
-def _quantize(weight: Tensor) -> tuple[Tensor, Tensor]:
-    groups = weight.float().unflatten(1, (-1, GROUP))
-    scales = groups.abs().amax(2, keepdim=True).clamp(min=1e-30) / 127
-    return (groups / scales).round_().flatten(1), scales.squeeze(2)
+    def _pack(self, matrix: Matrix, linear: Linear) -> None:
+        dtype = torch.uint8 if linear.block_format else [*FLOAT_FORMATS][matrix.format]
+        rows = linear.weight.detach().to("cpu", dtype).contiguous()
+        self.kernel.pack(matrix, rows.data_ptr(), len(rows), rows[0].nbytes)

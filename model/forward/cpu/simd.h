@@ -1,14 +1,15 @@
-/* Vectors of floats. Everything that depends on the processor is in this file. */
+/* Vectors of floats. Only this file and simd_bytes.h depend on the processor. */
 #pragma once
 
 #include <stdint.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#define APART __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 8")
 #define ROLLED _Pragma("GCC unroll 1")
 
-/* A product takes up to TILE rows at once. The registers hold 32 sums each for WIDE_TILE of them. */
-#if defined(__AVX512F__)
+/* A float product takes up to TILE rows at once. The registers hold 32 sums each for WIDE_TILE of them. */
+#if defined(__AVX512F__) && defined(__AVX512BW__)
 #define LANES 16
 #define TILE 8
 #define WIDE_TILE 8
@@ -70,8 +71,11 @@ INLINE void relax(void) {
 #endif
 }
 
+INLINE long least(long a, long b) { return a < b ? a : b; }
+INLINE vec to_floats(ivec x) { return __builtin_convertvector(x, vec); }
 INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
 
 INLINE float total(vec x) {
     float sum = 0;
@@ -79,11 +83,19 @@ INLINE float total(vec x) {
     return sum;
 }
 
+INLINE float largest(vec x) {
+    float top = x[0];
+    for (int lane = 1; lane < LANES; lane++) top = x[lane] > top ? x[lane] : top;
+    return top;
+}
+
+/* Adding this to a small float leaves the nearest integer in its low bits. */
+#define ROUNDER 0x1.8p23f
+
 /* e^x as 2^n * e^r, with e^r from its Taylor series. Exactly 0 below -87; NaN stays NaN. */
 INLINE vec exponential(vec x) {
-    const float rounder = 0x1.8p23f; /* Adding it leaves the nearest integer in the low bits. */
     x = choose(x > 87.0f, splat(87), x);
-    vec shifted = fused(x, splat(1.44269504f), splat(rounder)), n = shifted - rounder;
+    vec shifted = fused(x, splat(1.44269504f), splat(ROUNDER)), n = shifted - ROUNDER;
     /* ln 2 in two parts, the first short enough for its product with n to be exact. */
     vec r = fused(n, splat(2.12194440e-4f), fused(n, splat(-0.693359375f), x));
     const float terms[] = {1 / 120.0f, 1 / 24.0f, 1 / 6.0f, 0.5f, 1, 1};

@@ -10,12 +10,12 @@ from ....config.options import ModelOptions
 from ....strategies import Vocabulary
 from ...errors import ModelError
 from ...forward.architecture import FLOAT_FORMATS
-from ...forward.family import has_fast_path
 from ...forward.torch_runner import TorchRunner
 from ...prompt.marks import find_marks
 from ..devices import choose_device, choose_dtype
 from ..loaded import Facts, LoadedModel
 from . import source
+from .families import why_no_fast_path
 from .problems import load_problem, quantization_of
 from .selection import Checkpoint, choose_runner
 
@@ -43,7 +43,8 @@ def load_checkpoint(options: ModelOptions, offline: bool) -> LoadedModel:
         config = transformers.AutoConfig.from_pretrained(name, **access)
         quantization = quantization_of(config)
         dtype = choose_dtype(options.dtype, device, config)
-        as_stored = device.type == "cpu" and options.dtype == "auto" and has_fast_path(config)
+        has_fast_path = not why_no_fast_path(config, options.context_tokens)
+        as_stored = device.type == "cpu" and options.dtype == "auto" and has_fast_path
         # "auto" then follows the weights themselves, which a config may describe wrongly.
         config.dtype = None if as_stored else dtype
         causal: Any = transformers.AutoModelForCausalLM

@@ -15,7 +15,6 @@ from ....strategies import Vocabulary
 from ....strategies.errors import describe_fault
 from ...errors import ModelError
 from ...forward.cpu.kernel_runner import KernelRunner, fits_kernel
-from ...forward.family import Shape, has_fast_path
 from ...forward.machine import thread_count
 from ...forward.paged_cache import PAGE
 from ...forward.runner import ForwardChunk, Runner
@@ -65,10 +64,9 @@ def _fast_runner(
     precise = loaded.dtype == torch.float32
     # The kernel needs POSIX's mmap and sched_yield, and a long of 64 bits.
     has_kernel = model.device.type == "cpu" and sys.platform != "win32"
-    has_kernel = has_kernel and has_fast_path(model.config)
-    if options.forward_pass == "auto" and has_kernel and precise and fits_kernel(Shape(model)):
-        makers["kernel"] = lambda: KernelRunner(model, options, window, threads)
     architecture = describe(read_hyperparameters(model), Weights(model.state_dict()))
+    if options.forward_pass == "auto" and has_kernel and precise and fits_kernel(architecture):
+        makers["kernel"] = lambda: KernelRunner(architecture, options, window, threads)
     makers["torch"] = lambda: TorchRunner(architecture, options, window, model.device, loaded.dtype)
     tolerance = _TOLERANCE if precise and not options.int8_weights else _COARSE_TOLERANCE
     for name, make in makers.items():

@@ -51,8 +51,6 @@ MODELS = {
     "qwen2 yarn": ("qwen2", {"rope_parameters": STRETCHED | {"rope_type": "yarn"}}),
     "qwen3": ("qwen3", {"head_dim": 128, "num_attention_heads": 12, "num_key_value_heads": 1}),
     "qwen3 sliding": ("qwen3", SLIDING | {"head_dim": 8, "attention_bias": True}),
-}
-NEWER = {
     "smollm3": ("smollm3", {"no_rope_layers": [1, 0]}),
     "mistral": ("mistral", {"sliding_window": None, "head_dim": 16}),
     "mistral sliding": ("mistral", {"sliding_window": 20}),
@@ -75,7 +73,7 @@ SEQUENCES = [[(7 * i * i + length) % VOCAB for i in range(length)] for length in
 @pytest.fixture
 def make_model(tokenizer):
     def make(name, stored=torch.bfloat16, **more):
-        kind, config = (MODELS | NEWER)[name]
+        kind, config = MODELS[name]
         model = tiny_model(tokenizer, kind, vocab_size=VOCAB, **copy.deepcopy(config) | more)
         for weight in model.parameters():
             # Left at 0 and 1, biases and norms could be forgotten unnoticed.
@@ -88,7 +86,7 @@ def make_model(tokenizer):
 
 def runner_of(path, model, options=OPTIONS, threads=2):
     if path == "kernel":
-        return KernelRunner(model, options, WINDOW, threads)
+        return KernelRunner(architecture_of(model), options, WINDOW, threads)
     return TorchRunner(architecture_of(model), options, WINDOW)
 
 
@@ -120,10 +118,8 @@ def worst_error(logits, expected):
 
 
 @pytest.mark.parametrize("path", [KERNEL, "torch"])
-@pytest.mark.parametrize("name", MODELS | NEWER)
+@pytest.mark.parametrize("name", MODELS)
 def test_whole_and_alone_or_chunked_and_batched_equal_transformers(make_model, name, path):
-    if path == "kernel" and name in NEWER:
-        pytest.skip("the kernel does not take an Architecture")
     model = make_model(name)
     expected, runner = oracle_logits(model), runner_of(path, model)
     alone = torch.cat([run_together(runner, [tokens]) for tokens in SEQUENCES])
@@ -136,7 +132,7 @@ def test_whole_and_alone_or_chunked_and_batched_equal_transformers(make_model, n
 @pytest.mark.parametrize("stored", [torch.bfloat16, torch.float16, torch.float32])
 def test_weights_are_not_rounded(make_model, stored, path):
     model = make_model("llama biases", stored)
-    assert exact_dtype(model) == stored
+    assert exact_dtype(model.lm_head.weight) == stored
     logits = run_together(runner_of(path, model), SEQUENCES)
     assert worst_error(logits, oracle_logits(model)) < MARGIN[path]
 
@@ -158,15 +154,6 @@ def test_the_gpu_code_never_reads_a_value_back(make_model):
     runner = TorchRunner(architecture, OPTIONS, WINDOW, torch.device("meta"), torch.float16)
     logits = runner.forward([ForwardChunk(runner.new_state(), tokens) for tokens in SEQUENCES])
     assert (logits.device.type, logits.shape) == ("meta", (len(SEQUENCES), VOCAB))
-
-
-@needs_compiler
-def test_int8_weights_stay_close(make_model):
-    model = make_model("llama biases", intermediate_size=160)
-    options = OPTIONS.model_copy(update={"int8_weights": True})
-    logits = run_together(runner_of("kernel", model, options), SEQUENCES)
-    expected = oracle_logits(model)
-    assert 0.005 < (logits - expected).std() / expected.std() < 0.05
 
 
 @needs_compiler
