@@ -36,6 +36,12 @@ class ModelOptions(BaseModel):
         le=1_048_576,
         description="KV cache that is kept for prompt prefixes, in MiB; 0 turns it off",
     )
+    kept_logits_megabytes: float = Field(
+        256,
+        ge=0,
+        le=1_048_576,
+        description="Logits that are kept for the playground's sliders, in MiB",
+    )
     chunk_tokens: int = Field(
         128,
         ge=1,

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from ..strategies.pipeline.pipeline import Pipeline
 from ..strategies.plugins.loader import Source
-from .events import Event, ModelInfo, Preview
-from .request import Named, Request
+from .events import Event, ModelInfo, Preview, Redrawn, Tokenized
+from .request import Named, RawText, Redraw, Request
 
 
 class Backend(Protocol):
@@ -37,6 +37,18 @@ class Backend(Protocol):
 
     async def preview(self, request: Request) -> Preview:
         """The trimmed prompt. Raises RequestError if there can be none."""
+        ...
+
+    async def tokenize(self, text: RawText, start_token: bool = False) -> Tokenized:
+        """A text's tokens, or the text of some ids. Raises RequestError."""
+        ...
+
+    async def redraw(self, redraw: Redraw) -> Redrawn:
+        """Run a pipeline on kept logits. Raises RequestError. Cancelling stops the work."""
+        ...
+
+    async def plugin_failures(self) -> Named:
+        """The name of each plugin that did not load where the model runs, and why."""
         ...
 
     async def check(self, pipeline: str, files: Named = (), secrets: Named = ()) -> None:

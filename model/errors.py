@@ -14,6 +14,8 @@ class ErrorCode(enum.StrEnum):
     # The messages, with the tokens that the reply begins with, leave no room for more.
     CONTEXT_FULL = enum.auto()
     QUEUE_FULL = enum.auto()
+    # A redraw needs logits that the model must compute again first.
+    NOT_KEPT = enum.auto()
     STEP_FAILED = enum.auto()
     STEP_SWITCHED_OFF = enum.auto()
     OUT_OF_MEMORY = enum.auto()

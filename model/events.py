@@ -2,16 +2,21 @@
 
 A reply is `Started`, any number of `Text` and `Reasoning`, then `Finished`. `WasReasoning` may
 come once among them, and `Failed` can end it at any point. The queue puts `Queued` in front while
-a request waits. A request that asks for a trace also gets a `TokenTrace` for each token, and one
-whose pipeline ends in a population gets `Searching` until there is text.
+a request waits. A pipeline that ends in a population gives `Searching` until there is text.
+
+A request may ask for more. `PromptLogprobs` follow `Started`. A token's `TokenTrace` and
+`TokenLogprobs` come before the text that it completes. With a trace, each `Detour` comes too.
 """
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..strategies.route import Route
+from ..strategies.logprobs import Logprob as Logprob
+from ..strategies.logprobs import TokenLogprobs
+from ..strategies.route import Detour, Route
 from ..strategies.trace import TokenTrace
 from .errors import ErrorCode, RequestError
+from .request import Request
 
 Finish = Literal["eos", "length", "stop", "cancelled"]
 
@@ -63,6 +68,15 @@ class Started:
     room: int = 1
     # The indexes in the pipeline of the steps that read a second context.
     companion_steps: tuple[int, ...] = ()
+    # The pipeline as it runs, with its picker. A remote server tells none.
+    pipeline: str = ""
+
+
+@dataclass(frozen=True)
+class PromptLogprobs:
+    """The log-probabilities of the prompt's next tokens."""
+
+    tokens: tuple[TokenLogprobs, ...]
 
 
 @dataclass(frozen=True)
@@ -133,6 +147,53 @@ class Preview:
     start: int
 
 
+@dataclass(frozen=True)
+class Tokenized:
+    """A text and its tokens."""
+
+    ids: tuple[int, ...]
+    text: str
+    # Each token's bytes, in hexadecimal.
+    spellings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Redrawn:
+    """The token that a `Redraw` asked for or found. If none would change, there is none."""
+
+    index: int | None
+    trace: TokenTrace | None
+    # False if a step might still take the changed token back.
+    is_certain: bool = True
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How many tokens a reply read and wrote. A given prefix counts as neither."""
+
+    prompt_tokens: int
+    completion_tokens: int
+    # How many of the prompt's were in the prefix cache.
+    cached_tokens: int
+
+    @classmethod
+    def of(cls, request: Request, started: Started, finished: Finished) -> "Usage":
+        read = len(started.prompt_ids) or finished.prompt_count
+        written = max(0, len(finished.token_ids) - len(request.prefix)) or finished.token_count
+        return cls(read, written, min(finished.cached_tokens, read))
+
+
 Event = (
-    Queued | Started | Text | Reasoning | WasReasoning | Searching | TokenTrace | Finished | Failed
+    Queued
+    | Started
+    | PromptLogprobs
+    | Text
+    | Reasoning
+    | WasReasoning
+    | Searching
+    | TokenTrace
+    | TokenLogprobs
+    | Detour
+    | Finished
+    | Failed
 )

@@ -8,12 +8,24 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 
 from .backend import Backend
-from .errors import ErrorCode, ModelError
-from .events import Event, Failed, Finished, ModelInfo, Queued, Reasoning, Searching, Started, Text
+from .errors import ErrorCode, ModelError, RequestError
+from .events import (
+    Event,
+    Failed,
+    Finished,
+    ModelInfo,
+    Queued,
+    Reasoning,
+    Redrawn,
+    Searching,
+    Started,
+    Text,
+    Tokenized,
+)
 from .metrics import Metrics
 from .pool import ModelPool, StoppedError
 from .queue import FairQueue, Ticket
-from .request import Request
+from .request import Named, RawText, Redraw, Request
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +63,33 @@ class Generator:
             async with contextlib.aclosing(job.generate(request)) as events:
                 async for event in events:
                     yield event
+
+    async def tokenize(
+        self, text: RawText, model: str = "", start_token: bool = False
+    ) -> Tokenized:
+        """A text's tokens, or the text of some ids. Raises RequestError or ModelError."""
+        async with self.models.use(model or self.models.default) as backend:
+            return await backend.tokenize(text, start_token)
+
+    async def redraw(self, redraw: Redraw, requester: Requester, model: str = "") -> Redrawn:
+        """What a pipeline would draw from a reply's logits. Raises RequestError or ModelError.
+
+        It waits in line only if the logits are gone, and the model must compute them again.
+        """
+        model = model or self.models.default
+        if (backend := self.models.loaded(model)) and (kept := await _if_kept(backend, redraw)):
+            return kept
+        job = self.enqueue(requester, redraw.request.conversation, model)
+        async with contextlib.aclosing(job):
+            async for _ in job.wait():
+                pass
+            await job.start_model()
+            return await job.redraw(redraw)
+
+    async def plugin_failures(self, model: str = "") -> Named:
+        """The name of each plugin that a loaded model's worker could not load, and why."""
+        backend = self.models.loaded(model or self.models.default)
+        return await backend.plugin_failures() if backend else ()
 
     def enqueue(self, requester: Requester, conversation: str, model: str) -> "Job":
         """A place in line, for a caller that can build its request only when its turn comes."""
@@ -118,6 +157,26 @@ class Job:
         log.error("The backend of the model %s gave a reply without an end", self.model)
         yield Failed("The model's reply broke off before its end. Try again.", ErrorCode.INTERNAL)
 
+    async def redraw(self, redraw: Redraw) -> Redrawn:
+        """A redraw, after a pass over the reply unless a job before this one has made it."""
+        if kept := await _if_kept(self._backend, redraw):
+            return kept
+        request = dataclasses.replace(
+            redraw.request,
+            prefix=redraw.token_ids[: None if redraw.index is None else redraw.index + 1],
+            route=redraw.route,
+            max_tokens=0,
+            keep_logits=True,
+            trace=False,
+            logprobs=None,
+            prompt_logprobs=False,
+        )
+        events = [event async for event in self.generate(request)]
+        # A step that refuses one of the tokens fails the pass, but needs no logits beyond it.
+        if isinstance(end := events[-1], Failed) and end.code != ErrorCode.STEP_FAILED:
+            raise RequestError(end.message, end.code, end.step)
+        return await self._backend.redraw(redraw)
+
     def stop(self) -> None:
         """End the wait, or end the reply as "cancelled"."""
         self._ticket.cancel()
@@ -153,6 +212,15 @@ class Job:
                     self.has_failed = True
         except Exception:
             log.exception("The metrics could not count a reply")
+
+
+async def _if_kept(backend: Backend, redraw: Redraw) -> Redrawn | None:
+    try:
+        return await backend.redraw(redraw)
+    except RequestError as error:
+        if error.code != ErrorCode.NOT_KEPT:
+            raise
+        return None
 
 
 def _without_secrets(failure: Failed, request: Request) -> Failed:

@@ -1,5 +1,6 @@
 """What a backend is asked. Plain data, so that it can cross to another process as JSON."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,13 +8,18 @@ from ..strategies.route import Route
 
 # Pairs of a name and a text.
 Named = tuple[tuple[str, str], ...]
+# Raw text, or its token ids.
+RawText = str | tuple[int, ...]
+
+# The most alternatives that a request can get with each token.
+MOST_LOGPROBS = 20
 
 
 @dataclass(frozen=True)
 class Message:
     """One message of a conversation."""
 
-    role: Literal["user", "assistant"]
+    role: Literal["system", "user", "assistant"]
     text: str
     # Who wrote it: an id that tells people apart, and the name that the model sees.
     author: str = ""
@@ -29,7 +35,10 @@ class Request:
     """All that a backend needs to generate one reply."""
 
     conversation: str
-    messages: tuple[Message, ...]
+    messages: tuple[Message, ...] = ()
+    # Text to continue, in place of the system prompt and messages. It gets no template and is
+    # never trimmed, control tokens in it are obeyed, and all of the reply is its answer.
+    prompt: RawText | None = None
     pipeline: str
     seed: int
     max_tokens: int
@@ -48,6 +57,12 @@ class Request:
     label_speakers: bool = True
     # Report what each step does at each token, those of the prefix too.
     trace: bool = False
+    # Report the model's log-probability of each token, with this many alternatives.
+    logprobs: int | None = None
+    # Report those of the prompt's tokens, with as many alternatives.
+    prompt_logprobs: bool = False
+    # Keep the reply's logits, for a `Redraw`.
+    keep_logits: bool = False
     # Whether a model that can reason before it answers does so. None leaves it to the model.
     thinking: bool | None = None
     # The local time in ISO format, for a template that prints the date. Empty is the present.
@@ -59,3 +74,22 @@ class Request:
     # What the pipeline's @names stand for.
     files: Named = ()
     secrets: Named = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Redraw:
+    """Asks what a pipeline would draw from the logits of a reply that is already written."""
+
+    # The request that made the reply, with the pipeline and the seed to try.
+    request: Request
+    token_ids: tuple[int, ...]
+    route: Route = field(default_factory=Route)
+    # The token to trace. None looks for the first one that would change.
+    index: int | None = None
+
+
+def split_system(messages: Sequence[Message]) -> tuple[str, tuple[Message, ...]]:
+    """A request's `system` and `messages`, from messages that may begin with a system prompt."""
+    if messages and messages[0].role == "system" and messages[0].text:
+        return messages[0].text, tuple(messages[1:])
+    return "", tuple(messages)

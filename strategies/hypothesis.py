@@ -9,10 +9,11 @@ from torch import Tensor
 
 from .candidates import Candidates
 from .errors import StepError
+from .logprobs import token_logprobs
 from .primitives import Rewind, judges_validity
 from .route import Route
 from .sampler import Sampler
-from .trace import TokenTrace, trace_token
+from .trace import trace_token
 
 # Rewinding is endless if it takes more than this to get past the furthest token so far.
 _MOST_REWINDS_IN_PLACE = 128
@@ -42,6 +43,12 @@ class Bounds:
     # Tokens that are given, and not drawn.
     prefix: tuple[int, ...] = ()
     is_traced: bool = False
+    # Report each token's log-probability, with this many alternatives.
+    logprobs: int | None = None
+
+    @property
+    def reports(self) -> bool:
+        return self.is_traced or self.logprobs is not None
 
 
 class Hypothesis:
@@ -50,7 +57,7 @@ class Hypothesis:
     def __init__(self, sampler: Sampler, reader: Reader, bounds: Bounds) -> None:
         self.sampler = sampler
         self.reader = reader
-        # What the reader gave for the final tokens, each after its trace if there is one.
+        # What the reader gave for the final tokens, each after its reports, and traced detours.
         self._output: list[Any] = []
         # How many of the tokens are final.
         self.final = 0
@@ -63,8 +70,8 @@ class Hypothesis:
         self.origin = 0
         self._bounds = bounds
         self._stages: list[Candidates] = []
-        # Those of the tokens that are not final yet.
-        self._traces: list[TokenTrace] = []
+        # The trace and the log-probabilities of each token that is not final yet.
+        self._reports: list[list[Any]] = []
         self._has_rewound = False
         self._furthest = 0
         self._detours_at_furthest = len(sampler.progress.route.detours)
@@ -105,7 +112,7 @@ class Hypothesis:
         twin.reader = self.reader.copy()
         twin._output = self._output.copy()
         twin.log_probs = self.log_probs.copy()
-        twin._traces = self._traces.copy()
+        twin._reports = self._reports.copy()
         return twin
 
     def narrow(self, logits: Sequence[Tensor]) -> None:
@@ -120,8 +127,8 @@ class Hypothesis:
             self.sampler.require_allowed(token)
             if len(self.tokens) in progress.route.assigned:
                 drawn = token
-        if self._bounds.is_traced:
-            self._traces.append(trace_token(self._stages, token, drawn, progress.vocabulary))
+        if self._bounds.reports:
+            self._reports.append(self._report(token, drawn))
         self.push(token)
 
     def push(self, token: int) -> None:
@@ -141,6 +148,15 @@ class Hypothesis:
     def settle(self) -> None:
         """Make every token so far final."""
         self._release(len(self.tokens))
+
+    def _report(self, token: int, drawn: int) -> list[Any]:
+        progress, count = self.sampler.progress, self._bounds.logprobs
+        report: list[Any] = []
+        if self._bounds.is_traced:
+            report.append(trace_token(self._stages, token, drawn, progress.vocabulary))
+        if count is not None:
+            report.append(token_logprobs(progress.log_probs(), token, count, progress.vocabulary))
+        return report
 
     def _review(self, is_given: bool) -> int | None:
         """How many tokens are final, or None if the reply was rewound."""
@@ -163,8 +179,10 @@ class Hypothesis:
     def _rewind(self, step: str, position: int) -> None:
         self.sampler.rewind(step, position)
         self._has_rewound = True
-        del self._traces[position - self.final :], self.log_probs[position:]
+        del self._reports[position - self.final :], self.log_probs[position:]
         detours = self.sampler.progress.route.detours
+        if self._bounds.is_traced:
+            self._output.append(detours[-1])
         in_place = detours[self._detours_at_furthest :]
         if (
             len(in_place) > _MOST_REWINDS_IN_PLACE
@@ -178,8 +196,8 @@ class Hypothesis:
         while self.final < length:
             token = self.tokens[self.final]
             self.final += 1
-            if self._traces:
-                self._output.append(self._traces.pop(0))
+            if self._reports:
+                self._output += self._reports.pop(0)
             if self.finish != "eos" or self.final < length:
                 self._output += self.reader.add(token)
             if self.reader.stopped and (

@@ -32,7 +32,7 @@ class Search:
         # The hypothesis whose final tokens may be shown. A population has none until it chooses.
         self.lead = Hypothesis(sampler, reader, bounds)
         # The hypotheses that need logits in the next round.
-        self.live = [self.lead]
+        self.live = [self.lead] if bounds.limit else []
         self.size = population_size(sampler)
         self._bounds = bounds
         self._members: list[Hypothesis] = []
@@ -58,12 +58,13 @@ class Search:
         return list((self.lead.rest_of_prefix or self.lead.sampler.forced())[:most])
 
     def skip_prefix(self) -> None:
-        """Take the given tokens without their logits, if no trace and no step needs those."""
-        if self._bounds.is_traced or self.lead.sampler.learns:
+        """Take the given tokens without their logits, if no report and no step needs those."""
+        if self._bounds.reports or self.lead.sampler.learns:
             return
         for token in self.lead.rest_of_prefix:
             self.lead.push(token)
-        self.live = [] if self.lead.finish else [self.lead]
+        if self.lead.finish:
+            self.live = []
 
     def advance(self, logits: Sequence[Sequence[Tensor]]) -> None:
         """Go on by one token. Each live hypothesis gets logits for its context and companions."""

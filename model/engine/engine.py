@@ -5,16 +5,19 @@ import logging
 import time
 from collections.abc import Collection
 
-from ...strategies import PipelineError, Registry, Step, StepError
+from ...strategies import PipelineError, Registry, StepError
 from ...strategies.errors import clip, describe_fault, raise_if_interrupt
+from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.progress import Setup
 from ...strategies.sampler import LogitsError, StepWatcher
 from ..errors import ErrorCode, RequestError
-from ..events import Event, Failed, Finished, ModelInfo, Preview
+from ..events import Event, Failed, Finished, ModelInfo, Preview, Redrawn, Tokenized
 from ..loading.devices import is_out_of_memory
 from ..loading.loaded import LoadedModel
 from ..prompt.template import PromptBuilder
-from ..request import Named, Request
+from ..request import Named, RawText, Redraw, Request
+from .kept_logits import KeptLogits
+from .redrawing import Redrawing, RedrawQueue, Work
 from .scheduler import Scheduler
 from .starting import Starter
 from .time_share import Clock, TimeShare
@@ -55,13 +58,21 @@ class Engine:
         self.switched_off: Collection[str] = ()
         self._shares = TimeShare(clock)
         self._scheduler = Scheduler(runner, options, self._shares)
-        self._starter = Starter(self._prompts, loaded.vocabulary, runner, options, window, watcher)
+        self.kept_logits = KeptLogits(int(options.kept_logits_megabytes * 2**20))
+        self._starter = Starter(
+            self._prompts, loaded.vocabulary, runner, options, window, watcher, self.kept_logits
+        )
+        self._redraws = RedrawQueue(clock)
         # The requests whose steps are slow to prepare, while they wait for their share of time.
         self._unstarted: dict[int, Request] = {}
         self.watcher = watcher
 
     @property
     def busy(self) -> bool:
+        return self._has_replies or len(self._redraws) > 0
+
+    @property
+    def _has_replies(self) -> bool:
         return len(self._scheduler) > 0 or bool(self._unstarted)
 
     def submit(self, job: int, request: Request) -> list[Event]:
@@ -72,16 +83,26 @@ class Engine:
             return []
         return self._start(job, request)
 
+    def redraw(self, job: int, redraw: Redraw) -> None:
+        """Take a redraw. A later `step` answers it. Someone is watching a trace, so it is first."""
+        self._redraws.add(job, self._redrawing(redraw), goes_first=redraw.index is not None)
+
     def stop(self, job: int) -> list[Event]:
+        self._redraws.remove(job)
         self._shares.close(job)
         if self._unstarted.pop(job, None):
             return [Finished("cancelled", ())]
         stopped = self._scheduler.remove(job)
         return stopped.finish("cancelled") if stopped else []
 
-    def step(self) -> list[tuple[int, Event]]:
+    def step(self) -> list[tuple[int, Event | Redrawn]]:
         """Give each streaming reply its next token or tokens, and go on with the prefills."""
-        results: list[tuple[int, Event]] = []
+        if self._redraws and (self._redraws.has_rested or not self._has_replies):
+            return [
+                (job, failure(result) if isinstance(result, BaseException) else result)
+                for job, result in self._redraws.step()
+            ]
+        results: list[tuple[int, Event | Redrawn]] = []
         for job in sorted(self._unstarted, key=self._shares.rank):
             if self._shares.may_run(job):
                 results += [(job, event) for event in self._start(job, self._unstarted.pop(job))]
@@ -96,18 +117,23 @@ class Engine:
         prompt = self._prompts.build(request)
         return Preview(prompt.text, len(prompt.ids), prompt.start)
 
+    def tokenize(self, text: RawText, start_token: bool = False) -> Tokenized:
+        ids, vocabulary = self._prompts.raw_ids(text, start_token), self._starter.vocabulary
+        spellings = tuple(vocabulary.bytes_of(token).hex() for token in ids)
+        return Tokenized(ids, text if isinstance(text, str) else vocabulary.decode(ids), spellings)
+
     def check(self, pipeline: str, files: Named = (), secrets: Named = ()) -> None:
         """Raise if this model cannot run the pipeline."""
         setup = Setup(files=dict(files), secrets=dict(secrets))
-        self._starter.sampler(self._steps(pipeline), (), 0, setup)
+        self._starter.sampler(self._parse(pipeline).steps, (), 0, setup)
 
     def _start(self, job: int, request: Request) -> list[Event]:
         try:
             prompt = self._prompts.build(request)
             with self._shares.turn(job):
-                steps = self._steps(request.pipeline)
-                sequence, started = self._starter.start(job, request, prompt, steps)
-                events = sequence.begin()
+                pipeline = self._parse(request.pipeline)
+                sequence, started = self._starter.start(job, request, prompt, pipeline)
+                events = sequence.begin(request.keep_logits or request.prompt_logprobs)
             if not sequence.done:
                 self._scheduler.add(sequence)
         except BaseException as error:
@@ -118,16 +144,20 @@ class Engine:
             self._shares.close(job)
         return [started, *events]
 
-    def _steps(self, pipeline: str) -> tuple[Step, ...]:
-        steps = self.registry.parse(pipeline).steps
-        for step in steps:
+    def _redrawing(self, redraw: Redraw) -> Work:
+        prompt, pipeline = self._prompts.build(redraw.request), self._parse(redraw.request.pipeline)
+        return (yield from Redrawing(redraw, prompt, pipeline.steps, self._starter).run())
+
+    def _parse(self, text: str) -> Pipeline:
+        pipeline = self.registry.parse(text)
+        for step in pipeline.steps:
             if step.name in self.switched_off:
                 raise RequestError(
                     f"The step {step.name} hung, and is switched off.",
                     ErrorCode.STEP_SWITCHED_OFF,
                     step.name,
                 )
-        return steps
+        return pipeline
 
 
 def failure(error: BaseException) -> Failed:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from ..events import PromptLogprobs
 from ..forward.runner import ForwardChunk, KVState
 
 
@@ -17,7 +18,12 @@ class Lane:
         self.pending = list(prompt)
         # Once nothing is pending: the logits for the next token, and for each token looked ahead.
         self.logits: Tensor | None = None
-        self._prompt = prompt
+        self.prompt = prompt
+
+    @property
+    def skippable(self) -> list[int]:
+        """The pending tokens that a cached state can stand in for. The last needs its logits."""
+        return self.pending[:-1]
 
     def chunk(self, most: int, ahead: Sequence[int] = ()) -> ForwardChunk:
         """Up to `most` pending tokens, and after the last of them those to look ahead to."""
@@ -30,13 +36,17 @@ class Lane:
         if chunk.outputs:
             self.logits = logits
 
+    def take_scores(self) -> list[PromptLogprobs]:
+        """What a `ScoredLane` has measured since it was last asked."""
+        return []
+
     def fork(self) -> "Lane":
-        return Lane(self._prompt, self.state.fork(len(self.state.tokens)))
+        return Lane(self.prompt, self.state.fork(len(self.state.tokens)))
 
     def follow(self, reply: Sequence[int]) -> None:
         """Make the reply's last token pending. Whatever the state holds beyond that is dropped."""
-        known = len(self._prompt) + len(reply) - 1
+        known = len(self.prompt) + len(reply) - 1
         if len(self.state.tokens) > known:
             self.state.rewind(known)
-        self.pending = [(reply or self._prompt)[-1]]
+        self.pending = [(reply or self.prompt)[-1]]
         self.logits = None

@@ -79,8 +79,7 @@ class Scheduler:
     def _use_cached_prefixes(self, sequence: Sequence) -> None:
         running = [lane.state for other in self._running.values() for lane in other.lanes]
         for lane in sequence.lanes if self._caching else ():
-            # The last token always goes through the model, for its logits.
-            if state := self.cache.resume(lane.pending[:-1], running):
+            if state := self.cache.resume(lane.skippable, running):
                 lane.state = state
                 del lane.pending[: len(state.tokens)]
         sequence.cached_tokens = len(sequence.lanes[0].state.tokens)

@@ -1,6 +1,6 @@
 """A sequence: one request in progress inside the engine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from torch import Tensor
 
@@ -8,6 +8,7 @@ from ...strategies.search import Search
 from ..events import Event, Finish, Finished, Searching
 from ..forward.runner import KVState
 from .drafter import NgramDrafter
+from .kept_logits import KeptLogits
 from .lane import Lane
 
 # Few enough that the other replies keep streaming.
@@ -22,11 +23,11 @@ class Sequence:
         job: int,
         conversation: str,
         search: Search,
-        prompts: list[tuple[int, ...]],
+        lanes: list[Lane],
         room: int,
-        new_state: Callable[[], KVState],
+        kept: KeptLogits | None = None,
     ) -> None:
-        """`prompts` are the reply's own and then each companion's."""
+        """`lanes` are the reply's own and then each companion's. Its logits go into `kept`."""
         self.job = job
         self.conversation = conversation
         # How many of the batch's places it takes.
@@ -38,11 +39,13 @@ class Sequence:
         # The tokens that this pass takes after the pending one, in the hope that they are drawn.
         self.ahead: list[int] = []
         self._search = search
-        self._prompt = prompts[0]
+        self._prompts = [tuple(lane.prompt) for lane in lanes]
+        self._prompt = self._prompts[0]
+        self._kept = kept
         self._drafter = NgramDrafter(self._prompt)
         self._forced: list[int] = []
         # For each live hypothesis, a lane for each prompt.
-        self._lanes = [[Lane(prompt, new_state()) for prompt in prompts]]
+        self._lanes = [lanes]
 
     @property
     def lanes(self) -> list[Lane]:
@@ -57,9 +60,10 @@ class Sequence:
         """Whether every lane is past its prefill, and waits with one token."""
         return all(len(lane.pending) == 1 for lane in self.lanes)
 
-    def begin(self) -> list[Event]:
-        """Take the given prefix at once, unless a trace or a step needs its logits."""
-        self._search.skip_prefix()
+    def begin(self, needs_pass: bool = False) -> list[Event]:
+        """Take the given prefix at once, unless the caller, a trace or a step needs its logits."""
+        if not needs_pass:
+            self._search.skip_prefix()
         for token in self._search.lead.tokens:
             self._drafter.add(token)
         for lane in self.lanes:
@@ -81,8 +85,13 @@ class Sequence:
         The steps never see those tokens, so looking ahead changes neither draws nor their state.
         """
         search, self.sampled = self._search, 0
+        scores = self._lanes[0][0].take_scores()
+        if not search.live:
+            return [*scores, *self.finish("length")]
         for logits, expected in zip(self._rows(), [*self.ahead, None], strict=True):
             length = len(search.lead.tokens)
+            if self._kept and not search.is_spread:
+                self._kept.keep(self._prompts, search.lead.tokens, logits[0])
             search.advance(logits)
             self.sampled += 1
             if len(search.lead.tokens) > length:
@@ -95,7 +104,7 @@ class Sequence:
         if search.live:
             self._follow_search()
             self._forced = search.forced(_FORCED_AT_ONCE)
-        return self._events()
+        return [*scores, *self._events()]
 
     def finish(self, reason: Finish) -> list[Event]:
         """End the reply with the tokens that are final."""

@@ -5,7 +5,8 @@ import math
 
 from ...config.options import ModelOptions
 from ...strategies import Rewinder, Step, Vocabulary
-from ...strategies.hypothesis import Bounds
+from ...strategies.hypothesis import Bounds, Reader
+from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.primitives import judges_validity
 from ...strategies.progress import Companion, Setup
 from ...strategies.sampler import Sampler, StepWatcher
@@ -16,8 +17,11 @@ from ..forward.paged_cache import PAGE
 from ..forward.runner import Runner
 from ..prompt.marks import KNOWN_MARKS, Marks
 from ..prompt.template import Prompt, PromptBuilder
-from ..request import Message, Request
+from ..request import MOST_LOGPROBS, Message, Request
 from ..text.reply_text import ReplyText
+from .kept_logits import KeptLogits
+from .lane import Lane
+from .scored_lane import ScoredLane
 from .sequence import Sequence
 
 
@@ -31,24 +35,42 @@ class Starter:
     options: ModelOptions
     window: int
     watcher: StepWatcher
+    kept: KeptLogits
 
     def start(
-        self, job: int, request: Request, prompt: Prompt, steps: tuple[Step, ...]
+        self, job: int, request: Request, prompt: Prompt, pipeline: Pipeline
     ) -> tuple[Sequence, Started]:
+        if not 0 <= (alternatives := request.logprobs or 0) <= MOST_LOGPROBS:
+            raise RequestError(f"logprobs must be from 0 to {MOST_LOGPROBS}, not {alternatives}.")
+        text = self._text(request, prompt, pipeline.steps)
+        search, ids = self.search(request, prompt, pipeline.steps, text)
+        limit = self._reply_limit(request, ids)
+        room = self._room(search.size, [len(each) + len(request.prefix) for each in ids], limit)
+        lanes = [
+            ScoredLane(each, self.runner, alternatives, self.vocabulary)
+            if request.prompt_logprobs and index == 0
+            else Lane(each, self.runner.new_state())
+            for index, each in enumerate(ids)
+        ]
+        kept = self.kept if request.keep_logits else None
+        asking = tuple(search.lead.sampler.progress.companions)
+        return Sequence(job, request.conversation, search, lanes, room, kept), Started(
+            prompt.ids, prompt.start, limit, prompt.whole_quotes, room, asking, str(pipeline)
+        )
+
+    def search(
+        self, request: Request, prompt: Prompt, steps: tuple[Step, ...], reader: Reader
+    ) -> tuple[Search, list[tuple[int, ...]]]:
+        """The request's search, and the tokens of its own prompt and of each companion's."""
         sampler = self.sampler(steps, prompt.ids, request.seed, _setup(request, prompt))
         companions = sampler.progress.companions.values()
-        prompts = [
-            prompt,
-            *(self._companion_prompt(request, prompt, asked) for asked in companions),
+        ids = [
+            prompt.ids,
+            *(self._companion_prompt(request, prompt, asked).ids for asked in companions),
         ]
-        limit = min(self.prompts.reply_limit(request, each) for each in prompts)
-        bounds = Bounds(len(request.prefix) + limit, request.prefix, request.trace)
-        search = Search(sampler, self._text(request, prompt, steps), bounds, request.route)
-        ids = [each.ids for each in prompts]
-        room = self._room(search.size, [len(each) + len(request.prefix) for each in ids], limit)
-        sequence = Sequence(job, request.conversation, search, ids, room, self.runner.new_state)
-        asking = tuple(sampler.progress.companions)
-        return sequence, Started(prompt.ids, prompt.start, limit, prompt.whole_quotes, room, asking)
+        limit = len(request.prefix) + self._reply_limit(request, ids)
+        bounds = Bounds(limit, request.prefix, request.trace, request.logprobs)
+        return Search(sampler, reader, bounds, request.route), ids
 
     def sampler(
         self, steps: tuple[Step, ...], prompt: tuple[int, ...], seed: int, setup: Setup
@@ -72,6 +94,9 @@ class Starter:
             )
         return sampler
 
+    def _reply_limit(self, request: Request, prompts: list[tuple[int, ...]]) -> int:
+        return min(request.max_tokens, self.window - max(map(len, prompts)) - len(request.prefix))
+
     def _companion_prompt(self, request: Request, prompt: Prompt, companion: Companion) -> Prompt:
         messages = request.messages[prompt.start :]
         if companion.messages is not None:
@@ -80,7 +105,13 @@ class Starter:
                 for role, text in companion.messages
             )
         system = request.system if companion.system is None else companion.system
-        changed = dataclasses.replace(request, messages=messages, system=system, trim=False)
+        raw = request.prompt if companion.messages is None else None
+        if raw is not None and companion.system is not None:
+            # Raw text has no system prompt, so all of it is replaced, as transformers does.
+            raw = companion.system or prompt.ids[-1:]
+        changed = dataclasses.replace(
+            request, messages=messages, prompt=raw, system=system, trim=False
+        )
         try:
             return self.prompts.build(changed)
         except RequestError as error:
@@ -120,11 +151,14 @@ def _for_whole_answer(marks: Marks) -> Marks:
 def _setup(request: Request, prompt: Prompt) -> Setup:
     marks, is_open = prompt.marks, prompt.marks.is_open(prompt.text)
     is_closed = prompt.text.rstrip().endswith(marks.closing)
-    may_open = bool(marks.opening) and request.thinking is not False and not is_closed
+    is_wanted = request.thinking is not False and request.prompt is None
+    may_open = bool(marks.opening) and is_wanted and not is_closed
     return Setup(
         system=request.system,
         messages=tuple(
-            (message.role, message.text) for message in request.messages[prompt.start :]
+            (message.role, message.text)
+            for message in request.messages[prompt.start :]
+            if message.role != "system"
         ),
         files=dict(request.files),
         secrets=dict(request.secrets),

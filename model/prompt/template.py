@@ -7,13 +7,13 @@ from typing import Any
 
 from ...strategies.errors import describe_fault
 from ..errors import ModelError, RequestError
-from ..request import Request
+from ..request import RawText, Request
 from .clock import pin_clock
 from .control_tokens import ControlTokens
 from .marks import Marks, template_source
 from .speakers import ASSISTANT, transcribe
 from .thinking import ThinkingSwitch
-from .trimming import fit_prompt
+from .trimming import fit_prompt, require_room
 
 # A Unicode non-character. It marks where text is cut in two before tokenizing.
 _SEAM = "\ufdd0"
@@ -52,10 +52,28 @@ class PromptBuilder:
 
     def build(self, request: Request) -> Prompt:
         """The prompt with as many of the latest messages as leave room for the reply."""
+        if request.prompt is not None:
+            return self._raw_prompt(request, request.prompt)
         return fit_prompt(request, self._window, self._prompt, lambda prompt: len(prompt.ids))
 
-    def reply_limit(self, request: Request, prompt: Prompt) -> int:
-        return min(request.max_tokens, self._window - len(prompt.ids) - len(request.prefix))
+    def raw_ids(self, text: RawText, start_token: bool) -> tuple[int, ...]:
+        """The tokens of raw text, in which control tokens count. Given ids are only checked."""
+        if isinstance(text, str):
+            ids = self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+            is_missing = start_token and ids[:1] != self._start_ids
+            return (*self._start_ids, *ids) if is_missing else tuple(ids)
+        for token in text:
+            if not 0 <= token < self._token_count:
+                last = self._token_count - 1
+                raise RequestError(f"There is no token {token}: the ids go from 0 to {last}.")
+        return text
+
+    def _raw_prompt(self, request: Request, raw: RawText) -> Prompt:
+        if not (ids := self.raw_ids(raw, start_token=True)):
+            raise RequestError("The prompt is empty, and the model needs a token to go on from.")
+        require_room(request, self._window, len(ids))
+        text = raw if isinstance(raw, str) else self._tokenizer.decode(list(ids))
+        return Prompt(ids, text, 0, (), self._marks, request.whole_quotes)
 
     def _prompt(self, request: Request, start: int) -> Prompt:
         transcript = transcribe(request, start, always_label=not self._has_template)
@@ -106,13 +124,18 @@ class PromptBuilder:
     def _encode(self, text: str) -> tuple[int, ...]:
         """Tokenize between the seams, so that a control token that someone typed stays text."""
         pieces = self._tokenizer(text.split(_SEAM), add_special_tokens=False, verbose=False)
-        return (*self._opening_ids, *(token for piece in pieces["input_ids"] for token in piece))
+        opening = [] if self._has_template else self._start_ids
+        return (*opening, *(token for piece in pieces["input_ids"] for token in piece))
 
     @functools.cached_property
-    def _opening_ids(self) -> list[int]:
-        """The start token, if the tokenizer adds one and no template does."""
+    def _token_count(self) -> int:
+        return len(self._tokenizer)
+
+    @functools.cached_property
+    def _start_ids(self) -> list[int]:
+        """The start token, if the tokenizer adds one. A chat template writes its own."""
         first = self._tokenizer.encode("a")[:1]
-        return first if not self._has_template and first == [self._tokenizer.bos_token_id] else []
+        return first if first == [self._tokenizer.bos_token_id] else []
 
     def _probe_template(self) -> bool:
         """Check that the template works, and return whether it shows a system turn."""

@@ -27,10 +27,7 @@ def fit_prompt(
     prompt_from = functools.cache(functools.partial(build, request))
     room = window - len(request.prefix)
     if not request.trim:
-        size = count(prompt_from(0)) + len(request.prefix)
-        if size + min(request.max_tokens, 1) > window:
-            message = f"The prompt is too long: {size:,} tokens, in a context of {window:,}."
-            raise RequestError(message, ErrorCode.CONTEXT_FULL)
+        require_room(request, window, count(prompt_from(0)))
         return prompt_from(0)
     starts = possible_starts(request)
     limit = room - min(_SHORTEST_REPLY, request.max_tokens)
@@ -51,6 +48,14 @@ def fit_prompt(
         starts[:-1], True, key=lambda start: count(prompt_from(start)) <= room * _AFTER_TRIMMING
     )
     return prompt_from(starts[fitting])
+
+
+def require_room(request: Request, window: int, prompt_tokens: int) -> None:
+    """Refuse a prompt that may not be trimmed, if it leaves no room for the reply to begin."""
+    size = prompt_tokens + len(request.prefix)
+    if size + min(request.max_tokens, 1) > window:
+        message = f"The prompt is too long: {size:,} tokens, in a context of {window:,}."
+        raise RequestError(message, ErrorCode.CONTEXT_FULL)
 
 
 def possible_starts(request: Request) -> list[int]:

@@ -17,7 +17,7 @@ from ray.serve.exceptions import BackPressureError, RayServeException
 from ...config.servers import RayOptions
 from ..errors import ErrorCode, ModelError
 from ..events import Failed, Finished, ModelInfo
-from ..request import Request
+from ..request import Redraw, Request
 from ..worker import protocol
 
 log = logging.getLogger(__name__)
@@ -125,8 +125,9 @@ class Relay:
     async def _stream(
         self, job: int, request: protocol.WorkerRequest, stopped: Any, began: asyncio.Event
     ) -> None:
-        # One session goes to one replica, which is the one that has its prompt cached.
-        session = request.conversation if isinstance(request, Request) else uuid.uuid4().hex
+        # One session goes to one replica, which is the one that has its prompt and logits.
+        asked = request.request if isinstance(request, Redraw) else request
+        session = asked.conversation if isinstance(asked, Request) else uuid.uuid4().hex
         handle = self._handle.options(method_name="handle", stream=True, session_id=session)
         lines = handle.remote(protocol.encode(job, request), *self._plugins, [stopped])
         try:

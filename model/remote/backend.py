@@ -10,8 +10,8 @@ from ...strategies import PipelineError, Step
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.loader import Source
 from ..errors import ErrorCode, ModelError, RequestError
-from ..events import Event, Failed, Finish, ModelInfo, Preview
-from ..request import Named, Request
+from ..events import Event, Failed, Finish, ModelInfo, Preview, Redrawn, Tokenized
+from ..request import Named, RawText, Redraw, Request
 from .constraints import with_files
 from .dialects import DIALECTS
 from .exchange import Exchange
@@ -98,6 +98,15 @@ class RemoteBackend:
         turns = [f"[{turn['role']}]\n{turn['content']}" for turn in sent]
         return Preview("\n".join([_PREVIEW_NOTE, *turns]), estimate_tokens(prompt), prompt.start)
 
+    async def tokenize(self, text: RawText, start_token: bool = False) -> Tokenized:
+        raise _needs_engine("Tokenizing")
+
+    async def redraw(self, redraw: Redraw) -> Redrawn:
+        raise _needs_engine("Drawing tokens again")
+
+    async def plugin_failures(self) -> Named:
+        return ()
+
     async def check(self, pipeline: str, files: Named = (), secrets: Named = ()) -> None:
         parsed = self._steps.parse(pipeline)
         self._enforced(parsed, files)
@@ -139,8 +148,7 @@ class RemoteBackend:
         self, server: Server, exchange: Exchange, request: Request
     ) -> Finish | Failed:
         try:
-            if request.prefix or request.trace:
-                raise RequestError("Forcing or explaining tokens needs a local or Ray model.")
+            _require_chat(request)
             pipeline = self._steps.parse(request.pipeline)
             sampling = self._enforced(pipeline, request.files)
             await self._dialect.check(server, pipeline)
@@ -157,3 +165,17 @@ class RemoteBackend:
         except ServerError as error:
             log.warning("%s: %s", self._options.model, error)
             return Failed(str(error), error.code)
+
+
+def _require_chat(request: Request) -> None:
+    """Refuse what a server's chat API cannot give."""
+    if request.prefix or request.trace:
+        raise _needs_engine("Forcing or explaining tokens")
+    if request.prompt is not None:
+        raise _needs_engine("Continuing raw text")
+    if request.logprobs is not None or request.prompt_logprobs:
+        raise _needs_engine("Reporting log-probabilities")
+
+
+def _needs_engine(feature: str) -> RequestError:
+    return RequestError(f"{feature} needs a local or Ray model.")

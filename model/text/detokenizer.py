@@ -9,14 +9,15 @@ _BROKEN = "\ufffd"
 class Detokenizer:
     """An incremental decoder for one reply.
 
-    The pieces add up to the decoding of the whole reply, less incomplete or invalid bytes. It
-    never sees the prompt, which may end inside a character. A shallow copy is independent.
+    The pieces add up to the decoding of the whole reply, less incomplete or invalid bytes. A
+    shallow copy is independent.
     """
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, after: tuple[int, ...] = ()) -> None:
+        """`after` ends the text that the reply continues, so that a first space is not lost."""
         self._vocabulary = vocabulary
         # A token's text can depend on the one before it, so the last piece is decoded again.
-        self._previous: tuple[int, ...] = ()
+        self._previous = after
         self._pending: tuple[int, ...] = ()
 
     def add(self, token: int) -> str:

@@ -53,7 +53,11 @@ class ReplyParser:
         self._hidden: tuple[str, ...] = ()
         self._answer = ""
         self._trim = False
-        if opened := next((family for family in self._families if family.is_open(prompt)), None):
+        if request.prompt is not None:
+            # The continuation of raw text has no parts.
+            self._state, self._unopened = "answering", ()
+            self._stops = tuple(filter(None, request.stop))
+        elif opened := next((family for family in self._families if family.is_open(prompt)), None):
             self._open(opened)
 
     def add(self, text: str, last: bool = False) -> list[TextEvent]:

@@ -15,7 +15,9 @@ class ReplyText:
 
     def __init__(self, request: Request, prompt: Prompt, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._detokenizer = Detokenizer(vocabulary)
+        self._detokenizer = Detokenizer(
+            vocabulary, () if request.prompt is None else prompt.ids[-1:]
+        )
         self._parser = ReplyParser(request, prompt.speakers, prompt.text, prompt.marks)
 
     @property

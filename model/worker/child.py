@@ -17,7 +17,7 @@ from ..errors import ErrorCode, ModelError
 from ..events import Failed
 from ..forward.machine import lower_priority, return_freed_memory
 from ..loading.loader import load_model
-from ..request import Request
+from ..request import Redraw, Request
 from . import protocol
 from .heartbeat import PLUGIN_MARK, Heartbeat
 from .redaction import RedactingFormatter
@@ -74,6 +74,13 @@ def handle(
                 return engine.stop(job)
             case protocol.AskPreview():
                 return [engine.preview(request.request)]
+            case Redraw():
+                engine.redraw(job, request)
+                return []
+            case protocol.Tokenize():
+                return [engine.tokenize(request.text, request.start_token)]
+            case protocol.PluginFailures():
+                return [protocol.PluginFailures(tuple(engine.registry.failures))]
             case protocol.Check():
                 engine.check(request.pipeline, request.files, request.secrets)
             case protocol.Plugins():

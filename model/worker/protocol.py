@@ -18,8 +18,8 @@ from pydantic import TypeAdapter
 
 from ...config.options import ModelOptions
 from ...strategies.plugins.loader import Source
-from ..events import Event, ModelInfo, Preview
-from ..request import Named, Request
+from ..events import Event, ModelInfo, Preview, Redrawn, Tokenized
+from ..request import Named, RawText, Redraw, Request
 
 
 @dataclass(frozen=True)
@@ -62,18 +62,38 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Tokenize:
+    """Ask for the tokens of a text, or the text of some tokens."""
+
+    text: RawText
+    start_token: bool = False
+
+
+@dataclass(frozen=True)
+class PluginFailures:
+    """Ask which plugins did not load. As a response, it has the name of each and the reason."""
+
+    failures: Named = ()
+
+
+@dataclass(frozen=True)
 class Done:
     """The response to a request that succeeded and has no result."""
 
 
-WorkerRequest = Load | Plugins | Request | Stop | AskPreview | Check
-WorkerResponse = Event | ModelInfo | Preview | Done | Plugins
+WorkerRequest = (
+    Load | Plugins | Request | Stop | AskPreview | Check | Tokenize | Redraw | PluginFailures
+)
+# The only response to a question, as opposed to the events of a reply.
+Result = Preview | Tokenized | Redrawn | PluginFailures | Done
+WorkerResponse = Event | Result | ModelInfo | Plugins
 
 _KINDS = {kind.__name__: kind for kind in get_args(WorkerRequest | WorkerResponse)}
 
 
 def secrets_in(request: WorkerRequest) -> list[str]:
     """The values of the secrets that steps may read while they work on the request."""
+    request = request.request if isinstance(request, Redraw) else request
     return [value for _, value in request.secrets] if isinstance(request, Request | Check) else []
 
 

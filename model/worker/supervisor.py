@@ -13,8 +13,8 @@ from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.loader import Source
 from ...strategies.steps import BUILT_IN_STEPS
 from ..errors import ErrorCode, ModelError, RequestError
-from ..events import Event, Failed, Finished, ModelInfo, Preview
-from ..request import Named, Request
+from ..events import Event, Failed, Finished, ModelInfo, Preview, Redrawn, Tokenized
+from ..request import Named, RawText, Redraw, Request
 from . import protocol
 from .heartbeat import PLUGIN_MARK
 from .process import GarbledOutputError, WorkerProcess
@@ -99,6 +99,15 @@ class LocalBackend:
     async def preview(self, request: Request) -> Preview:
         return cast(Preview, await self.ask(protocol.AskPreview(request)))
 
+    async def tokenize(self, text: RawText, start_token: bool = False) -> Tokenized:
+        return cast(Tokenized, await self.ask(protocol.Tokenize(text, start_token)))
+
+    async def redraw(self, redraw: Redraw) -> Redrawn:
+        return cast(Redrawn, await self.ask(redraw))
+
+    async def plugin_failures(self) -> Named:
+        return cast(protocol.PluginFailures, await self.ask(protocol.PluginFailures())).failures
+
     async def check(self, pipeline: str, files: Named = (), secrets: Named = ()) -> None:
         if self._worker:
             await self.ask(protocol.Check(pipeline, files, secrets))
@@ -114,8 +123,12 @@ class LocalBackend:
         self._send(0, self._plugins())
 
     async def ask(self, request: protocol.WorkerRequest) -> protocol.WorkerResponse:
-        with self._job(request) as (_, job):
-            response = await job.responses.get()
+        with self._job(request) as (id_, job):
+            try:
+                response = await job.responses.get()
+            except asyncio.CancelledError:
+                self._send(id_, protocol.Stop())
+                raise
         if isinstance(response, Failed):
             raise RequestError(response.message, response.code, response.step)
         return response
@@ -268,7 +281,7 @@ class LocalBackend:
                     message = redacted(response.message, protocol.secrets_in(job.request))
                     response = replace(response, message=message)
                 job.responses.put_nowait(response)
-                if isinstance(response, Finished | Failed | Preview | protocol.Done):
+                if isinstance(response, Finished | Failed | protocol.Result):
                     del self._jobs[id_]
 
     def _fail_jobs(self, failure: Failed, spare_unanswered: bool = False) -> None:
