@@ -23,6 +23,7 @@ from samplecord.strategies import (
 )
 from samplecord.strategies.pipeline import editing
 from samplecord.strategies.pipeline.pipeline import Pipeline
+from samplecord.strategies.route import Detour
 from samplecord.strategies.trace import TokenTrace
 from support.toy_search import random_model, search, writing
 
@@ -91,7 +92,7 @@ def test_forcing_a_reply_along_its_route_gives_the_draws_that_it_had(registry, t
         pipeline, MODEL, LETTERS, len(first.tokens), seed, first.tokens, first.route, trace=True
     )
     traces = [entry for entry in again.shown if isinstance(entry, TokenTrace)]
-    assert again.shown == first.shown
+    assert again.shown == [entry for entry in first.shown if not isinstance(entry, Detour)]
     assert [trace.drawn for trace in traces] == list(first.tokens)
 
 

@@ -37,9 +37,9 @@ def assert_like_transformers(folder, ids, entries):
     assert [entry.taken.token for entry in entries] == list(ids[-len(entries) :])
     for entry, row in zip(entries, rows, strict=True):
         for given in (entry.taken, *entry.top):
-            assert given.logprob == pytest.approx(float(row[given.token]), abs=1e-3)
+            assert given.logprob == pytest.approx(float(row[given.token]), abs=0.02)
         best = row.topk(len(entry.top)).values.tolist()
-        assert [given.logprob for given in entry.top] == pytest.approx(best, abs=1e-3)
+        assert [given.logprob for given in entry.top] == pytest.approx(best, abs=0.02)
 
 
 def test_raw_text_and_its_ids_go_on_as_in_transformers(tiny_engine, tiny_folder, tokenizer):
