@@ -1,6 +1,5 @@
 """The fast forward passes, with transformers in float32 as the oracle."""
 
-import copy
 import platform
 import shutil
 from unittest import mock
@@ -16,6 +15,17 @@ from samplecord.model.forward.runner import ForwardChunk
 from samplecord.model.forward.torch_runner import TorchRunner
 from samplecord.model.forward.transformers_runner import TransformersRunner
 from samplecord.model.loading.checkpoint import selection
+from support.families import (
+    MODELS,
+    SEQUENCES,
+    STRETCHED,
+    VOCAB,
+    WINDOW,
+    make_model,
+    oracle_logits,
+    run_together,
+    worst_error,
+)
 from support.models import architecture_of, tiny_model
 from support.replies import request, run_engine
 
@@ -24,64 +34,10 @@ pytestmark = pytest.mark.slow
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
 KERNEL = pytest.param("kernel", marks=needs_compiler)
 
-VOCAB, WINDOW = 101, 128
 OPTIONS = ModelOptions(cache_megabytes=1, parallel_replies=8)
-SLIDING = {"use_sliding_window": True, "sliding_window": 20, "max_window_layers": 1}
-SCALED = {"rope_theta": 500.0, "factor": 4.0}
-STRETCHED = SCALED | {"original_max_position_embeddings": 32}
-LLAMA3 = STRETCHED | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
-LONG = {"rope_type": "longrope", "short_factor": [1.5, 2.0, 3.0], "long_factor": [4.0] * 3}
-GEMMA = {
-    "head_dim": 16,
-    "query_pre_attn_scalar": 24,
-    "sliding_window": 20,
-    "layer_types": ["sliding_attention", "full_attention"],
-    "rope_parameters": {
-        "sliding_attention": {"rope_type": "default", "rope_theta": 100.0},
-        "full_attention": SCALED | {"rope_type": "linear"},
-    },
-}
-MODELS = {
-    "llama tied": ("llama", {"tie_word_embeddings": True}),
-    "llama biases": ("llama", {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4}),
-    "llama3 rope": ("llama", {"rope_parameters": LLAMA3, "head_dim": 40}),
-    "linear rope": ("llama", {"rope_parameters": SCALED | {"rope_type": "linear"}}),
-    "dynamic rope": ("llama", {"rope_parameters": SCALED | {"rope_type": "dynamic"}}),
-    "qwen2 sliding": ("qwen2", SLIDING | {"tie_word_embeddings": True}),
-    "qwen2 yarn": ("qwen2", {"rope_parameters": STRETCHED | {"rope_type": "yarn"}}),
-    "qwen3": ("qwen3", {"head_dim": 128, "num_attention_heads": 12, "num_key_value_heads": 1}),
-    "qwen3 sliding": ("qwen3", SLIDING | {"head_dim": 8, "attention_bias": True}),
-    "smollm3": ("smollm3", {"no_rope_layers": [1, 0]}),
-    "mistral": ("mistral", {"sliding_window": None, "head_dim": 16}),
-    "mistral sliding": ("mistral", {"sliding_window": 20}),
-    "phi3 sliding": ("phi3", {"sliding_window": 20}),
-    "phi3 partial longrope": (
-        "phi3",
-        {
-            "original_max_position_embeddings": WINDOW,
-            "rope_parameters": LONG | {"partial_rotary_factor": 0.75},
-        },
-    ),
-    "gemma3": ("gemma3_text", GEMMA),
-}
 # The most that a logit may be off, as a share of the logits' standard deviation. A greedy token
 # can therefore differ only where the best two are within twice that.
 MARGIN = {"kernel": 0.02, "torch": 0.0005}
-SEQUENCES = [[(7 * i * i + length) % VOCAB for i in range(length)] for length in (1, 33, 100, 64)]
-
-
-@pytest.fixture
-def make_model(tokenizer):
-    def make(name, stored=torch.bfloat16, **more):
-        kind, config = MODELS[name]
-        model = tiny_model(tokenizer, kind, vocab_size=VOCAB, **copy.deepcopy(config) | more)
-        for weight in model.parameters():
-            # Left at 0 and 1, biases and norms could be forgotten unnoticed.
-            noise = 0.3 * torch.randn_like(weight) if weight.ndim == 1 else 0
-            weight.data = (weight + noise).to(stored).float()
-        return model.requires_grad_(False)
-
-    return make
 
 
 def runner_of(path, model, options=OPTIONS, threads=2):
@@ -90,36 +46,9 @@ def runner_of(path, model, options=OPTIONS, threads=2):
     return TorchRunner(architecture_of(model), options, WINDOW)
 
 
-def run_together(runner, sequences, chunks=(WINDOW,)):
-    """The logits at every position. The sequences take turns with the chunk sizes."""
-    states, logits = [runner.new_state() for _ in sequences], [[] for _ in sequences]
-    for turn in range(WINDOW):
-        reads = {}
-        for index, (state, tokens) in enumerate(zip(states, sequences, strict=True)):
-            if chunk := tokens[len(state.tokens) :][: chunks[(turn + index // 2) % len(chunks)]]:
-                reads[index] = ForwardChunk(state, chunk, len(chunk))
-        if not reads:
-            break
-        rows = runner.forward([*reads.values()]).split([read.outputs for read in reads.values()])
-        for index, part in zip(reads, rows, strict=True):
-            logits[index].append(part)
-    for state in states:
-        state.release()
-    return torch.cat([part for parts in logits for part in parts]).float()
-
-
-@torch.no_grad()
-def oracle_logits(model, sequences=SEQUENCES):
-    return torch.cat([model(torch.tensor([tokens])).logits[0] for tokens in sequences])
-
-
-def worst_error(logits, expected):
-    return float((logits - expected).abs().max() / expected.std())
-
-
 @pytest.mark.parametrize("path", [KERNEL, "torch"])
 @pytest.mark.parametrize("name", MODELS)
-def test_whole_and_alone_or_chunked_and_batched_equal_transformers(make_model, name, path):
+def test_whole_and_alone_or_chunked_and_batched_equal_transformers(name, path):
     model = make_model(name)
     expected, runner = oracle_logits(model), runner_of(path, model)
     alone = torch.cat([run_together(runner, [tokens]) for tokens in SEQUENCES])
@@ -130,7 +59,7 @@ def test_whole_and_alone_or_chunked_and_batched_equal_transformers(make_model, n
 
 @pytest.mark.parametrize("path", [KERNEL, "torch"])
 @pytest.mark.parametrize("stored", [torch.bfloat16, torch.float16, torch.float32])
-def test_weights_are_not_rounded(make_model, stored, path):
+def test_weights_are_not_rounded(stored, path):
     model = make_model("llama biases", stored)
     assert exact_dtype(model.lm_head.weight) == stored
     logits = run_together(runner_of(path, model), SEQUENCES)
@@ -139,7 +68,7 @@ def test_weights_are_not_rounded(make_model, stored, path):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("name", ["llama biases", "qwen3 sliding", "gemma3"])
-def test_the_gpu_code_in_16_bits_is_as_close_as_transformers_in_16_bits(make_model, name, dtype):
+def test_the_gpu_code_in_16_bits_is_as_close_as_transformers_in_16_bits(name, dtype):
     model = make_model(name)
     expected = oracle_logits(model)
     runner = TorchRunner(architecture_of(model), OPTIONS, WINDOW, dtype=dtype)
@@ -148,7 +77,7 @@ def test_the_gpu_code_in_16_bits_is_as_close_as_transformers_in_16_bits(make_mod
     assert (ours - expected).std() < 1.5 * (theirs - expected).std()
 
 
-def test_the_gpu_code_never_reads_a_value_back(make_model):
+def test_the_gpu_code_never_reads_a_value_back():
     """The meta device has no values, and refuses to mix with tensors left on the CPU."""
     architecture = architecture_of(make_model("gemma3"))
     runner = TorchRunner(architecture, OPTIONS, WINDOW, torch.device("meta"), torch.float16)
@@ -157,7 +86,7 @@ def test_the_gpu_code_never_reads_a_value_back(make_model):
 
 
 @needs_compiler
-def test_the_thread_count_changes_no_bit(make_model):
+def test_the_thread_count_changes_no_bit():
     model = make_model("qwen3")
     one, five = (run_together(runner_of("kernel", model, threads=n), SEQUENCES) for n in (1, 5))
     assert one.equal(five)
@@ -166,7 +95,7 @@ def test_the_thread_count_changes_no_bit(make_model):
 @needs_compiler
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these targets are x86's")
 @pytest.mark.parametrize("flags", ["-march=haswell", "-march=x86-64 -DPORTABLE"])
-def test_the_kernel_with_narrower_vectors(make_model, monkeypatch, flags):
+def test_the_kernel_with_narrower_vectors(monkeypatch, flags):
     monkeypatch.setenv("SAMPLECORD_CFLAGS", flags)
     model = make_model("llama3 rope")
     logits = run_together(runner_of("kernel", model), SEQUENCES, chunks=(1, 13, 2))
@@ -174,7 +103,7 @@ def test_the_kernel_with_narrower_vectors(make_model, monkeypatch, flags):
 
 
 @pytest.mark.parametrize("path", [KERNEL, "torch"])
-def test_forks_share_pages_and_do_not_disturb_each_other(make_model, path):
+def test_forks_share_pages_and_do_not_disturb_each_other(path):
     model, (_, other, tokens, _) = make_model("qwen2 sliding"), SEQUENCES
     runner = runner_of(path, model)
     runner.pool.memory.fill_(torch.nan)
@@ -192,7 +121,7 @@ def test_forks_share_pages_and_do_not_disturb_each_other(make_model, path):
 
 
 @pytest.mark.parametrize("path", [KERNEL, "torch"])
-def test_chunks_out_of_bounds_are_refused_and_change_no_state(make_model, path):
+def test_chunks_out_of_bounds_are_refused_and_change_no_state(path):
     runner = runner_of(path, make_model("llama tied"))
     good = runner.new_state()
     for tokens, outputs in [([VOCAB], 1), ([-1], 1), ([1] * (WINDOW + 1), 1), ([1], 2)]:
@@ -213,7 +142,7 @@ def choose(tokenizer, vocabulary):
 
 
 @needs_compiler
-def test_each_pass_is_chosen_only_for_what_it_implements(choose, make_model, caplog):
+def test_each_pass_is_chosen_only_for_what_it_implements(choose, caplog):
     long = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [2.0] * 4}
     assert {choose(make_model(name)) for name in MODELS} == {"kernel"}
     assert choose(make_model("qwen3"), forward_pass="torch") == "torch"
@@ -243,20 +172,20 @@ def test_longrope_equals_transformers_on_both_sides_of_the_original_window(
         assert worst_error(logits, oracle_logits(model, [tokens[:length]])[-1:]) < MARGIN["torch"]
 
 
-def test_windows_does_without_the_kernel(choose, make_model, monkeypatch, caplog):
+def test_windows_does_without_the_kernel(choose, monkeypatch, caplog):
     monkeypatch.setattr(selection, "sys", mock.Mock(platform="win32"))
     assert choose(make_model("qwen3")) == "torch"
     assert "slower forward pass" not in caplog.text
 
 
-def test_a_pass_that_disagrees_with_transformers_is_not_used(choose, make_model, caplog):
+def test_a_pass_that_disagrees_with_transformers_is_not_used(choose, caplog):
     model = make_model("llama tied")
     model.model.layers[0].mlp.register_forward_hook(lambda module, given, result: 1.1 * result)
     assert choose(model) == "transformers"
     assert "logits are off by" in caplog.text
 
 
-def test_a_cpu_without_prepacking_runs_on_plain_products(choose, make_model):
+def test_a_cpu_without_prepacking_runs_on_plain_products(choose):
     with mock.patch.object(torch_runner.torch.ops, "quantized", object()):
         assert choose(make_model("qwen3"), forward_pass="torch") == "torch"
 
