@@ -195,8 +195,8 @@ def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]
     model, tables = values.get("model"), values.get("models")
     names_table = isinstance(tables, dict) and str(model) in tables
     path = _absolute(model, folder)
-    # Unlike Path.is_dir, this does not raise for a name that is too long.
-    if isinstance(model, str) and not names_table and os.path.isdir(path):  # noqa: PTH112
+    # Unlike Path.exists, this does not raise for a name that is too long.
+    if isinstance(model, str) and not names_table and os.path.exists(path):  # noqa: PTH110
         resolved["model"] = str(path)
     if isinstance(tables, dict):
         resolved["models"] = dict(tables)

@@ -13,7 +13,7 @@ class ModelOptions(BaseModel):
     model: str = Field(
         "HuggingFaceTB/SmolLM2-360M-Instruct",
         min_length=1,
-        description="A causal model's hub id or folder",
+        description="A hub id, a model's folder, a GGUF file, or OWNER/REPO:Q4_K_M",
     )
     device: str = Field(
         "auto",

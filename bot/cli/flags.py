@@ -12,7 +12,7 @@ from ..console import set_up_logging
 
 Model = Annotated[
     str | None,
-    typer.Option("--model", metavar="ID_OR_FOLDER", help="A hub id or a model's folder."),
+    typer.Option("--model", metavar="MODEL", help="A hub id, folder, FILE.gguf or REPO:Q4_K_M."),
 ]
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Instead of ./samplecord.toml.")

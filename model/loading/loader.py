@@ -1,7 +1,8 @@
 """Loads a model with the loader for its file format."""
 
 from ...config.options import ModelOptions
-from .checkpoint.loader import load_checkpoint
+from ..errors import ModelError
+from .gguf.names import is_gguf, is_gguf_repository
 from .loaded import LoadedModel
 
 
@@ -10,4 +11,16 @@ def load_model(options: ModelOptions, offline: bool = False) -> LoadedModel:
 
     `offline` uses the downloaded copy without asking the hub for a newer one.
     """
-    return load_checkpoint(options, offline)
+    # Each loader is imported only if it is needed, which saves time and memory at the start.
+    if not is_gguf(options.model):
+        from .checkpoint.loader import load_checkpoint
+
+        try:
+            return load_checkpoint(options, offline)
+        except ModelError:
+            # A few repositories that are named for GGUF hold a checkpoint too.
+            if not is_gguf_repository(options.model):
+                raise
+    from .gguf.loader import load_gguf
+
+    return load_gguf(options, offline)

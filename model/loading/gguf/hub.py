@@ -1,0 +1,82 @@
+"""Fetches a GGUF model from the Hugging Face hub, or finds it in the hub client's cache."""
+
+import contextlib
+import errno
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from huggingface_hub import constants, hf_hub_download, model_info
+from huggingface_hub import errors as hub_errors
+
+from ....strategies.errors import clip
+from ...errors import ModelError
+from .names import HubName, choose_file, part_names
+
+log = logging.getLogger(__name__)
+
+_HUB_SECONDS = 10
+
+
+def fetch(name: HubName, offline: bool, check_size: Callable[[int], None]) -> Path:
+    """The model's file or its first part. `check_size` may refuse its bytes before a download."""
+    if offline and (cached := _cached(name)):
+        return cached
+    try:
+        return _download(name, check_size)
+    except ModelError:
+        # The repository's owner may have removed a file that is in use here.
+        if cached := _cached(name):
+            return cached
+        raise
+    except Exception as error:
+        if cached := _cached(name):
+            log.info("Using the downloaded %s, since the hub fails: %s", cached.name, error)
+            return cached
+        raise ModelError(_problem(name, error)) from error
+
+
+def _download(name: HubName, check_size: Callable[[int], None]) -> Path:
+    info = model_info(name.repository, files_metadata=True, timeout=_HUB_SECONDS)
+    sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
+    parts = part_names(choose_file(name, sizes))
+    if missing := [part for part in parts if part not in sizes]:
+        raise ModelError(f"{name.repository} lacks the part {missing[0]}. Choose another file.")
+    check_size(sum(sizes[part] for part in parts))
+    # The client shows a progress bar for each. One commit keeps the parts in one folder.
+    paths = [hf_hub_download(name.repository, part, revision=info.sha) for part in parts]
+    return Path(paths[0])
+
+
+def _cached(name: HubName) -> Path | None:
+    """The latest whole download. The repository's latest commit may hold only other files."""
+    folder = Path(constants.HF_HUB_CACHE, f"models--{name.repository.replace('/', '--')}")
+    found = []
+    for snapshot in folder.glob("snapshots/*"):
+        files = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*")]
+        with contextlib.suppress(ModelError):
+            parts = [snapshot / part for part in part_names(choose_file(name, files))]
+            if all(part.is_file() for part in parts):
+                found.append(parts[0])
+    return max(found, key=lambda path: path.lstat().st_mtime_ns, default=None)
+
+
+def _problem(name: HubName, error: Exception) -> str:
+    repository = name.repository
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, hub_errors.GatedRepoError):
+        return f"{repository} is gated. Accept its terms on huggingface.co and set HF_TOKEN."
+    if status in (401, 403, 404) or isinstance(error, hub_errors.HFValidationError):
+        return (
+            f"The repository {clip(repository, 100)} was not found on the Hugging Face hub. Check "
+            "its spelling, and set HF_TOKEN if it is private."
+        )
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+        return (
+            f"{repository} cannot be saved in {constants.HF_HUB_CACHE} ({clip(str(error), 100)}). "
+            "Make room there, or set HF_HOME to another folder."
+        )
+    return (
+        f"{repository}:{clip(name.choice)} is not downloaded yet and the Hugging Face hub cannot "
+        f"supply it ({clip(str(error), 100)}). Check the network, or give a file with --model."
+    )
