@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from ...config.options import ModelOptions
 from .architecture import Architecture, Layer, Linear, Rope
+from .cpu.quantize import expand
 from .gpu_memory import fit_to_device
 from .paged_cache import PAGE, PagedKVState, PagePool, Rows, pool_size
 from .runner import ForwardChunk
@@ -211,7 +212,7 @@ class _Placer:
         return values.to(self.device, self.dtype)
 
     def matrix(self, linear: Linear) -> Tensor:
-        return self.tensor(linear.weight)
+        return self.tensor(expand(linear) if linear.block_format else linear.weight)
 
     def norm(self, factors: Tensor | None) -> Product:
         if factors is None:

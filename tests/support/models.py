@@ -6,7 +6,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from samplecord.model.loading.checkpoint.description import describe
 from samplecord.model.loading.checkpoint.families import read_hyperparameters
-from samplecord.model.loading.checkpoint.weights import Weights
+from samplecord.model.loading.checkpoint.fast_path import text_weights
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "distilbert/distilgpt2"
@@ -32,7 +32,7 @@ def tiny_model(tokenizer, kind="llama", **config):
 
 
 def architecture_of(model):
-    return describe(read_hyperparameters(model), Weights(model.state_dict()))
+    return describe(read_hyperparameters(model), text_weights(model))
 
 
 def save_tiny_model(folder, tokenizer, kind="llama", **config):

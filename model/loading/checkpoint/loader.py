@@ -1,99 +1,132 @@
 """Loads a checkpoint and its tokenizer from the hub or a folder."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 
 from ....config.options import ModelOptions
 from ....strategies import Vocabulary
+from ....strategies.errors import describe_fault
 from ...errors import ModelError
 from ...forward.architecture import FLOAT_FORMATS
+from ...forward.cpu.kernel_runner import KernelRunner
+from ...forward.machine import thread_count
 from ...forward.torch_runner import TorchRunner
 from ...prompt.marks import find_marks
 from ..devices import choose_device, choose_dtype
 from ..loaded import Facts, LoadedModel
-from . import source
+from ..memory import require_memory
 from .families import why_no_fast_path
-from .problems import load_problem, quantization_of
-from .selection import Checkpoint, choose_runner
+from .fast_path import (
+    Choice,
+    Target,
+    choose_fast_path,
+    follow_recipe,
+    kernel_may_run,
+    kernel_weight_bytes,
+)
+from .pretrained import Pretrained, end_ids_of
+from .record import Record, RecordFile
+from .source import Source
 
 log = logging.getLogger(__name__)
 
-_WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
+# The tokenizer, the runner and the facts.
+_Parts = tuple[Any, Choice, Record]
 
 
 def load_checkpoint(options: ModelOptions, offline: bool) -> LoadedModel:
-    name = options.model
     device, gpu_problem = choose_device(options.device)
     if gpu_problem:
         log.warning("The model runs on the CPU. %s", gpu_problem)
-    is_folder = source.is_folder(name)
     if options.forward_pass == "llama.cpp":
         raise ModelError(
-            f"llama.cpp runs only GGUF files, and {name} is none. Choose a GGUF model, or set "
-            'forward_pass = "auto".'
+            f"llama.cpp runs only GGUF files, and {options.model} is none. Choose a GGUF model, or "
+            'set forward_pass = "auto".'
         )
-    unreachable = None if is_folder or offline else source.hub_problem(name)
-    access = {"local_files_only": offline or bool(unreachable), "trust_remote_code": False}
-    quantization = None
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **access)
-        config = transformers.AutoConfig.from_pretrained(name, **access)
-        quantization = quantization_of(config)
-        dtype = choose_dtype(options.dtype, device, config)
-        has_fast_path = not why_no_fast_path(config, options.context_tokens)
-        as_stored = device.type == "cpu" and options.dtype == "auto" and has_fast_path
-        # "auto" then follows the weights themselves, which a config may describe wrongly.
-        config.dtype = None if as_stored else dtype
-        causal: Any = transformers.AutoModelForCausalLM
-        model, report = causal.from_pretrained(
-            name,
-            config=config,
-            dtype="auto" if as_stored else dtype,
-            # Quantised weights can be neither moved nor converted once they are loaded.
-            device_map={"": device} if quantization else None,
-            output_loading_info=True,
-            **access,
-        )
-        model = (model if quantization else model.to(device)).eval()
-    except Exception as error:
-        raise ModelError(load_problem(name, error, quantization, unreachable)) from error
-    if quantization:
-        dtype = model.dtype
-    if report["missing_keys"]:
-        raise ModelError(
-            f"{name} lacks weights that a causal language model needs, such as "
-            f"{min(report['missing_keys'])}. Choose a text-generation model."
-        )
-    marks = find_marks(tokenizer, options.template_arguments, _end_ids(model))
-    vocabulary = Vocabulary.from_tokenizer(tokenizer, end_ids=marks.end_ids)
-    if len(vocabulary) <= len(vocabulary.special_ids):
-        raise ModelError(unreachable or f"{name} has no tokenizer files. Add its tokenizer.json.")
-    own_window = _window(model.config.get_text_config())
-    window = min(options.context_tokens, own_window or options.context_tokens)
-    runner = choose_runner(Checkpoint(model, dtype, vocabulary), options, window)
+    source = Source(options.model, offline)
+    torch.set_num_threads(options.threads or thread_count())
+    parts = _load_again(source, options, device) or _load_anew(source, options, device)
+    tokenizer, choice, record = parts
+    runner = choice.runner
+    if isinstance(runner, KernelRunner):
+        # torch's idle threads would spin on the cores that the kernel needs.
+        torch.set_num_threads(1)
+    elif options.block_format:
+        log.warning("The weights are not quantised: the %s forward pass cannot.", runner.name)
+    marks = find_marks(tokenizer, options.template_arguments, record.end_ids)
     facts = Facts(
-        revision=source.fingerprint(Path(name)) if is_folder else source.cached_commit(name),
-        device=str(model.device),
-        window=window,
+        revision=source.revision(),
+        device=str(torch.empty(0, device=device).device),
+        window=record.window,
         options=runner.options if isinstance(runner, TorchRunner) else options,
-        weights=quantization or FLOAT_FORMATS[model.dtype],
-        generation_config=model.generation_config.to_diff_dict(),
+        weights=choice.weights,
+        generation_config=record.generation_config,
         gpu_problem=gpu_problem,
     )
+    vocabulary = Vocabulary.from_tokenizer(tokenizer, end_ids=marks.end_ids)
     return LoadedModel(runner, tokenizer, vocabulary, marks, facts)
 
 
-def _end_ids(model: Any) -> list[int]:
-    found: list[int] = []
-    for config in (model.generation_config, model.config.get_text_config()):
-        ids = getattr(config, "eos_token_id", None)
-        found += [ids] if isinstance(ids, int) else ids or []
-    return found
+def _load_again(source: Source, options: ModelOptions, device: torch.device) -> _Parts | None:
+    """Load from the record of an earlier start, with none of transformers' configs and models."""
+    folder = source.folder()
+    record = RecordFile(folder, options, device).read() if folder and source.is_latest() else None
+    if not folder or not record or not record.recipe:
+        return None
+    dtype = choose_dtype(options.dtype, device, record)
+    target = Target(source.name, folder, options, record.window, device, dtype)
+    try:
+        tokenizer = getattr(transformers, record.tokenizer_class).from_pretrained(folder)
+        return tokenizer, follow_recipe(record.recipe, target), record
+    except ModelError:
+        raise
+    except Exception as error:
+        # If the cause remains, loading anew meets it too, and says more.
+        log.info("The model is loaded anew. %s", describe_fault(error))
+        return None
 
 
-def _window(config: Any) -> int | None:
-    sizes = (getattr(config, key, None) for key in _WINDOW_KEYS)
-    return next((size for size in sizes if isinstance(size, int) and size > 0), None)
+def _load_anew(source: Source, options: ModelOptions, device: torch.device) -> _Parts:
+    """Load through transformers, check a fast path against it, and keep a record of that."""
+    pretrained = Pretrained(options.model, source.offline, source.unreachable)
+    tokenizer, config = pretrained.tokenizer, pretrained.config
+    vocabulary = Vocabulary.from_tokenizer(tokenizer)
+    if len(vocabulary) <= len(vocabulary.special_ids):
+        lack = f"{options.model} has no tokenizer files. Add its tokenizer.json."
+        raise ModelError(source.unreachable or lack)
+    window = pretrained.window(options.context_tokens)
+    dtype = choose_dtype(options.dtype, device, config)
+    is_fast = options.forward_pass != "transformers"
+    if is_fast and (reason := why_no_fast_path(config, window)):
+        log.warning("%s has no fast forward pass, because %s.", options.model, reason)
+        is_fast = False
+    if download := source.download_bytes():
+        on_kernel = is_fast and kernel_may_run(options, device, dtype)
+        width = kernel_weight_bytes(options) if on_kernel else dtype.itemsize
+        require_memory(options.model, pretrained.bytes_in_memory(download, width), options)
+    folder, model, choice = source.folder(), None, None
+    if is_fast and folder:
+        model = pretrained.stored_model()
+        target = Target(source.name, folder, options, window, device, dtype)
+        choice = choose_fast_path(model, vocabulary, target)
+    if model is None or choice is None:
+        # It imports a part of transformers that a fast start does without.
+        from ...forward.transformers_runner import TransformersRunner
+
+        model = pretrained.model(device, dtype)
+        weights = pretrained.quantization or FLOAT_FORMATS[dtype]
+        choice = Choice(TransformersRunner(model), weights)
+    record = Record(
+        model_type=config.model_type,
+        tokenizer_class=type(tokenizer).__name__,
+        window=window,
+        end_ids=end_ids_of(model),
+        generation_config=model.generation_config.to_diff_dict(),
+        recipe=choice.recipe,
+    )
+    if folder and record.recipe:
+        RecordFile(folder, options, device).write(record)
+    return tokenizer, choice, record

@@ -1,16 +1,90 @@
 """Where a checkpoint is: in a folder or on the hub, and at which revision."""
 
+import contextlib
 import hashlib
+import json
 import re
 from pathlib import Path
 
+from huggingface_hub import (
+    HfFileMetadata,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
 from huggingface_hub import errors as hub_errors
-from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 
 from ....strategies.errors import clip
 from ...errors import ModelError
 
 _HUB_SECONDS = 10
+# In the order in which transformers looks for them.
+_WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+
+
+class Source:
+    """A folder or a hub id. Making one asks the hub once for its latest commit."""
+
+    def __init__(self, name: str, offline: bool) -> None:
+        self._is_folder = is_folder(name)
+        # The same for every way to write a folder's path.
+        self.name = str(Path(name).resolve()) if self._is_folder else name
+        self.offline = offline
+        # Why the hub cannot supply the model.
+        self.unreachable: str | None = None
+        self._latest_commit: str | None = None
+        if not self._is_folder and not offline:
+            try:
+                self._latest_commit = latest_commit(name)
+            except ModelError as error:
+                self.unreachable = str(error)
+
+    def folder(self) -> Path | None:
+        """Where the files are on this machine. None until a download has begun."""
+        if self._is_folder:
+            return Path(self.name)
+        try:
+            config = try_to_load_from_cache(self.name, "config.json")
+        except hub_errors.HFValidationError:
+            return None
+        return Path(config).parent if isinstance(config, str) else None
+
+    def revision(self) -> str:
+        """The hub's commit, or a fingerprint of the files."""
+        if self._is_folder:
+            return fingerprint(Path(self.name))
+        folder = self.folder()
+        return folder.name if folder else ""
+
+    def is_latest(self) -> bool:
+        """Whether no newer revision is known than the one on this machine."""
+        return self._latest_commit is None or self._latest_commit == self.revision()
+
+    def download_bytes(self) -> int:
+        """The size of the weights if they are yet to be downloaded and the hub tells it, or 0."""
+        if self._latest_commit is None:
+            return 0
+        for file in _WEIGHT_FILES:
+            # A checkpoint has one of these. If the hub fails, the download says why.
+            with contextlib.suppress(Exception):
+                return self._download_bytes(file)
+        return 0
+
+    def _download_bytes(self, file: str) -> int:
+        if file.endswith(".json"):
+            _ask_hub(self.name, file)
+            index = json.loads(Path(hf_hub_download(self.name, file)).read_bytes())
+            files, size = {*index["weight_map"].values()}, index["metadata"]["total_size"]
+        else:
+            files, size = {file}, _ask_hub(self.name, file).size
+        is_here = all(isinstance(try_to_load_from_cache(self.name, each), str) for each in files)
+        return 0 if is_here else int(size or 0)
 
 
 def is_folder(name: str) -> bool:
@@ -27,31 +101,33 @@ def is_folder(name: str) -> bool:
     return path.is_dir()
 
 
-def hub_problem(name: str) -> str | None:
-    """Why the hub cannot supply the model. One quick request, where a download would retry."""
+def latest_commit(name: str) -> str | None:
+    """Or ModelError if the hub cannot supply it. One quick request, where a download retries."""
     try:
-        get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=_HUB_SECONDS)
-    except hub_errors.GatedRepoError:
-        return f"{name} is gated. Accept its terms on huggingface.co and set HF_TOKEN."
-    except hub_errors.EntryNotFoundError:
-        return f"{name} has no config.json. Choose a model in transformers' format, not GGUF."
+        return _ask_hub(name, "config.json").commit_hash
     except Exception as error:
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        if status in (401, 403, 404) or isinstance(error, hub_errors.HFValidationError):
-            return (
-                f"The model {name} was not found on the Hugging Face hub or as a folder. Check "
-                "its spelling, and set HF_TOKEN if it is private."
-            )
+        raise ModelError(_hub_problem(name, error)) from error
+
+
+def _ask_hub(name: str, file: str) -> HfFileMetadata:
+    return get_hf_file_metadata(hf_hub_url(name, file), timeout=_HUB_SECONDS)
+
+
+def _hub_problem(name: str, error: Exception) -> str:
+    if isinstance(error, hub_errors.GatedRepoError):
+        return f"{name} is gated. Accept its terms on huggingface.co and set HF_TOKEN."
+    if isinstance(error, hub_errors.EntryNotFoundError):
+        return f"{name} has no config.json. Choose a model in transformers' format, not GGUF."
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status in (401, 403, 404) or isinstance(error, hub_errors.HFValidationError):
         return (
-            f"{name} is not downloaded yet and the Hugging Face hub cannot be reached "
-            f"({clip(str(error), 100)}). Check the network, or give a folder with --model."
+            f"The model {name} was not found on the Hugging Face hub or as a folder. Check "
+            "its spelling, and set HF_TOKEN if it is private."
         )
-    return None
-
-
-def cached_commit(name: str) -> str:
-    path = try_to_load_from_cache(name, "config.json")
-    return Path(path).parent.name if isinstance(path, str) else ""
+    return (
+        f"{name} is not downloaded yet and the Hugging Face hub cannot be reached "
+        f"({clip(str(error), 100)}). Check the network, or give a folder with --model."
+    )
 
 
 def fingerprint(folder: Path) -> str:

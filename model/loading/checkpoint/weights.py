@@ -1,7 +1,10 @@
 """A checkpoint's tensors, by name."""
 
+import json
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from safetensors.torch import load_file
 from torch import Tensor
 
 from ...forward.architecture import Linear
@@ -29,3 +32,15 @@ class Weights:
             if name.endswith(f"{ending}.weight"):
                 return name.removesuffix(".weight")
         raise KeyError(ending)
+
+
+def map_weights(folder: Path) -> Weights:
+    """The tensors of a folder's safetensors files, which are read only as they are used."""
+    names = {"model.safetensors"}
+    if not (folder / "model.safetensors").is_file():
+        index = json.loads((folder / "model.safetensors.index.json").read_bytes())
+        names = {*index["weight_map"].values()}
+    tensors: dict[str, Tensor] = {}
+    for name in sorted(names):
+        tensors |= load_file(folder / name)
+    return Weights(tensors)

@@ -14,11 +14,9 @@ from samplecord.model.forward.cpu.packing import exact_dtype
 from samplecord.model.forward.runner import ForwardChunk
 from samplecord.model.forward.torch_runner import TorchRunner
 from samplecord.model.forward.transformers_runner import TransformersRunner
-from samplecord.model.loading.checkpoint import selection
 from support.families import (
     MODELS,
     SEQUENCES,
-    STRETCHED,
     VOCAB,
     WINDOW,
     make_model,
@@ -132,27 +130,6 @@ def test_chunks_out_of_bounds_are_refused_and_change_no_state(path):
     assert good.tokens == []
 
 
-@pytest.fixture
-def choose(tokenizer, vocabulary):
-    def choose(model, **options):
-        loaded = selection.Checkpoint(model, torch.float32, vocabulary)
-        return selection.choose_runner(loaded, OPTIONS.model_copy(update=options), WINDOW).name
-
-    return choose
-
-
-@needs_compiler
-def test_each_pass_is_chosen_only_for_what_it_implements(choose, caplog):
-    long = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [2.0] * 4}
-    assert {choose(make_model(name)) for name in MODELS} == {"kernel"}
-    assert choose(make_model("qwen3"), forward_pass="torch") == "torch"
-    assert choose(make_model("qwen3"), forward_pass="transformers") == "transformers"
-    assert choose(make_model("llama tied", intermediate_size=50)) == "torch"
-    assert choose(make_model("llama tied", hidden_act="gelu")) == "transformers"
-    assert choose(make_model("llama tied", rope_parameters=STRETCHED | long)) == "transformers"
-    assert "slower forward pass" not in caplog.text
-
-
 @pytest.mark.parametrize("prompt_length", [28, 32, 33])
 def test_longrope_equals_transformers_on_both_sides_of_the_original_window(
     tokenizer, prompt_length
@@ -172,22 +149,11 @@ def test_longrope_equals_transformers_on_both_sides_of_the_original_window(
         assert worst_error(logits, oracle_logits(model, [tokens[:length]])[-1:]) < MARGIN["torch"]
 
 
-def test_windows_does_without_the_kernel(choose, monkeypatch, caplog):
-    monkeypatch.setattr(selection, "sys", mock.Mock(platform="win32"))
-    assert choose(make_model("qwen3")) == "torch"
-    assert "slower forward pass" not in caplog.text
-
-
-def test_a_pass_that_disagrees_with_transformers_is_not_used(choose, caplog):
-    model = make_model("llama tied")
-    model.model.layers[0].mlp.register_forward_hook(lambda module, given, result: 1.1 * result)
-    assert choose(model) == "transformers"
-    assert "logits are off by" in caplog.text
-
-
-def test_a_cpu_without_prepacking_runs_on_plain_products(choose):
+def test_a_cpu_without_prepacking_runs_on_plain_products():
+    model = make_model("qwen3")
     with mock.patch.object(torch_runner.torch.ops, "quantized", object()):
-        assert choose(make_model("qwen3"), forward_pass="torch") == "torch"
+        logits = run_together(runner_of("torch", model), SEQUENCES)
+    assert worst_error(logits, oracle_logits(model)) < MARGIN["torch"]
 
 
 CHAT = [

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -31,7 +32,7 @@ def test_a_quantised_checkpoint_names_what_to_install_even_with_the_hub_down(
     config = json.loads((folder / "config.json").read_bytes())
     (folder / "config.json").write_text(json.dumps(config | {"quantization_config": settings}))
     monkeypatch.setattr(source, "is_folder", lambda name: False)
-    monkeypatch.setattr(source, "hub_problem", lambda name: "Check the network.")
+    monkeypatch.setattr(source, "get_hf_file_metadata", mock.Mock(side_effect=ConnectionError))
     with pytest.raises(ModelError, match=f"pip install --upgrade {packages}`") as raised:
         load_model(ModelOptions(model=str(folder)))
     assert "network" not in str(raised.value)
