@@ -5,6 +5,7 @@ import statistics
 
 from samplecord.model.request import Message
 
+from .case import Case
 from .workload import Figures, conversation, first_token, worker
 
 HISTORY = 1500
@@ -14,9 +15,9 @@ _NEXT_TURN = (
 )
 
 
-async def follow_up(size: str) -> Figures:
+async def follow_up(case: Case) -> Figures:
     uncached, cached = [], []
-    async with worker(size) as backend:
+    async with worker(case.model) as backend:
         for number in range(3):
             history = conversation(number, HISTORY, 1)
             uncached.append((await first_token(backend, history))[0])

@@ -1,75 +1,30 @@
-"""The figures as Markdown tables, and the limits that they are held to."""
+"""The figures as Markdown tables."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 
 from samplecord.strategies.steps import PLAIN_STEPS
 
+from .headlines import Results, measured
 from .passes import PASSES
+from .rates import WORKS
 from .throughput import CONTEXTS, COUNTS
 from .workload import Figures
 
-# Part, then model, then figure. Sampling has no model, and stands under "".
-Results = dict[str, dict[str, Figures]]
+_Table = Callable[[dict[str, Figures]], str]
+_MIB, _GB = 2**20, 1e9
 
 
-@dataclass(frozen=True)
-class Headline:
-    """A figure, or the ratio of two, and the range outside which the benchmark fails."""
-
-    work: str
-    part: str
-    figure: str
-    divisor: str | None = None
-    least: float = 0
-    most: float = math.inf
-
-    def value(self, figures: Figures) -> float:
-        return figures[self.figure] / (figures[self.divisor] if self.divisor else 1)
-
-
-HEADLINES = (
-    Headline("One conversation, to `generate()`", "peers", "default 1", "generate()", 2.2),
-    Headline("One conversation, to llama.cpp", "peers", "default 1", "llama.cpp 1", 0.6),
-    Headline("Eight, to `generate()` one at a time", "peers", "default 8", "generate()", 8),
-    Headline("Eight, to llama.cpp with eight", "peers", "default 8", "llama.cpp 8", 1),
-    Headline("A follow-up, to a whole prefill", "follow-up", "uncached", "cached", 10),
-    Headline("Sampling, to transformers' processors", "sampling", "transformers", "ours", 10),
-    Headline("Mean KL from float32", "passes", "default KL", most=0.002),
-    Headline("Memory, to float32", "passes", "default memory", "transformers memory", most=1),
-    Headline("`ban_phrases` with 8,000 phrases, to plain", "strategies", "ban", "plain", 0.9),
-    Headline("`json_schema` in a string, to plain", "strategies", "free JSON", "plain", 0.9),
-    Headline("`json_schema` with fixed keys, to plain", "strategies", "fixed JSON", "plain", 0.9),
-    Headline("`guidance`, to plain", "strategies", "guidance", "plain", 0.6),
-    Headline("`best_of_n(4)`'s time, to plain", "strategies", "plain", "best of 4", most=2.5),
-    Headline("`guidance`, to `generate()`", "strategies", "guidance", "their guidance", 2),
-    Headline("`beam_search(4)`, to `generate()`", "strategies", "beams", "their beams", 2),
-)
-
-
-def missed(results: Results) -> Iterator[str]:
-    """A line for each headline figure that is beyond its limit."""
-    for headline, size, value in _headlines(results):
-        if not headline.least <= value <= headline.most:
-            limits = f"{headline.least:g} to {headline.most:g}"
-            yield f"FAIL {headline.work} {size}: {value:.3g} is outside {limits}"
-
-
-def tables(results: Results) -> Iterator[str]:
+def headline_table(results: Results) -> str:
     rows = (
-        [headline.work, size, f"{value:.3g}×" if headline.divisor else f"{value:.3g}"]
-        for headline, size, value in _headlines(results)
+        [headline.work, case, f"{value:.3g}{headline.unit}", headline.limit]
+        for headline, case, value in measured(results)
     )
-    yield _table(["Comparison", "Model", "Figure"], rows)
-    for part, models in results.items():
-        yield _TABLES[part](models)
+    return _table(["Comparison", "Model", "Figure", "Limit"], rows)
 
 
-def _headlines(results: Results) -> Iterator[tuple[Headline, str, float]]:
-    for headline in HEADLINES:
-        for size, figures in results.get(headline.part, {}).items():
-            yield headline, size, headline.value(figures)
+def part_table(part: str, models: dict[str, Figures]) -> str:
+    return _TABLES[part](models)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -84,6 +39,44 @@ def _by_model(title: str, models: dict[str, Figures], rows: dict[str, str], scal
             for label, key in rows.items()
         ),
     )
+
+
+def _quantised(files: dict[str, Figures]) -> str:
+    header = ["File", "Work", "samplecord, tokens a second", "llama.cpp", "Ratio"]
+    header += ["samplecord, GB/s", "llama.cpp, GB/s", "Ceiling, GB/s", "llama.cpp's settings"]
+    rows = (_speeds(file, work, figures) for file, figures in files.items() for work in WORKS)
+    memory = (
+        [file, f"{figures['file'] / _MIB:,.0f}", f"{figures['memory'] / _MIB:,.0f}"]
+        for file, figures in files.items()
+    )
+    return f"{_table(header, rows)}\n\n{_table(['File', 'MiB', 'Idle worker, MiB'], memory)}"
+
+
+def _speeds(file: str, work: str, figures: Figures) -> list[str]:
+    """A pass reads the file once, for all of its tokens."""
+    tokens_in_pass = {"one": 1, "eight": 8, "prefill": figures["prompt"]}[work]
+    ours, theirs, ceiling = (
+        figures[f"ours {work}"],
+        figures[f"llama.cpp {work}"],
+        figures["ceiling"],
+    )
+    row = [file, work, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}×"]
+    for rate in (ours, theirs):
+        read = rate / tokens_in_pass * figures["file"]
+        row.append(f"{read / _GB:.1f} ({read / ceiling:.0%})")
+    return [*row, f"{ceiling / _GB:.1f}", figures[f"settings {work}"]]
+
+
+def _columns(title: str, columns: dict[str, Callable[[Figures], str]]) -> _Table:
+    """A table with a row for each model or file."""
+    return lambda models: _table(
+        [title, *columns],
+        ([name, *(cell(figures) for cell in columns.values())] for name, figures in models.items()),
+    )
+
+
+def _cell(key: str, form: str = ".1f", unit: float = 1) -> Callable[[Figures], str]:
+    return lambda figures: format(figures[key] / unit, form)
 
 
 def _peers(models: dict[str, Figures]) -> str:
@@ -163,7 +156,45 @@ def _strategies(models: dict[str, Figures]) -> str:
     return _by_model("Tokens of the reply a second", models, rows, 1)
 
 
-_TABLES: dict[str, Callable[[dict[str, Figures]], str]] = {
+_TABLES: dict[str, _Table] = {
+    "quantised": _quantised,
+    "divergence": _columns(
+        "Mean KL from float32",
+        {
+            "samplecord": _cell("ours", ".1e"),
+            "llama.cpp": _cell("llama.cpp", ".1e"),
+            "Tokens": _cell("tokens", ".0f"),
+        },
+    ),
+    "runner": _columns(
+        "Tokens a second",
+        {
+            "The llama.cpp runner": _cell("ours"),
+            "llama.cpp alone": _cell("llama.cpp"),
+            "Its settings": itemgetter("settings"),
+        },
+    ),
+    "models": _columns(
+        "Model",
+        {
+            "File, MiB": _cell("file", ",.0f", _MIB),
+            "Memory, MiB": _cell("memory", ",.0f", _MIB),
+            "Tokens a second": _cell("one"),
+            "Prefill, tokens a second": _cell("prefill", ".0f"),
+        },
+    ),
+    "start": _columns(
+        "Launch to first token, s",
+        {"Baseline": _cell("baseline"), "Checkpoint": _cell("ours"), "Q8_0": _cell("ours GGUF")},
+    ),
+    "16-bit": _columns(
+        "16 bits, tokens a second",
+        {
+            f"{work}, {who}": _cell(f"{who} {work}")
+            for work in WORKS
+            for who in ("baseline", "ours")
+        },
+    ),
     "peers": _peers,
     "scaling": _scaling,
     "follow-up": _follow_up,

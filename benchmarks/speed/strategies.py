@@ -11,7 +11,8 @@ import torch
 from samplecord.model.request import Request
 from samplecord.model.worker.supervisor import LocalBackend
 
-from .peers import Transformers
+from .case import Case
+from .transformers_peer import Transformers
 from .workload import (
     PIPELINE,
     SHORT,
@@ -58,23 +59,23 @@ _PIPELINES = {
 }
 
 
-async def strategies(size: str) -> Figures:
+async def strategies(case: Case) -> Figures:
     """Only the tokens of the reply that people get are counted."""
     story = conversation(0, SHORT, _TOKENS)
     requests = {name: _with_pipeline(story, name) for name in _PIPELINES}
-    async with worker(size) as backend:
+    async with worker(case.model) as backend:
         # This also puts every prompt into the worker's cache.
         replies = {name: await reply(backend, request) for name, request in requests.items()}
         (started, _), (_, banned) = replies["plain"], replies["ban"]
         if banned.route.detours:
             raise RuntimeError("A banned phrase has matched, and none should.")
         trials = {name: _trial(backend, request) for name, request in requests.items()}
-        trials |= await _their_trials(size, started.prompt_ids[-_PEER_PROMPT:])
+        trials |= await _their_trials(case, started.prompt_ids[-_PEER_PROMPT:])
         return await interleaved(trials, rounds=7)
 
 
-async def _their_trials(size: str, prompt: Sequence[int]) -> dict[str, Trial]:
-    peers = [Transformers(size, prompt, dtype) for dtype in (torch.float32, torch.bfloat16)]
+async def _their_trials(case: Case, prompt: Sequence[int]) -> dict[str, Trial]:
+    peers = [Transformers(case.model, prompt, dtype) for dtype in (torch.float32, torch.bfloat16)]
     negative = torch.tensor([tokenizer().encode(_NEGATIVE)])
     cases = {
         "their beams": {"num_beams": 4, "do_sample": False},

@@ -10,7 +10,9 @@ import torch
 from samplecord.model.request import Request
 from samplecord.model.worker.supervisor import LocalBackend
 
-from .peers import LlamaCpp, Transformers
+from .case import Case
+from .llama_peer import LlamaCpp, load
+from .transformers_peer import Transformers
 from .workload import (
     LONG,
     SHORT,
@@ -31,18 +33,19 @@ _NO_DRAFTS = {"speculate": False, "parallel_replies": 32, "cache_megabytes": 409
 _TICK = 0.01
 
 
-async def against_peers(size: str) -> Figures:
+async def against_peers(case: Case) -> Figures:
     """The worker with its defaults beside its peers, and again without speculative decoding."""
     stories = [conversation(number, SHORT, 40) for number in range(8)]
     copies = [copying(0, SHORT, 40)]
-    async with worker(size, **_NO_DRAFTS) as no_drafts, worker(size) as default:
+    async with worker(case.model, **_NO_DRAFTS) as no_drafts, worker(case.model) as default:
         for backend in (no_drafts, default):
             _, prompt = await _prefill(backend, [*stories, *copies])
         generate = await faster(
-            [Transformers(size, prompt, dtype) for dtype in (torch.float32, torch.bfloat16)],
+            [Transformers(case.model, prompt, dtype) for dtype in (torch.float32, torch.bfloat16)],
             lambda peer: partial(peer.rate, 5),
         )
-        llamas = [LlamaCpp(size, prompt, 8, flash) for flash in (False, True)]
+        model = load(case.file("F16"))
+        llamas = [LlamaCpp(model, prompt, 8, flash) for flash in (False, True)]
         trials: dict[str, Trial] = {"generate()": partial(generate.rate, 12)}
         for count in (1, 8):
             llama = await faster(llamas, lambda peer, count=count: partial(peer.rate, count, 8))
@@ -57,19 +60,19 @@ async def against_peers(size: str) -> Figures:
     return figures
 
 
-async def scaling(size: str) -> Figures:
+async def scaling(case: Case) -> Figures:
     figures: Figures = {}
-    async with worker(size, **_NO_DRAFTS) as backend:
+    async with worker(case.model, **_NO_DRAFTS) as backend:
         for context in CONTEXTS:
             requests = [conversation(number, context, 16) for number in range(max(COUNTS))]
             figures[f"prefill {context}"], prompt = await _prefill(backend, requests)
             # On a CPU, flash attention prefills faster but decodes more slowly after it.
-            llama = LlamaCpp(size, prompt, max(COUNTS), flash=False)
+            llama = LlamaCpp(load(case.file("F16")), prompt, max(COUNTS), flash=False)
             trials: dict[str, Trial] = {}
             for count in COUNTS:
-                case = f"{count} at {context}"
-                trials[f"worker {case}"] = partial(worker_rate, backend, requests[:count])
-                trials[f"llama.cpp {case}"] = partial(llama.rate, count, 8)
+                work = f"{count} at {context}"
+                trials[f"worker {work}"] = partial(worker_rate, backend, requests[:count])
+                trials[f"llama.cpp {work}"] = partial(llama.rate, count, 8)
             figures |= await interleaved(trials, rounds=3)
     return figures
 

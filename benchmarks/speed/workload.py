@@ -11,6 +11,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any, TypeVar
 
+import psutil
 import transformers
 
 from samplecord.config.options import ModelOptions
@@ -21,7 +22,8 @@ from samplecord.strategies import Registry
 from samplecord.strategies.presets import BUILT_IN_PRESETS
 
 FOLDER = Path("build/bench")
-MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")}
+MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")}
+MODELS["3B"] = "HuggingFaceTB/SmolLM3-3B"
 PIPELINE = BUILT_IN_PRESETS["balanced"]
 # The same pipeline, for the peers.
 TEMPERATURE, PENALTY, TOP_K, TOP_P = 0.7, 1.1, 50, 0.9
@@ -30,7 +32,8 @@ SHORT, LONG = 200, 2000
 # The tokens of a prompt that are not its passage.
 _FRAME = 42
 
-Figures = dict[str, float]
+# Numbers, and a few notes such as the settings that were chosen.
+Figures = dict[str, Any]
 Trial = Callable[[], Awaitable[float]]
 Key = TypeVar("Key")
 Peer = TypeVar("Peer")
@@ -72,8 +75,8 @@ def _passage(number: int, context: int) -> list[int]:
 
 
 @contextlib.asynccontextmanager
-async def worker(size: str, **options: Any) -> AsyncIterator[LocalBackend]:
-    settings = ModelOptions(model=MODELS[size], device="cpu", **options)
+async def worker(model: str | Path, **options: Any) -> AsyncIterator[LocalBackend]:
+    settings = ModelOptions(model=str(model), device="cpu", **options)
     plugins = Registry.discover(files=[Path(__file__).with_name("recorder.py")])
     backend = LocalBackend(settings, plugins.sources)
     await backend.start()
@@ -97,6 +100,19 @@ async def first_token(backend: LocalBackend, request: Request) -> tuple[float, S
     return time.perf_counter() - began, started.prompt_ids
 
 
+async def prefill_rate(backend: LocalBackend, request: Request) -> float:
+    """Tokens a second up to the first token. Those that came from the cache do not count."""
+    began = time.perf_counter()
+    started, end = await reply(backend, dataclasses.replace(request, max_tokens=1))
+    return (len(started.prompt_ids) - end.cached_tokens) / (time.perf_counter() - began)
+
+
+async def idle_memory(backend: LocalBackend) -> int:
+    """The worker's resident bytes after one short reply, which has touched all the weights."""
+    await reply(backend, conversation(0, 50, 2))
+    return psutil.Process(backend.worker_pid).memory_info().rss
+
+
 async def worker_rate(backend: LocalBackend, requests: Sequence[Request]) -> float:
     """Tokens a second, from sending the requests to the last one's end."""
     began = time.perf_counter()
@@ -115,7 +131,11 @@ async def interleaved(trials: dict[Key, Trial], rounds: int) -> dict[Key, float]
     return {name: statistics.median(values) for name, values in results.items()}
 
 
-async def faster(peers: list[Peer], trial_of: Callable[[Peer], Trial]) -> Peer:
+async def fastest(trials: dict[Key, Trial], rounds: int) -> Key:
     """Which way to run a peer. This warms it up too."""
-    rates = await interleaved({peer: trial_of(peer) for peer in peers}, rounds=3)
+    rates = await interleaved(trials, rounds)
     return max(rates, key=rates.__getitem__)
+
+
+async def faster(peers: list[Peer], trial_of: Callable[[Peer], Trial]) -> Peer:
+    return await fastest({peer: trial_of(peer) for peer in peers}, rounds=3)
