@@ -149,10 +149,7 @@ def _for_whole_answer(marks: Marks) -> Marks:
 
 
 def _setup(request: Request, prompt: Prompt) -> Setup:
-    marks, is_open = prompt.marks, prompt.marks.is_open(prompt.text)
-    is_closed = prompt.text.rstrip().endswith(marks.closing)
     is_wanted = request.thinking is not False and request.prompt is None
-    may_open = bool(marks.opening) and is_wanted and not is_closed
     return Setup(
         system=request.system,
         messages=tuple(
@@ -162,6 +159,6 @@ def _setup(request: Request, prompt: Prompt) -> Setup:
         ),
         files=dict(request.files),
         secrets=dict(request.secrets),
-        thought_marks=(marks.opening, marks.closing) if is_open or may_open else None,
-        prompt_opens_thought=is_open,
+        thought_marks=prompt.marks.thought_after(prompt.text, is_wanted),
+        prompt_opens_thought=prompt.marks.is_open(prompt.text),
     )

@@ -25,6 +25,11 @@ class Marks:
         """Whether the prompt ends by opening a thought."""
         return bool(self.opening) and prompt.rstrip().endswith(self.opening)
 
+    def thought_after(self, prompt: str, is_wanted: bool = True) -> tuple[str, str] | None:
+        """The opening and closing marks, if the reply to this prompt may hold a thought."""
+        may_open = bool(self.opening) and is_wanted and not prompt.rstrip().endswith(self.closing)
+        return (self.opening, self.closing) if may_open or self.is_open(prompt) else None
+
 
 THINK = Marks("<think>", "</think>")
 # A reply may begin with any of these, since a server shows no template and some name no marks.

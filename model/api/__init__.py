@@ -1,0 +1,1 @@
+"""The Python API. `samplecord.model` exports what is public of it."""
