@@ -56,7 +56,9 @@ def test_each_row_has_its_own_seed_and_state_and_sees_no_padding(generate, lette
 
 def test_a_constraint_holds_in_rows_that_end_at_different_times(generate, letters):
     files = {"rule": 'root ::= "a" | "bbbb" | "cccccccc"'}
-    texts = generate(["x"] * 16, logits_processor("grammar(@rule)", letters, seed=1, files=files))
+    texts = generate(
+        ["</think>"] * 16, logits_processor("grammar(@rule)", letters, seed=1, files=files)
+    )
     assert set(texts) == {"a", "bbbb", "cccccccc"}
 
 
