@@ -11,6 +11,7 @@ from ...strategies import PipelineError
 from ...strategies.pipeline.parser import read_calls
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.registry import UnknownStepError
+from ...strategies.presets.request import RequestedSteps, from_request
 from ..sandbox import functions
 from ..sandbox.catalog import Catalog
 from ..sandbox.functions import ParsedPipeline, ParsedPreset, ParsedStep
@@ -110,6 +111,15 @@ class Plugins:
     ) -> ParsedPreset:
         """A model's own settings, which become built-in steps only."""
         return functions.read_generation_config(self._sandbox.trusted, config, remedies)
+
+    async def read_request_fields(
+        self, fields: Mapping[str, object], max_tokens: int, may_draw: bool
+    ) -> RequestedSteps:
+        """The sampler fields of an HTTP request, which become built-in steps only."""
+        # In a thread, since a large grammar takes a while to check.
+        return await asyncio.to_thread(
+            from_request, fields, self._sandbox.trusted, max_tokens, may_draw
+        )
 
     def fingerprints(self, pipeline: str) -> dict[str, str]:
         """The version of the code behind each plugin step of a stored pipeline."""

@@ -1,6 +1,7 @@
 """Reads a request's JSON body, within limits, and checks it against a pydantic model."""
 
 import asyncio
+import codecs
 from typing import Any, TypeVar
 
 import pydantic_core
@@ -52,7 +53,7 @@ def _validate(data: bytes, model: type[BodyT]) -> BodyT:
     too_deep = WebError(f"The body's JSON may be nested {MAX_NESTING} levels deep.")
     try:
         # Unlike the standard library's parser, this one refuses lone surrogates.
-        document = pydantic_core.from_json(data, allow_inf_nan=False)
+        document = pydantic_core.from_json(data.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
     except ValueError as error:
         if "recursion limit" in str(error):
             raise too_deep from None

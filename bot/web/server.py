@@ -14,6 +14,7 @@ from aiohttp.http import HttpProcessingError
 from ...config.loader import API_KEY_VARIABLE, ConfigError
 from .bodies import MAX_BODY_BYTES
 from .guards import Guards
+from .openai.routes import OpenAIRoutes
 from .services import Services
 from .traffic import Traffic, answer_errors
 
@@ -50,6 +51,7 @@ class Address:
 
 def add_routes(application: web.Application, services: Services) -> None:
     """Add every route. Each needs the key, unless it is added with `add_public_routes`."""
+    application.add_routes(OpenAIRoutes(services).table())
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -24,10 +24,14 @@ class EventStream(web.StreamResponse):
 
     @classmethod
     async def open(cls, request: web.Request) -> "EventStream":
-        """Send the headers, after which the status cannot change."""
-        stream = request[OPEN_STREAM] = cls(request)
-        await stream.prepare(request)
+        stream = cls(request)
+        await stream.begin()
         return stream
+
+    async def begin(self) -> None:
+        """Send the headers, unless they are sent. After that the status cannot change."""
+        self._request[OPEN_STREAM] = self
+        await self.prepare(self._request)
 
     async def send(self, value: Any) -> None:
         """Send a value as JSON."""

@@ -30,7 +30,7 @@ _FILES: Mapping[type[Step], tuple[str, str]] = {
 # What a shortened list leaves free in the pipeline's text, for later steps.
 _SPARE_CHARACTERS = 1000
 # As for a file that is uploaded.
-_MOST_FILE_BYTES = 2**20
+MOST_FILE_BYTES = 2**20
 _ADD_FILE = "a manager can save up to 1 MiB with /file upload, and name it in {step}"
 
 
@@ -53,6 +53,8 @@ class Assembly:
         # The text of each file that the pipeline names, by name.
         self.files: dict[str, str] = {}
         self.notes: list[str] = []
+        # Each setting whose step could not be added, with the reason.
+        self.left_out: list[str] = []
         self._registry = registry
         self._may_save = may_save
 
@@ -92,7 +94,7 @@ class Assembly:
         data = text.encode(errors="replace")
         # Named by its content, so that it never replaces a file that another pipeline uses.
         name = f"{stem}-{hashlib.sha256(data).hexdigest()[:8]}"
-        may_save = self._may_save and len(data) <= _MOST_FILE_BYTES
+        may_save = self._may_save and len(data) <= MOST_FILE_BYTES
         if may_save and self._insert(with_values(step, {parameter: f"@{name}"})):
             self.files[name] = data.decode()
             return
@@ -122,7 +124,8 @@ class Assembly:
         return True
 
     def _leave_out(self, wish: Wish, reason: str) -> None:
-        self.notes.append(f"Not imported: {wish.setting} ({reason}).")
+        self.left_out.append(f"{wish.setting} ({reason})")
+        self.notes.append(f"Not imported: {self.left_out[-1]}.")
 
 
 def fitting(texts: Sequence[str], room: int) -> list[str]:

@@ -69,7 +69,7 @@ def program_of(settings: Settings, is_json: bool) -> Program | None:
 
 def translate(settings: Settings, program: Program) -> Translation:
     result = Translation(settings, program.name)
-    result.add_biases(_biases(settings.raw("logit_bias") or []))
+    result.add_biases(read_biases(settings.raw("logit_bias") or []))
     _add_penalties(result, program)
     _add_cuts(result, program)
     temperature = settings.number("temperature", "temp", default=program.defaults["temperature"])
@@ -198,7 +198,7 @@ def _note_defaults(result: Translation, program: Program) -> None:
         result.notes.append(f"Where the file is silent, {program.name}'s defaults apply: {names}.")
 
 
-def _biases(entries: Any) -> dict[str, float]:
+def read_biases(entries: Any) -> dict[str, float]:
     """Biases from a map, or a list of pairs or of objects. A bias of false bans the token."""
     if isinstance(entries, dict):
         entries = [[_id_or_text(key), bias] for key, bias in entries.items()]

@@ -122,17 +122,21 @@ class Translation:
         names = sorted(self.steps, key=lambda name: order.index(name) if name in order else -1)
         self.steps = {name: self.steps[name] for name in names}
 
-    def build(
-        self, registry: Registry, remedies: Mapping[str, str], may_save: bool = False
-    ) -> Imported:
+    def assemble(self, registry: Registry, may_save: bool) -> Assembly:
         steps = [build_step(registry.find(name), values) for name, values in self.steps.items()]
         assembly = Assembly(steps, registry, may_save)
         for wish in self.wishes:
             assembly.add(wish)
+        return assembly
+
+    def build(
+        self, registry: Registry, remedies: Mapping[str, str], may_save: bool = False
+    ) -> Imported:
+        assembly = self.assemble(registry, may_save)
         self.notes += assembly.notes
         unused = list(self.left_out)
         for key, value in self.settings.unread().items():
-            if key not in _IRRELEVANT and _is_active(key, value):
+            if key not in _IRRELEVANT and is_active(key, value):
                 remedy = remedies.get(_REMEDY_KEYS.get(key, "")) or _step_for(key, registry)
                 unused.append(f"{clip(key)} (use {remedy})" if remedy else clip(key))
         if len(unused) > _MOST_NAMED:
@@ -163,7 +167,8 @@ def _step_for(key: str, registry: Registry) -> str:
     return f"the step {name}" if name in registry.steps else ""
 
 
-def _is_active(key: str, value: Any) -> bool:
+def is_active(key: str, value: Any) -> bool:
+    """Whether a setting does something at this value."""
     try:
         return float(value) not in (0, _NEUTRAL.get(key, 0))
     except (TypeError, ValueError, OverflowError):

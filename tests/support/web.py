@@ -55,11 +55,12 @@ async def read_events(response):
 async def serving(app):
     """A client of the server, which runs on this app and a free port."""
     with listen("127.0.0.1", 0) as listener:
-        async with (
-            serve(listener, Services(app.chat, app.commands, app.generator)) as address,
-            contextlib.aclosing(WebClient(address.url, address.key)) as client,
-        ):
-            yield client
+        async with contextlib.AsyncExitStack() as server:
+            services = Services(app.chat, app.commands, app.generator)
+            address = await server.enter_async_context(serve(listener, services))
+            async with contextlib.aclosing(WebClient(address.url, address.key)) as client:
+                client.stop_server = server.aclose
+                yield client
 
 
 @contextlib.asynccontextmanager
