@@ -40,19 +40,21 @@ _FAMILIES = {
         norms=_HEAD_NORMS + _POST_NORMS, keys=(_WINDOW, _WINDOW_PATTERN, "rope.freq_base_swa")
     ),
 }
-_KEYS = ROPE_KEYS | {"context_length", "embedding_length", "block_count", "feed_forward_length"}
-_KEYS |= {"vocab_size", "attention.causal", "attention.layer_norm_rms_epsilon"}
-_KEYS |= {
-    f"attention.{key}" for key in ("head_count", "head_count_kv", "key_length", "value_length")
+_KEYS = ROPE_KEYS | {
+    "context_length",
+    "vocab_size",
+    "embedding_length",
+    "feed_forward_length",
+    "block_count",
+    "attention.causal",
+    "attention.head_count",
+    "attention.head_count_kv",
+    "attention.key_length",
+    "attention.value_length",
+    "attention.layer_norm_rms_epsilon",
 }
 # These do nothing if they are 0.
-_SWITCHES = {
-    "expert_count",
-    "expert_used_count",
-    "pooling_type",
-    "final_logit_softcapping",
-    _WINDOW,
-}
+_IDLE = {"expert_count", "expert_used_count", "pooling_type", "final_logit_softcapping", _WINDOW}
 _MATRICES = "attn_qkv|attn_q|attn_k|attn_v|attn_output|ffn_gate|ffn_up|ffn_down"
 _FORMATS = {*FLOAT_FORMATS.values(), *BLOCK_FORMATS}
 _GEMMA_27B_LAYERS = 62
@@ -78,7 +80,7 @@ def _check_keys(file: GgufFile, family: _Family) -> None:
             continue
         # An array gives each layer a size of its own.
         is_known = key in _KEYS and not isinstance(value, list)
-        if not is_known and not (key in _SWITCHES and value == 0):
+        if not is_known and not (key in _IDLE and value == 0):
             raise NoFastPathError(f"it sets {quoted(full_key)} to {quoted(value)}")
 
 

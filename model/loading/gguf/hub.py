@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from huggingface_hub import constants, hf_hub_download, model_info
+from huggingface_hub import HfApi, constants
 from huggingface_hub import errors as hub_errors
 
 from ....strategies.errors import clip
@@ -37,14 +37,15 @@ def fetch(name: HubName, offline: bool, check_size: Callable[[int], None]) -> Pa
 
 
 def _download(name: HubName, check_size: Callable[[int], None]) -> Path:
-    info = model_info(name.repository, files_metadata=True, timeout=_HUB_SECONDS)
+    hub = HfApi()
+    info = hub.model_info(name.repository, files_metadata=True, timeout=_HUB_SECONDS)
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
     parts = part_names(choose_file(name, sizes))
     if missing := [part for part in parts if part not in sizes]:
         raise ModelError(f"{name.repository} lacks the part {missing[0]}. Choose another file.")
     check_size(sum(sizes[part] for part in parts))
     # The client shows a progress bar for each. One commit keeps the parts in one folder.
-    paths = [hf_hub_download(name.repository, part, revision=info.sha) for part in parts]
+    paths = [hub.hf_hub_download(name.repository, part, revision=info.sha) for part in parts]
     return Path(paths[0])
 
 
