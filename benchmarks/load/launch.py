@@ -1,8 +1,11 @@
 """The real program, but with the scripted worker, and with its requests at the run's pace."""
 
 import asyncio
+import functools
 import sys
 
+from samplecord.bot.cli import program
+from samplecord.bot.cli.head_start import head_start
 from samplecord.bot.discord import outbox, pacing
 from samplecord.model.worker.process import WorkerProcess
 from support.discord_server import launch
@@ -19,4 +22,5 @@ if __name__ == "__main__":
     outbox.EDIT_SECONDS /= pace
     pacing.WINDOW_SECONDS /= pace
     WorkerProcess.spawn = spawn_scripted_worker
+    program.head_start = functools.partial(head_start, needs_model=False)
     launch.main()

@@ -35,7 +35,7 @@ from .retention import expire, expire_regularly, retry_deletions_regularly
 log = logging.getLogger(__name__)
 
 
-def run(main: Coroutine[Any, Any, int]) -> None:
+def run(main: Coroutine[Any, Any, int], runner: asyncio.Runner | None = None) -> None:
     """Run to the end and exit. A known problem is one line, and never a traceback."""
 
     async def until_terminated() -> int:
@@ -44,7 +44,7 @@ def run(main: Coroutine[Any, Any, int]) -> None:
         return await main
 
     try:
-        sys.exit(asyncio.run(until_terminated()))
+        sys.exit((runner or asyncio).run(until_terminated()))
     except (ConfigError, DiscordError, ModelError, PipelineError, StorageError) as error:
         sys.exit(f"samplecord: {error}")
     except KeyboardInterrupt:

@@ -7,7 +7,7 @@ import dataclasses
 import enum
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -20,6 +20,7 @@ from ...model.errors import ModelError
 from ..console import reserve_standard_output, tolerate_any_character
 from .errors import UsageError, writing
 from .flags import ConfigFile, DataDir, Model, Plugins, gather_sources, prepare
+from .head_start import head_start
 
 if TYPE_CHECKING:
     from ...strategies import Registry
@@ -73,9 +74,11 @@ def run(
             "DISCORD_TOKEN is not set. Put DISCORD_TOKEN=... in .env (see docs/discord.md), or try "
             "`samplecord chat`."
         )
-    from ..app import assembly
+    token = loaded.discord_token.get_secret_value()
+    with head_start(loaded) as runner:
+        from ..app import assembly
 
-    assembly.run(assembly.serve_discord(sources, loaded, loaded.discord_token.get_secret_value()))
+        assembly.run(assembly.serve_discord(sources, loaded, token), runner)
 
 
 @app.command()
@@ -93,9 +96,10 @@ def chat(
     sources = gather_sources(context, model, config, data_dir, plugin)
     json_stream = reserve_standard_output() if json else None
     loaded = prepare(sources)
-    from ..app import assembly
+    with head_start(loaded) as runner:
+        from ..app import assembly
 
-    assembly.run(assembly.serve_terminal(sources, loaded, json_stream))
+        assembly.run(assembly.serve_terminal(sources, loaded, json_stream), runner)
 
 
 @app.command()
@@ -121,9 +125,10 @@ def web(
     loaded = prepare(sources, timestamps=True)
     if port is None:
         port = loaded.web_port or DEFAULT_WEB_PORT
-    from ..app import assembly
+    with head_start(loaded) as runner:
+        from ..app import assembly
 
-    assembly.run(assembly.serve_web(sources, loaded, port))
+        assembly.run(assembly.serve_web(sources, loaded, port), runner)
 
 
 @app.command()
@@ -207,12 +212,16 @@ def try_pipeline(
     plugin: Plugins = None,
 ) -> None:
     """Print one reply, and why its tokens were chosen."""
-    loaded, registry = _load(context, model=model, config=config, plugin=plugin)
-    from ..app import assembly
-    from .lab.trial import run_trial
+    loaded = prepare(gather_sources(context, model, config, plugin=plugin))
+    with head_start(loaded, needs_model=logits is None) as runner:
+        from ..app import assembly
+        from .lab.trial import run_trial
 
-    trial = run_trial(loaded, registry, pipeline, prompt, logits, seed, max_tokens, token, picture)
-    assembly.run(trial)
+        registry = _discover(loaded)
+        trial = run_trial(
+            loaded, registry, pipeline, prompt, logits, seed, max_tokens, token, picture
+        )
+        assembly.run(trial, runner)
 
 
 @app.command()
@@ -237,12 +246,14 @@ def sweep(
     plugin: Plugins = None,
 ) -> None:
     """Vary one parameter over prompts and seeds, for a CSV and a plot."""
-    loaded, registry = _load(context, model=model, config=config, plugin=plugin)
-    from ..app import assembly
-    from .lab.sweep import read_prompts, run_sweep
+    loaded = prepare(gather_sources(context, model, config, plugin=plugin))
+    with head_start(loaded) as runner:
+        from ..app import assembly
+        from .lab.sweep import read_prompts, run_sweep
 
-    asked = read_prompts(prompt or [], prompts)
-    assembly.run(run_sweep(loaded, registry, pipeline, vary, asked, seeds, max_tokens, out))
+        registry, asked = _discover(loaded), read_prompts(prompt or [], prompts)
+        work = run_sweep(loaded, registry, pipeline, vary, asked, seeds, max_tokens, out)
+        assembly.run(work, runner)
 
 
 class StepKind(enum.StrEnum):
@@ -264,7 +275,7 @@ def new(
     """Write an installable package with a step and its test."""
     from .lab.plugin import write_package
 
-    _, registry = _load(context)
+    registry = _discover(prepare(gather_sources(context)))
     write_package(name, registry, kind)
 
 
@@ -287,19 +298,18 @@ def check(
     """Check that steps keep the contract. It needs no model."""
     from .lab.plugin import check_plugin
 
-    _, registry = _load(context, config=config, plugin=plugin)
+    registry = _discover(prepare(gather_sources(context, config=config, plugin=plugin)))
     sys.exit(check_plugin(wanted, registry, file))
 
 
-def _load(context: typer.Context, **options: Any) -> tuple[Config, "Registry"]:
-    """The config for these shared options, and the steps of its plugins."""
-    loaded = prepare(gather_sources(context, **options))
+def _discover(config: Config) -> "Registry":
+    """The steps of the config's plugins."""
     from ...strategies import Registry
     from ..sandbox.sandbox import log_failures
 
-    registry = Registry.discover(loaded.plugins, loaded.plugins_dir)
+    registry = Registry.discover(config.plugins, config.plugins_dir)
     log_failures(registry.failures)
-    return loaded, registry
+    return registry
 
 
 def main() -> None:

@@ -2,20 +2,19 @@
 
 import asyncio
 import base64
-import contextlib
 import dataclasses
 import functools
 import json
 import logging
 import os
 import pickle
-import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from typing import Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter
 
+from ...model.worker.launch import kill
 from ...strategies import PipelineError
 from ...strategies.plugins.loader import Source
 from ...strategies.plugins.registry import UnknownStepError
@@ -164,10 +163,7 @@ class SandboxProcess:
     async def _kill(self) -> None:
         process, self._process = self._process, None
         if process and process.returncode is None:
-            # Not Process.kill(), which may reap the child itself and so lose its exit code.
-            with contextlib.suppress(OSError):
-                os.kill(process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-            await process.wait()
+            await kill(process)
 
 
 class _Request:

@@ -3,11 +3,16 @@
 Requests come on standard input, and responses go to standard output.
 """
 
+import gc
 import logging
 import os
 import queue
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+if __name__ == "__main__":
+    # Until the model is loaded. Searching all that the imports make for garbage takes long.
+    gc.disable()
 
 import transformers
 
@@ -49,6 +54,7 @@ def serve(formatter: RedactingFormatter) -> None:
         return
     del loaded
     return_freed_memory()
+    gc.enable()
     engine.switched_off = load.plugins.switched_off
     send([(job, engine.info)])
     while True:

@@ -5,24 +5,21 @@ import contextlib
 import logging
 import os
 import re
-import signal
-import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-from ...config.secrets import OWN_SECRETS
 from ...strategies.errors import clip
 from ..events import Failed
 from . import protocol
 from .heartbeat import Heartbeat
+from .launch import WORKER, kill, launch
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
 # A process that has closed its pipe gets this long to exit, and so to show its own exit code.
 _EXIT_SECONDS = 5
-_LONGEST_LINE = 2**28
 
 
 class GarbledOutputError(Exception):
@@ -41,21 +38,8 @@ class WorkerProcess:
         self._heartbeat = Heartbeat(self.heartbeat_path)
 
     @classmethod
-    async def spawn(cls, module: str = "worker.child", *arguments: str) -> "WorkerProcess":
-        environment = {key: value for key, value in os.environ.items() if key not in OWN_SECRETS}
-        # -P: a file in the current folder must not shadow a library.
-        command = [sys.executable, "-P", "-m", f"samplecord.model.{module}", *arguments]
-        process = await asyncio.create_subprocess_exec(
-            *command,
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            env={"HF_HUB_DISABLE_TELEMETRY": "1", "DISABLE_SAFETENSORS_CONVERSION": "1"}
-            | environment,
-            limit=_LONGEST_LINE,
-            # Ctrl-C in the terminal is for the bot alone.
-            start_new_session=True,
-        )
-        return cls(process)
+    async def spawn(cls, module: str = WORKER, *arguments: str) -> "WorkerProcess":
+        return cls(await launch(module, *arguments))
 
     @property
     def pid(self) -> int:
@@ -103,11 +87,7 @@ class WorkerProcess:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._process.wait(), _EXIT_SECONDS)
         code = self._process.returncode
-        if code is None:
-            # Not Process.kill(), which may reap the child itself, behind asyncio's back.
-            with contextlib.suppress(OSError):
-                os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-        await self._process.wait()
+        await kill(self._process)
         self._heartbeat.close()
         self.unlink_heartbeat()
         return code
