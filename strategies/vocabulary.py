@@ -31,7 +31,9 @@ class Vocabulary:
         self._texts = tuple(texts)
         self.end_ids = frozenset(end_ids)
         self.special_ids = frozenset(special_ids) | self.end_ids
-        self._special = numpy.array(sorted(self.special_ids), dtype=numpy.int64)
+        # By id + 1. The first and the last entry stand for all ids beyond them.
+        self._is_special = numpy.zeros(max(self.special_ids | {0}) + 3, dtype=bool)
+        self._is_special[[token + 1 for token in self.special_ids if token >= 0]] = True
         self._cached_search = functools.lru_cache(maxsize=4096)(self._search)
 
     @staticmethod
@@ -84,7 +86,7 @@ class Vocabulary:
     def special_mask(self, tokens: numpy.ndarray) -> numpy.ndarray:
         """For each id in a NumPy array, whether it is among `special_ids`."""
         # Quicker than isin(), and this runs for every token.
-        return self._special.searchsorted(tokens) != self._special.searchsorted(tokens, "right")
+        return self._is_special.take(numpy.asarray(tokens, dtype=numpy.intp) + 1, mode="clip")
 
     def _search(self, pattern: str) -> Tensor:
         joined, starts = self._joined

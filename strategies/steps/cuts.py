@@ -52,8 +52,9 @@ class TopP(Step):
             return candidates
         probs = candidates.exact_probs()
         # The tokens below this floor add up to less than 1 - p, and so need no sorting.
-        leading = numpy.sort(probs[probs >= (1 - self.p) / (2 * len(probs))])[::-1]
-        return candidates.top(_count_to_reach(leading, self.p))
+        leading = probs[probs >= (1 - self.p) / (2 * len(probs))]
+        leading.sort()
+        return candidates.top(_count_to_reach(leading[::-1], self.p))
 
 
 class MinP(Step):
@@ -91,7 +92,7 @@ class Typical(Step):
         log_probs = candidates.logits.double().log_softmax(0)
         probs = log_probs.exp()
         order = (log_probs + entropy(probs)).abs().argsort(stable=True)
-        kept = order[: _count_to_reach(probs[order], self.p)]
+        kept = order[: _count_to_reach(probs[order].numpy(), self.p)]
         return candidates.keep(torch.zeros_like(probs, dtype=torch.bool).index_fill_(0, kept, True))
 
 
@@ -253,5 +254,5 @@ def _at_least(probs: Tensor, floor: float) -> Tensor:
     return probs >= floor * (1 - _FLOOR_SLACK)
 
 
-def _count_to_reach(probs: Tensor | numpy.ndarray, mass: float) -> int:
-    return int((probs.cumsum(0) < mass - _MASS_SLACK).sum()) + 1
+def _count_to_reach(probs: numpy.ndarray, mass: float) -> int:
+    return int(probs.cumsum().searchsorted(mass - _MASS_SLACK)) + 1

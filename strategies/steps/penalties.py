@@ -9,8 +9,6 @@ from ..context import Context
 from ..step import StepFacts
 from .lookback import LookBack, Scope, scope_field, window_field
 
-_FLOAT32_MAX = torch.finfo(torch.float32).max
-
 
 class RepetitionPenalty(LookBack):
     """Make every token that has been seen less likely.
@@ -33,13 +31,10 @@ class RepetitionPenalty(LookBack):
     def apply(self, candidates: Candidates, context: Context) -> Candidates:
         if self.penalty == 1:
             return candidates
-        indices = candidates.locate(self._seen(context))[0].numpy()
-        logits = candidates.logits.numpy().copy()
-        seen = logits[indices]
-        with numpy.errstate(over="ignore"):
-            lowered = numpy.where(seen > 0, seen / self.penalty, seen * self.penalty)
-        logits[indices] = lowered.clip(-_FLOAT32_MAX, _FLOAT32_MAX)
-        return candidates.with_logits(torch.from_numpy(logits))
+        return candidates.change_logits(self._seen(context), self._lowered)
+
+    def _lowered(self, logits: numpy.ndarray) -> numpy.ndarray:
+        return numpy.where(logits > 0, logits / self.penalty, logits * self.penalty)
 
 
 class FrequencyPenalty(LookBack):

@@ -4,7 +4,6 @@ import functools
 import math
 from typing import Self
 
-import numpy
 import torch
 from pydantic import Field, model_validator
 
@@ -92,11 +91,5 @@ class Smoothing(Step):
 
 
 def _divided(candidates: Candidates, temperature: float) -> Candidates:
-    # Where the top logit would overflow, the others' share rounds to nothing anyway.
-    ceiling = temperature * _FLOAT32_MAX / 2
-    logits = candidates.logits.numpy()
-    if temperature < _COLDEST or abs(float(logits.max())) > ceiling:
-        return candidates.top(1)
     # Never shifted: the repetition penalty reads each logit's sign.
-    with numpy.errstate(over="ignore"):
-        return candidates.with_logits(torch.from_numpy(logits / temperature))
+    return candidates.top(1) if temperature < _COLDEST else candidates.divided_by(temperature)
