@@ -77,12 +77,30 @@ class Sampler:
         """Whether a step may need the logits even of tokens that are not drawn."""
         return any(_learns(step) or isinstance(step, Constraint | Rewinder) for step in self.steps)
 
+    @property
+    def learning_steps(self) -> int:
+        """How many steps must see a given token's logits: all up to the last one that learns."""
+        return max((at + 1 for at, step in enumerate(self.steps) if _learns(step)), default=0)
+
+    def follow(self, token: int, logits: Sequence[Tensor], count: int) -> None:
+        """Accept a token that stays. The first `count` steps run, for what they learn from it."""
+        if count:
+            candidates = self.narrow(logits, count=count)[-1]
+            if count > self._picker and _has_own_pick(self.steps[self._picker]):
+                self.pick(candidates)
+            self.require_allowed(token)
+        self.accept(token)
+        if self.rewinds:
+            self.review()
+
     def draw(self, logits: Tensor, keep_stages: bool = False) -> tuple[int, list[Candidates]]:
         """The picker's token, not yet accepted, and what `narrow` returned."""
         stages = self.narrow([logits], keep_stages)
         return self.pick(stages[-1]), stages
 
-    def narrow(self, logits: Sequence[Tensor], keep_stages: bool = False) -> list[Candidates]:
+    def narrow(
+        self, logits: Sequence[Tensor], keep_stages: bool = False, count: int | None = None
+    ) -> list[Candidates]:
         """The candidates before the first step and after each, or just those after the last.
 
         `logits` are the model's for the reply's own context, and then for each companion.
@@ -92,7 +110,7 @@ class Sampler:
         self._allowed = []
         self._contexts = [self.context(index) for index in range(len(self.steps))]
         stages = [snapshot(candidates)] if keep_stages else []
-        for step, context in zip(self.steps, self._contexts, strict=True):
+        for step, context in zip(self.steps[:count], self._contexts, strict=False):
             if self.rewinds and isinstance(step, Rewinder):
                 candidates = self._without_rejected(step, candidates)
             with self.running(step):
@@ -221,11 +239,13 @@ class _Running:
 
 def _learns(step: Step) -> bool:
     """Whether the step is told of a token, or can look at it, after `apply`."""
-    kind = type(step)
-    has_own_pick = issubclass(kind, Picker) and kind.pick is not Picker.pick
     attributes = (step.__pydantic_private__ or {}).values()
     holds_context = any(isinstance(value, Context) for value in attributes)
-    return kind.accept is not Step.accept or has_own_pick or holds_context
+    return type(step).accept is not Step.accept or _has_own_pick(step) or holds_context
+
+
+def _has_own_pick(step: Step) -> bool:
+    return isinstance(step, Picker) and type(step).pick is not Picker.pick
 
 
 def _copy_of(step: Step, progress: Progress) -> Step:

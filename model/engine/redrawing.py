@@ -50,16 +50,14 @@ class Redrawing:
     def _trace(self, index: int, route: Route) -> Generator[None, None, TokenTrace]:
         """The trace of one token, by steps that have followed the reply up to it."""
         tokens = self.redraw.token_ids
-        request = dataclasses.replace(
-            self.redraw.request, prefix=tokens[:index], route=route, max_tokens=1, trace=False
-        )
+        request = dataclasses.replace(self.redraw.request, route=route)
         search, prompts = self.starter.search(request, self.prompt, self.steps, TokenReader())
-        search.skip_prefix()
-        needed = index + 1 - len(search.lead.tokens)
-        while search.lead.rest_of_prefix:
-            search.advance([self._rows(prompts, search.lead.tokens, needed)])
-            yield
         sampler = search.lead.sampler
+        count = sampler.learning_steps
+        needed = index + 1 if count else 1
+        for at, token in enumerate(tokens[:index]):
+            sampler.follow(token, self._rows(prompts, tokens[:at], needed) if count else (), count)
+            yield
         stages = sampler.narrow(self._rows(prompts, tokens[:index], needed), keep_stages=True)
         drawn = tokens[index] if index in route.assigned else sampler.pick(stages[-1])
         return trace_token(stages, tokens[index], drawn, self.starter.vocabulary)

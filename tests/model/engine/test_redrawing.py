@@ -9,13 +9,27 @@ import pytest
 from samplecord.model.errors import ErrorCode, RequestError
 from samplecord.model.events import Failed, Redrawn, Text
 from samplecord.model.request import Redraw
+from samplecord.strategies import Registry
 from samplecord.strategies.trace import TokenTrace
 from support.replies import request, run_engine
 
 pytestmark = pytest.mark.slow
 
 ROW_BYTES = 49152 * 4
-BANNING = 'ban_phrases(["e"]) -> top_k(30)'
+HALVE = """
+from samplecord.strategies import Step, hookimpl
+
+class Halve(Step):
+    name = "halve"
+
+    def apply(self, candidates, context):
+        candidates.logits.mul_(0.5)
+        return candidates
+
+@hookimpl
+def sampling_steps():
+    return [Halve]
+"""
 
 
 def written(engine, pipeline, **fields):
@@ -44,7 +58,8 @@ def redrawn(engine, redraw, index=None, **fields):
         "dry(0.8) -> top_k(40) -> mirostat",
         'guidance(2, "Be rude.") -> top_k(8)',
         'regex("[a-z ]{200}")',
-        BANNING,
+        'ban_phrases(["e"]) -> top_k(30)',
+        'min_length(5) -> say("One two three four five six seven eight nine ten and more")',
     ],
 )
 def test_the_same_pipeline_gives_the_same_traces_and_no_change(tiny_engine, pipeline):
@@ -94,6 +109,19 @@ def test_a_populations_reply_is_traced_after_a_pass_over_it(tiny_engine):
     drawn = [redrawn(tiny_engine, redraw, index).trace.drawn for index in range(12)]
     assert drawn == [trace.token for trace in traces]
     assert "several replies" in redrawn(tiny_engine, redraw).message
+
+
+def test_a_step_that_writes_into_its_logits_spoils_neither_kept_logits_nor_logprobs(
+    make_engine, tiny_folder, tmp_path
+):
+    (tmp_path / "halve.py").write_text(HALVE)
+    engine = make_engine(tiny_folder)
+    engine.registry = Registry.discover(folder=tmp_path)
+    redraw, traces = written(engine, "greedy")
+    redrawn(engine, redraw, 3, pipeline="halve -> greedy")
+    assert redrawn(engine, redraw, 3).trace == traces[3]
+    [outcome] = run_engine(engine, request(pipeline="halve -> greedy", max_tokens=1, logprobs=0))
+    assert outcome.events[1].taken.logprob == pytest.approx(traces[0].log_probability, abs=0.01)
 
 
 @pytest.mark.parametrize("index", [-1, 12])

@@ -276,10 +276,14 @@ async def test_neither_key_nor_address_reaches_a_message_or_the_log(connect, ans
     assert KEY[:7] not in caplog.text and "127.0.0.1" not in message
 
 
-async def test_forced_tokens_need_logits(connect):
+@pytest.mark.parametrize(
+    "fields", [{"prefix": (5,)}, {"prompt": "a"}, {"logprobs": 0}, {"prompt_logprobs": True}]
+)
+async def test_what_needs_logits_is_refused(connect, fields):
     _, backend = await connect()
     assert not backend.info.has_logits
-    assert "needs a local or Ray" in (await run_backend(backend, request(prefix=(5,)))).end.message
+    end = (await run_backend(backend, request(**fields))).end
+    assert (end.code, "needs a local or Ray" in end.message) == ("invalid_request", True)
 
 
 async def test_a_start_that_fails_names_the_cause(connect):
