@@ -59,11 +59,11 @@ static void attend(const Head *head, long rows, const float *queries, const long
     Sums sums[TILE];
     for (long page = first; page <= last; page++) {
         for (long row = 0; row < rows; row++)
-            UNROLLED for (int v = 0; v < VECTORS; v++) sums[row][v] = splat(0);
+            FOR_PANEL(v) sums[row][v] = splat(0);
         const half *upcoming = page < last ? keys_of(head, page + 1) : values_of(head, first);
         accumulate_halves(rows, keys_of(head, page), size, upcoming, queries, size, sums);
         for (long row = 0; row < rows; row++)
-            UNROLLED for (int v = 0; v < VECTORS; v++) AT(scores + row * stride + page * PAGE + v * LANES) = sums[row][v];
+            FOR_PANEL(v) AT(scores + row * stride + page * PAGE + v * LANES) = sums[row][v];
     }
     float shares[TILE];
     for (long row = 0; row < rows; row++) {

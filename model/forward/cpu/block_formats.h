@@ -1,13 +1,15 @@
 /* GGUF's block formats. Each says, in its own arrangement of bits, that
  *
- *     weight = scale * run_scale * (code - zero) + minimum * run_minimum
+ *     weight = scale * run_scale * code + minimum * run_minimum
  *
- * A block has one scale and maybe a minimum. Only the K formats have the factors for each run.
+ * A block has one scale. Without a minimum, its codes count from the middle of their range, and
+ * not from zero. Only the K formats have the factors for each run.
  */
 #pragma once
 
+#include <string.h>
+
 #include "matrix.h"
-#include "simd_bytes.h"
 
 #define LONG_BLOCK 256
 #define SHORT_RUN 16
@@ -15,18 +17,18 @@
 typedef struct {
     int bytes, inputs; /* Of one block in a file. */
     int run;           /* The inputs that share all factors. */
-    int bits, zero, has_minimum;
+    int bits, has_minimum;
 } BlockFormat;
 
 static const BlockFormat BLOCK_FORMATS[] = {
-    [Q8_0] = {.bytes = 34, .inputs = 32, .run = 32, .bits = 8, .zero = BYTE_ZERO},
-    [Q4_0] = {.bytes = 18, .inputs = 32, .run = 32, .bits = 4, .zero = 8},
+    [Q8_0] = {.bytes = 34, .inputs = 32, .run = 32, .bits = 8},
+    [Q4_0] = {.bytes = 18, .inputs = 32, .run = 32, .bits = 4},
     [Q4_1] = {.bytes = 20, .inputs = 32, .run = 32, .bits = 4, .has_minimum = 1},
-    [Q5_0] = {.bytes = 22, .inputs = 32, .run = 32, .bits = 5, .zero = 16},
+    [Q5_0] = {.bytes = 22, .inputs = 32, .run = 32, .bits = 5},
     [Q5_1] = {.bytes = 24, .inputs = 32, .run = 32, .bits = 5, .has_minimum = 1},
     [Q4_K] = {.bytes = 144, .inputs = 256, .run = 32, .bits = 4, .has_minimum = 1},
     [Q5_K] = {.bytes = 176, .inputs = 256, .run = 32, .bits = 5, .has_minimum = 1},
-    [Q6_K] = {.bytes = 210, .inputs = 256, .run = 16, .bits = 6, .zero = 32},
+    [Q6_K] = {.bytes = 210, .inputs = 256, .run = 16, .bits = 6},
 };
 
 /* Do `action` with `format` as a constant, so that each format gets code of its own. */
@@ -46,7 +48,7 @@ static const BlockFormat BLOCK_FORMATS[] = {
 typedef struct {
     uint16_t scale, minimum;
     int8_t run_scales[LONG_BLOCK / SHORT_RUN], run_minimums[LONG_BLOCK / SHORT_RUN];
-    uint8_t codes[LONG_BLOCK];
+    uint8_t codes[LONG_BLOCK]; /* Signed if they have 8 bits. */
 } Block;
 
 INLINE uint16_t read_16_bits(const uint8_t *bytes) { return bytes[0] | bytes[1] << 8; }
@@ -62,7 +64,7 @@ INLINE void read_short_block(BlockFormat format, const uint8_t *restrict bytes, 
     if (format.has_minimum) block->minimum = read_16_bits(bytes + 2);
     const uint8_t *rest = bytes + (format.has_minimum ? 4 : 2);
     if (format.bits == 8) {
-        for (int i = 0; i < 32; i++) block->codes[i] = rest[i] + format.zero;
+        memcpy(block->codes, rest, 32);
         return;
     }
     read_nibbles(bytes + format.bytes - 16, 16, block->codes);

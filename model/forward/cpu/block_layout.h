@@ -11,8 +11,8 @@
 #pragma once
 
 #include "block_formats.h"
+#include "simd_bytes.h"
 
-#define QUADS (GROUP / 4)
 #define PLANE_LINE (PANEL * sizeof(uint32_t))
 
 INLINE long runs_with_factors(BlockFormat format) { return format.inputs == LONG_BLOCK ? LONG_BLOCK / format.run : 0; }
@@ -62,32 +62,30 @@ INLINE void pack_group(int bits, const uint8_t *codes, PackedBlock target, int g
     UNROLLED for (int plane = 0; plane < bits; plane++) plane_line(target, group, plane)[output] = words[plane];
 }
 
-INLINE uvec unpack_quad(int bits, PackedBlock block, int group, int quad, int v) {
-    if (bits == 8) return ((const uvec *)plane_line(block, group, quad))[v];
-    uvec low = ((const uvec *)plane_line(block, group, quad / 2))[v] >> quad % 2 * 4 & EACH_BYTE(15);
-    if (bits == 4) return low;
-    uvec high = ((const uvec *)plane_line(block, group, high_plane(bits, quad)))[v];
-    int shift = high_shift(bits, quad) - 4;
-    return low | ((shift < 0 ? high << -shift : high >> shift) & high_mask(bits) << 4);
+INLINE int8_t middle_code(int bits) { return 1 << (bits - 1); }
+
+INLINE bvec unpack_quad(int bits, PackedBlock block, int group, int quad, int v) {
+    if (bits == 8) return (bvec)((const uvec *)plane_line(block, group, quad))[v];
+    uvec codes = ((const uvec *)plane_line(block, group, quad / 2))[v] >> quad % 2 * 4 & EACH_BYTE(15);
+    if (bits > 4) {
+        uvec high = ((const uvec *)plane_line(block, group, high_plane(bits, quad)))[v];
+        int shift = high_shift(bits, quad) - 4;
+        codes |= (shift < 0 ? high << -shift : high >> shift) & high_mask(bits) << 4;
+    }
+    return (bvec)codes - middle_code(bits);
 }
 
-/* A run of a vector of outputs: weight = scale * code + base. */
-typedef struct {
-    uvec quads[QUADS];
-    vec scale, base;
-} Run;
+/* The factors of a run, by its number in the block. */
+INLINE vec scale_of(BlockFormat format, PackedBlock block, int run, int v) {
+    vec scale = from_halves(block.scales + v * LANES);
+    if (runs_with_factors(format)) scale *= to_floats(from_bytes(block.run_scales + run * PANEL + v * LANES));
+    return scale;
+}
 
-/* Run `part` of a group, which has one or two. */
-INLINE Run unpack_run(BlockFormat format, PackedBlock block, int group, int part, int v) {
-    Run run;
-    int quads = format.run / 4, at = (group * (GROUP / format.run) + part) * PANEL + v * LANES;
-    UNROLLED for (int quad = 0; quad < quads; quad++) run.quads[quad] = unpack_quad(format.bits, block, group, part * quads + quad, v);
-    run.scale = from_halves(block.scales + v * LANES);
-    if (runs_with_factors(format)) run.scale *= to_floats(from_bytes(block.run_scales + at));
-    if (format.has_minimum) run.base = from_halves(block.minimums + v * LANES);
-    else run.base = run.scale * (float)-format.zero;
-    if (format.has_minimum && runs_with_factors(format)) run.base *= to_floats(from_bytes(block.run_minimums + at));
-    return run;
+INLINE vec minimum_of(BlockFormat format, PackedBlock block, int run, int v) {
+    vec minimum = from_halves(block.minimums + v * LANES);
+    if (runs_with_factors(format)) minimum *= to_floats(from_bytes(block.run_minimums + run * PANEL + v * LANES));
+    return minimum;
 }
 
 INLINE void pack_blocks_as(enum Format name, const Matrix *matrix, long panel, const uint8_t *source, long outputs) {
@@ -116,10 +114,14 @@ static void pack_blocks(const Matrix *matrix, long panel, const uint8_t *source,
 
 static void expand_blocks(const Matrix *matrix, long output, float *out) {
     BlockFormat format = BLOCK_FORMATS[matrix->format];
-    int lane = output % LANES;
-    for (long input = 0; input < matrix->depth; input += format.run) {
-        PackedBlock block = block_at(format, *matrix, output / PANEL, input / format.inputs);
-        Run run = unpack_run(format, block, input % format.inputs / GROUP, input % GROUP / format.run, output % PANEL / LANES);
-        for (int i = 0; i < format.run; i++) out[input + i] = run.scale[lane] * (code)(run.quads[i / 4][lane] >> i % 4 * 8) + run.base[lane];
+    int v = output % PANEL / LANES, lane = output % LANES, middle = format.has_minimum ? middle_code(format.bits) : 0;
+    for (long index = 0; index < matrix->depth / format.inputs; index++) {
+        PackedBlock block = block_at(format, *matrix, output / PANEL, index);
+        for (int input = 0; input < format.inputs; input += 4) {
+            bvec codes = unpack_quad(format.bits, block, input / GROUP, input % GROUP / 4, v);
+            float scale = scale_of(format, block, input / format.run, v)[lane];
+            float minimum = format.has_minimum ? minimum_of(format, block, input / format.run, v)[lane] : 0;
+            for (int i = 0; i < 4; i++) *out++ = scale * (codes[4 * lane + i] + middle) + minimum;
+        }
     }
 }

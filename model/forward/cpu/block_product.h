@@ -1,27 +1,22 @@
 /* The product with a matrix of blocks, in integers.
  *
  * Activations are rounded to 8 bits, each group of each row by itself, so a row never affects
- * another. A run of weights is unpacked into registers once, and then serves every row.
+ * another. A run of weights is unpacked once, and then serves every row.
  */
 #pragma once
-
-#include <math.h>
 
 #include "block_layout.h"
 
 /* How many groups ahead the weights are fetched. */
-#ifndef AHEAD
-#define AHEAD 8
-#endif
+#define AHEAD 12
 
-/* A group of activations: value = step * code + offset. */
+/* A group of activations: activation = step * value + offset. */
 typedef struct {
-    int8_t codes[GROUP];
-    float step, offset;
-    float total, part_totals[GROUP / SHORT_RUN];
+    Values values;
+    float step, offset, total;
 } RoundedGroup;
 
-/* The codes span the group's own range. A range centred on zero would double the logits' KL. */
+/* The values span the group's own range. A range centred on zero would double the logits' KL. */
 static void round_group(const float *x, RoundedGroup *out) {
     vec highs = AT(x), negated_lows = -AT(x), sums = AT(x);
     UNROLLED for (int i = LANES; i < GROUP; i += LANES) {
@@ -31,28 +26,43 @@ static void round_group(const float *x, RoundedGroup *out) {
     }
     float low = -largest(negated_lows), step = (largest(highs) - low) / 255;
     float inverse = step > 1e-30f ? 1 / step : 0;
-    int32_t codes[GROUP], code_sums[2] = {0};
+    int32_t values[GROUP], value_total = 0;
     UNROLLED for (int i = 0; i < GROUP; i += LANES)
-        *(ivec *)(codes + i) = (ivec)((uvec)((AT(x + i) - low) * inverse + ROUNDER) & 255) - 128;
-    for (int i = 0; i < GROUP; i++) out->codes[i] = codes[i];
-    for (int i = 0; i < SHORT_RUN; i++) code_sums[0] += codes[i], code_sums[1] += codes[SHORT_RUN + i];
+        *(ivec *)(values + i) = ((ivec)((AT(x + i) - low) * inverse + ROUNDER) & 255) + LOWEST_VALUE;
+    for (int i = 0; i < GROUP; i++) set_value(&out->values, i, values[i]), value_total += values[i];
     out->step = step;
     out->total = total(sums);
     /* With this offset the rounding errors add up to nothing. It also passes a NaN on. */
-    out->offset = (out->total - step * (code_sums[0] + code_sums[1])) / GROUP;
-    for (int part = 0; part < 2; part++) out->part_totals[part] = step * code_sums[part] + SHORT_RUN * out->offset;
+    out->offset = (out->total - step * value_total) / GROUP;
 }
 
-/* Adds the sum of (scale * code + base) * (step * value's code + offset) to each row. */
-INLINE void add_run(BlockFormat format, const Run *run, int part, int v, const RoundedGroup *x, long rows, Sums *sums) {
-    static const int8_t ones[GROUP] = {[0 ... GROUP - 1] = 1};
-    int quads = format.run / 4;
-    vec weight_total = run->scale * to_floats(dot(format.bits, quads, run->quads, ones));
-    ROLLED for (long row = 0; row < rows; row++) {
-        vec products = to_floats(dot(format.bits, quads, run->quads, x[row].codes + part * format.run));
-        vec sum = fused(weight_total, splat(x[row].offset), sums[row][v]);
-        sum = fused(run->base, splat(format.run == GROUP ? x[row].total : x[row].part_totals[part]), sum);
-        sums[row][v] = fused(products, run->scale * x[row].step, sum);
+/* One run of a panel's weights: weight = scale * code + base. Only a minimum gives a base. */
+typedef struct {
+    Codes codes[VECTORS];
+    vec scales[VECTORS], bases[VECTORS];
+    vec totals[VECTORS]; /* Of scale * code. */
+} Run;
+
+/* The run of a group's quads from `first` to `end`. */
+INLINE void unpack_run(BlockFormat format, PackedBlock block, int group, int first, int end, Run *run) {
+    int number = (group * GROUP + 4 * first) / format.run;
+    FOR_PANEL(v) {
+        UNROLLED for (int quad = first; quad < end; quad++) run->codes[v][quad] = unpack_quad(format.bits, block, group, quad, v);
+        run->scales[v] = scale_of(format, block, number, v);
+        run->totals[v] = run->scales[v] * to_floats(sum_of_codes(format.bits, first, end, run->codes[v]));
+        if (format.has_minimum) run->bases[v] = fused(run->scales[v], splat(middle_code(format.bits)), minimum_of(format, block, number, v));
+    }
+}
+
+/* sums += (scale * code + base) * (step * value + offset), over the run's inputs. */
+INLINE void add_run(BlockFormat format, const Run *run, int first, int end, const RoundedGroup *x, vec *sums) {
+    ivec products[VECTORS];
+    dot(format.bits, first, end, run->codes, &x->values, products);
+    vec step = splat(x->step), offset = splat(x->offset), total = splat(x->total);
+    FOR_PANEL(v) {
+        vec sum = fused(run->totals[v], offset, sums[v]);
+        if (format.has_minimum) sum = fused(run->bases[v], total, sum);
+        sums[v] = fused(to_floats(products[v]), run->scales[v] * step, sum);
     }
 }
 
@@ -69,11 +79,12 @@ INLINE void multiply_blocks_as(enum Format name, Matrix matrix, long panel, cons
         PackedBlock block = block_at(format, matrix, panel, index);
         ROLLED for (int group = 0; group < format.inputs / GROUP; group++, x += stride) {
             fetch_ahead(format, block, group);
-            ROLLED for (int v = 0; v < VECTORS; v++)
-                UNROLLED for (int part = 0; part < GROUP / format.run; part++) {
-                    Run run = unpack_run(format, block, group, part, v);
-                    add_run(format, &run, part, v, x, rows, sums);
-                }
+            UNROLLED for (int first = 0; first < QUADS; first += format.run / 4) {
+                int end = first + format.run / 4;
+                Run run;
+                unpack_run(format, block, group, first, end, &run);
+                ROLLED for (long row = 0; row < rows; row++) add_run(format, &run, first, end, x + row, sums[row]);
+            }
         }
     }
 }

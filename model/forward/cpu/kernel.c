@@ -155,7 +155,7 @@ static void product_stage(const Thread *thread, const Matrix *matrices, long cou
         for (; panel >= matrix->panels; matrix++) panel -= matrix->panels;
         multiply(matrix, panel, x, first, rows, sums);
         for (long row = 0; row < rows; row++, target += panels)
-            UNROLLED for (int v = 0; v < VECTORS; v++) {
+            FOR_PANEL(v) {
                 if (ending == ADD) (*target)[v] += sums[row][v];
                 else (*target)[v] = sums[row][v];
             }
@@ -170,7 +170,7 @@ static void gate_stage(const Thread *thread, const Layer *layer, const Activatio
         multiply(&layer->gate, panel, x, first, rows, gates);
         multiply(&layer->up, panel, x, first, rows, ups);
         for (long row = 0; row < rows; row++, target += panels)
-            UNROLLED for (int v = 0; v < VECTORS; v++) (*target)[v] = activate(thread->model, gates[row][v]) * ups[row][v];
+            FOR_PANEL(v) (*target)[v] = activate(thread->model, gates[row][v]) * ups[row][v];
     }
 }
 

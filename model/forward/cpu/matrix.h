@@ -12,6 +12,7 @@
 /* A matrix has a whole number of groups of inputs. */
 #define GROUP 32
 #define CACHE_LINE 64
+#define FOR_PANEL(v) UNROLLED for (int v = 0; v < VECTORS; v++)
 
 /* In the order of packing.py's list. */
 enum Format { F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K };

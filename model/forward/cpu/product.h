@@ -5,9 +5,7 @@
 #include "float_product.h"
 
 /* The most rows in one product, whose sums lie on the stack. */
-#ifndef MOST_ROWS
 #define MOST_ROWS 192
-#endif
 
 /* The rows that a matrix multiplies. */
 typedef struct {
@@ -24,7 +22,7 @@ static void round_row(const Activations *x, long row) {
 /* sums = `count` rows of x from `first` * one panel of the matrix + its bias. */
 static void multiply(const Matrix *matrix, long panel, const Activations *x, long first, long count, Sums *sums) {
     for (long row = 0; row < count; row++)
-        UNROLLED for (int v = 0; v < VECTORS; v++)
+        FOR_PANEL(v)
             sums[row][v] = matrix->bias ? AT(matrix->bias + panel * PANEL + v * LANES) : splat(0);
     if (has_blocks(matrix)) multiply_blocks(matrix, panel, x->rounded + first, x->rows, count, sums);
     else multiply_floats(matrix, panel, x->values + first * x->depth, count, sums);
