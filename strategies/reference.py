@@ -38,6 +38,11 @@ def details(kind: type[Step]) -> list[str]:
     return _paragraphs(kind)[1:]
 
 
+def role(kind: type[Step]) -> str:
+    """The word for a step that does more than rescore or remove tokens, or else nothing."""
+    return next((word for base, word in _ROLES.items() if issubclass(kind, base)), "")
+
+
 def signature(kind: type[Step]) -> str:
     parts: list[str] = []
     for parameter in parameters_of(kind):
@@ -58,10 +63,10 @@ def _paragraphs(kind: type[Step]) -> list[str]:
 
 
 def _section(kind: type[Step]) -> str:
-    role = next((f" ({word})" for base, word in _ROLES.items() if issubclass(kind, base)), "")
+    title = f"{kind.name} ({role(kind)})" if role(kind) else kind.name
     # An asterisk in a formula would start italics.
     prose = " ".join(_paragraphs(kind)).replace(" * ", " × ")
-    blocks = [f"## {kind.name}{role}", f"`{signature(kind)}`", prose]
+    blocks = [f"## {title}", f"`{signature(kind)}`", prose]
     if parameters := parameters_of(kind):
         header = "| Parameter | Allowed | Meaning |\n|---|---|---|"
         blocks.append("\n".join([header, *map(_row, parameters)]))

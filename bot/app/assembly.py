@@ -97,7 +97,7 @@ async def serve_discord(sources: ConfigSources, config: Config, token: str) -> i
         bot = DiscordBot(app.chat, app.commands, token, account)
         app.is_connected = lambda: bot.is_connected
         if listener:
-            await stack.enter_async_context(_open_web(app, listener))
+            await stack.enter_async_context(_open_web(app, listener, bot))
         await bot.run(shutdown)
     return 0
 
@@ -114,8 +114,11 @@ async def serve_web(sources: ConfigSources, config: Config, port: int) -> int:
 
 
 @contextlib.asynccontextmanager
-async def _open_web(app: App, listener: socket.socket) -> AsyncIterator[None]:
-    async with server.serve(listener, Services(app.chat, app.commands, app.generator)) as address:
+async def _open_web(
+    app: App, listener: socket.socket, bot: DiscordBot | None = None
+) -> AsyncIterator[None]:
+    services = Services(app.chat, app.commands, app.generator, bot.channels if bot else None)
+    async with server.serve(listener, services) as address:
         print(address.announcement(), flush=True)
         yield
 

@@ -47,6 +47,15 @@ class Person:
         return Turn(role="user", author=self.id, speaker=self.name, text=text)
 
 
+@dataclass(frozen=True)
+class Channel:
+    """A channel that the bot is in, with the names that people know it by."""
+
+    location: Location
+    server_name: str
+    name: str
+
+
 class FrontEnd(Protocol):
     """What the chat needs from the platform that a caller is on."""
 

@@ -8,7 +8,7 @@ from cachetools import LRUCache, TTLCache
 
 from ...config.storage.location import Location
 from ...config.text import storable
-from ..chat.caller import Person, Rank
+from ..chat.caller import Channel, Person, Rank
 from ..chat.errors import ChatError
 from .retries import retrying
 
@@ -43,6 +43,19 @@ def location_of(root: str, channel: Any, guild_id: int | None, person: Person) -
     if isinstance(channel, discord.Thread):
         return Location(root, server, channel_key(channel.parent_id), channel_key(channel.id))
     return Location(root, server, channel_key(channel.id))
+
+
+def channels_of(client: discord.Client) -> list[Channel]:
+    """The text and forum channels that the bot can see, by server and in Discord's order."""
+    root = root_key(client.user.id if client.user else 0)
+    return [
+        Channel(
+            Location(root, guild_key(guild.id), channel_key(channel.id)), guild.name, channel.name
+        )
+        for guild in client.guilds
+        for channel in (*guild.text_channels, *guild.forums)
+        if guild.me and channel.permissions_for(guild.me).view_channel
+    ]
 
 
 def ancestor_ids_of(channel: Any, guild_id: int | None) -> frozenset[str]:

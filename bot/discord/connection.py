@@ -6,12 +6,13 @@ import logging
 
 import discord
 
+from ..chat.caller import Channel
 from ..chat.chat import Chat
 from ..commands.dispatcher import Dispatcher
 from ..tasks import Tasks
 from . import internals
 from .account import BAD_TOKEN, Account, DiscordError, log_in, make_client
-from .callers import root_key
+from .callers import channels_of, root_key
 from .events import Events
 from .front_end import DiscordFrontEnd
 from .outbox import Outbox
@@ -46,6 +47,9 @@ class DiscordBot:
         """Whether Discord's events reach the bot now."""
         client = self.client
         return client is not None and client.is_ready() and internals.is_gateway_open(client)
+
+    def channels(self) -> list[Channel]:
+        return channels_of(self.client) if self.client else []
 
     async def run(self, shutdown: asyncio.Event) -> None:
         connection = asyncio.create_task(self._stay_connected())

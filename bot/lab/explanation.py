@@ -27,6 +27,58 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Draw:
+    """One token's trace, with all that it takes to show it apart from the reply."""
+
+    steps: Sequence[str]
+    trace: TokenTrace
+    # The start of a character that the tokens before this one leave unfinished.
+    pending: bytes = b""
+    is_chosen_by_person: bool = False
+    is_kept_by_population: bool = False
+
+    @property
+    def label(self) -> str:
+        return label(self.trace.taken.data, self.pending)
+
+    @property
+    def piece(self) -> str:
+        """The token as it reads in the reply."""
+        return running_text([self.pending, self.trace.taken.data])[-1]
+
+    @property
+    def probability(self) -> float:
+        """The model's own probability of the token."""
+        return math.exp(self.trace.log_probability)
+
+    @functools.cached_property
+    def rows(self) -> list[Row]:
+        """The candidates that the token's table follows."""
+        # A candidate has a probability for each stage before the one that removed it.
+        removers = ["the model", *self.steps, ""]
+        return [
+            Row(
+                number,
+                contender.token,
+                label(contender.data, self.pending),
+                contender.probabilities,
+                removers[len(contender.probabilities)],
+                self._mark(contender),
+            )
+            for number, contender in enumerate(self.trace.contenders, start=1)
+        ]
+
+    def _mark(self, contender: Contender) -> str:
+        if contender.token == self.trace.token and self.is_kept_by_population:
+            return "chosen" if self.is_chosen_by_person else "kept"
+        if contender.token == self.trace.drawn:
+            return "drawn"
+        if contender.token != self.trace.token:
+            return ""
+        return "chosen" if self.is_chosen_by_person else "taken"
+
+
+@dataclass(frozen=True)
 class Shift:
     """What one step did to the probability of one of the reply's tokens."""
 
@@ -107,37 +159,20 @@ class Explanation:
 
     def probability(self, index: int) -> float:
         """The model's own probability of the token at this index."""
-        return math.exp(self.traces[index].log_probability)
+        return self.draw(index).probability
 
     def label(self, index: int) -> str:
-        return label(self.traces[index].taken.data, self._pending(index))
+        return self.draw(index).label
 
     def rows(self, index: int) -> list[Row]:
-        """The candidates that the table of this token follows."""
-        # A candidate has a probability for each stage before the one that removed it.
-        removers = ["the model", *self.steps, ""]
-        return [
-            Row(
-                number,
-                contender.token,
-                label(contender.data, self._pending(index)),
-                contender.probabilities,
-                removers[len(contender.probabilities)],
-                self._mark(index, contender),
-            )
-            for number, contender in enumerate(self.traces[index].contenders, start=1)
-        ]
+        return self.draw(index).rows
 
-    def _pending(self, index: int) -> bytes:
-        """The start of a character that the tokens before this one leave unfinished."""
-        return pending_after(trace.taken.data for trace in self.traces[max(0, index - 3) : index])
-
-    def _mark(self, index: int, contender: Contender) -> str:
-        trace = self.traces[index]
-        if contender.token == trace.token and index in self.route.assigned:
-            return "chosen" if index in self.chosen_at else "kept"
-        if contender.token == trace.drawn:
-            return "drawn"
-        if contender.token != trace.token:
-            return ""
-        return "chosen" if index in self.chosen_at else "taken"
+    def draw(self, index: int) -> Draw:
+        earlier = self.traces[max(0, index - 3) : index]
+        return Draw(
+            self.steps,
+            self.traces[index],
+            pending_after(trace.taken.data for trace in earlier),
+            index in self.chosen_at,
+            index in self.route.assigned,
+        )

@@ -29,6 +29,13 @@ class ParameterInfo:
     examples: list[str]
     # What an @name stands for here. None if it is only text.
     named_kind: NamedKind | None
+    # Its type in a JSON schema, such as "number". Empty if it may have several.
+    json_type: str
+    # The default and the only values that are allowed, as they are typed, where it has them.
+    default: str | None
+    choices: list[str]
+    minimum: float | None
+    maximum: float | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class StepInfo:
     # The version of the plugin's code. Empty for a built-in step.
     fingerprint: str
     is_picker: bool
+    # "constraint", "rewinder", "population", "picker", or nothing for an ordinary step.
+    role: str
     summary: str
     details: list[str]
     signature: str
@@ -109,22 +118,36 @@ def _describe(kind: type[Step], registry: Registry) -> StepInfo:
         plugin=plugin.source.name,
         fingerprint=plugin.fingerprint,
         is_picker=issubclass(kind, Picker),
+        role=reference.role(kind),
         summary=reference.summary(kind),
         details=reference.details(kind),
         signature=signature,
         example=example,
         credit=str(kind.credit or ""),
         parameters=[
-            ParameterInfo(
-                known.name,
-                str(known.description),
-                known.allowed,
-                _examples(known),
-                _named_kind(schema_of(kind, known.name)),
-            )
-            for known in parameters_of(kind)
+            _describe_parameter(known, schema_of(kind, known.name)) for known in parameters_of(kind)
         ],
     )
+
+
+def _describe_parameter(parameter: Parameter, schema: Mapping[str, Any]) -> ParameterInfo:
+    default = [] if parameter.required else _as_typed([parameter.default])
+    return ParameterInfo(
+        name=parameter.name,
+        description=str(parameter.description),
+        allowed=parameter.allowed,
+        examples=_as_typed(parameter.examples),
+        named_kind=_named_kind(schema),
+        json_type=str(schema.get("type", "")),
+        default=default[0] if default else None,
+        choices=_as_typed(schema.get("enum", [])),
+        minimum=_bound(schema.get("minimum", schema.get("exclusiveMinimum"))),
+        maximum=_bound(schema.get("maximum", schema.get("exclusiveMaximum"))),
+    )
+
+
+def _bound(value: object) -> float | None:
+    return value if isinstance(value, int | float) and abs(value) < 1e300 else None
 
 
 def _named_kind(schema: Mapping[str, Any]) -> NamedKind | None:
@@ -132,9 +155,9 @@ def _named_kind(schema: Mapping[str, Any]) -> NamedKind | None:
     return next((kind for kind in get_args(NamedKind) if kind in formats), None)
 
 
-def _examples(parameter: Parameter) -> list[str]:
+def _as_typed(values: Iterable[object]) -> list[str]:
     try:
-        return [show_value(example) for example in parameter.examples]
+        return [show_value(value) for value in values]
     except BaseException as fault:
         raise_if_interrupt(fault)
         return []

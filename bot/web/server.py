@@ -15,6 +15,7 @@ from ...config.loader import API_KEY_VARIABLE, ConfigError
 from .bodies import MAX_BODY_BYTES
 from .guards import Guards
 from .openai.routes import OpenAIRoutes
+from .playground.routes import add_routes as add_playground_routes
 from .services import Services
 from .traffic import Traffic, answer_errors
 
@@ -52,6 +53,7 @@ class Address:
 def add_routes(application: web.Application, services: Services) -> None:
     """Add every route. Each needs the key, unless it is added with `add_public_routes`."""
     application.add_routes(OpenAIRoutes(services).table())
+    add_playground_routes(application, services)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
 from ...config.storage.location import Location
 from ...model.events import Event
 from ...model.generator import Generator, Requester
 from ...model.request import Request
-from ..chat.caller import LOCAL_SERVER, Admitted, Caller, Person, Rank
+from ..chat.caller import LOCAL_SERVER, Admitted, Caller, Channel, Person, Rank
 from ..chat.chat import Chat
 from ..chat.errors import ChatError
 from ..commands.dispatcher import Dispatcher
@@ -34,10 +34,18 @@ class _WebFrontEnd:
 class Services:
     """The chat's parts, and the web's way to pipelines and to the generator."""
 
-    def __init__(self, chat: Chat, commands: Dispatcher, generator: Generator) -> None:
+    def __init__(
+        self,
+        chat: Chat,
+        commands: Dispatcher,
+        generator: Generator,
+        channels: Callable[[], list[Channel]] | None = None,
+    ) -> None:
         self.chat = chat
         self.commands = commands
         self.generator = generator
+        # Lists the Discord bot's channels. None if the server does not run inside the bot.
+        self.channels = channels
         # Set when the shutdown begins. A stream that has no end of its own should end then.
         self.closing = asyncio.Event()
         self._numbers = itertools.count()

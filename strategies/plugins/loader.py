@@ -62,13 +62,17 @@ class PluginError(Exception):
 def find_sources(files: Iterable[Path], folder: Path | None) -> list[Source]:
     """The built-in steps, the installed packages and then the files, in loading order."""
     entry_points = importlib.metadata.entry_points(group=hooks.PROJECT)
-    in_folder = sorted(folder.glob("[!._]*.[pP][yY]")) if folder else []
-    paths = dict.fromkeys(path.resolve() for path in (*files, *in_folder))
     return [
         Source("built-in", BUILT_IN),
         *(Source("package", point.name, point.value) for point in sorted(entry_points, key=str)),
-        *(Source("file", path.name, str(path)) for path in paths),
+        *(Source("file", path.name, str(path)) for path in plugin_files(files, folder)),
     ]
+
+
+def plugin_files(files: Iterable[Path], folder: Path | None) -> list[Path]:
+    """The named files and then the folder's, each once."""
+    in_folder = sorted(folder.glob("[!._]*.[pP][yY]")) if folder else []
+    return list(dict.fromkeys(path.resolve() for path in (*files, *in_folder)))
 
 
 def load(source: Source, again: bool = False) -> Plugin:

@@ -1,0 +1,44 @@
+// A token's table: each candidate's probability under the model, and then after each step.
+
+import { element } from "../dom.js";
+
+const MARKS = { drawn: "drawn", chosen: "your choice", kept: "kept", taken: "in the reply" };
+
+/** With `choose`, each candidate is a button that is given its token's id. */
+export function candidateTable(token, steps, choose) {
+  const stages = ["model", ...steps];
+  const headings = stages.map((name, stage) => {
+    const count = token.survivors[stage].toLocaleString("en");
+    const left = element("small", {}, stage ? `${count} left` : `${count} tokens`);
+    // A long name may break after an underscore.
+    const parts = name.split(/(?<=_)/).map((part) => [part, element("wbr")]);
+    return element("th", { scope: "col" }, parts, left);
+  });
+  const table = element(
+    "table.candidates",
+    { "--stages": stages.length },
+    element("thead", {}, element("tr", {}, element("th", { scope: "col" }, "Candidate"), headings)),
+    element("tbody", {}, token.rows.map((row) => candidateRow(row, stages, choose))),
+  );
+  return element("div.table-scroller", {}, table);
+}
+
+function candidateRow(row, stages, choose) {
+  const label = [element("bdi", {}, row.label), row.mark && element("em", {}, MARKS[row.mark])];
+  const own = { type: "button", title: `Go on from token id ${row.id}`, "data-focus": row.id };
+  const name = choose ? element("button", own, label) : element("span", {}, label);
+  const isRemoved = row.figures.length < stages.length;
+  return element(
+    `tr${isRemoved ? ".removed" : ""}`,
+    { "data-mark": row.mark || null, onclick: choose && (() => choose(row.id)) },
+    element("th", { scope: "row" }, name),
+    stages.map((_, stage) => cell(row, stage)),
+  );
+}
+
+function cell(row, stage) {
+  if (stage < row.figures.length) {
+    return element("td.bar", { "--share": row.shares[stage] }, row.figures[stage]);
+  }
+  return stage === row.figures.length ? element("td.cut", {}, "removed") : element("td");
+}

@@ -1,0 +1,124 @@
+// The chosen token: what decided it, its candidates, and the ways to branch there.
+
+import { button, byId, element, fill, iconButton, segments } from "../dom.js";
+import { focusedReply, select } from "../navigation.js";
+import { differs, isPreviewed, redrawnToken } from "../preview.js";
+import { branch } from "../replies.js";
+import { state, update } from "../state.js";
+import * as tree from "../tree.js";
+import { candidateTable } from "./candidates.js";
+
+const VERSIONS = { written: "As written", preview: "With your changes" };
+
+const head = element("div.inspector-head");
+const body = element("div.inspector-body");
+const typed = element("input", {
+  "aria-label": "Your own text",
+  placeholder: "your own text",
+  autocapitalize: "off",
+  autocomplete: "off",
+  required: true,
+  onfocus: beginWithSpace,
+  onblur: () => (typed.value = typed.value === " " ? "" : typed.value),
+});
+const form = element(
+  "form.inspector-foot",
+  { onsubmit: branchToTyped },
+  element("span", {}, "Click a candidate to go on from it, or type"),
+  typed,
+  element("button", {}, "Branch"),
+);
+const inspector = byId("inspector");
+inspector.append(head, body, form);
+inspector.addEventListener("keydown", (event) => event.key === "Escape" && close());
+body.addEventListener("keydown", moveAmongCandidates);
+
+const chosenToken = () => tree.tokensOf(focusedReply())[state.selection.index];
+
+export function renderInspector() {
+  const reply = state.selection && focusedReply();
+  const token = reply && chosenToken();
+  // It stays open while a new branch reaches the token, so that the page does not jump.
+  inspector.hidden = !token && !(reply?.status === "writing" && !inspector.hidden);
+  inspector.inert = !token;
+  if (!token) return;
+  const count = tree.tokensOf(reply).length;
+  const inputs = [token, count, reply.summary, differs(reply), isPreviewed(reply), state.isComparing];
+  fill(head, inputs, () => heading(reply, token.index, count));
+  const redrawn = redrawnToken();
+  body.ariaBusy = isPreviewed(reply) && !redrawn;
+  fill(body, [token, redrawn], () => explanation(reply, token, redrawn));
+}
+
+/** Move the keyboard's focus from the reply to the candidates. */
+export function focusCandidates() {
+  body.querySelector("tr[data-mark] button")?.focus();
+}
+
+function heading(reply, index, count) {
+  const go = (to) => () => select(reply, Math.max(0, Math.min(count - 1, to)));
+  const contested = reply.summary?.most_contested;
+  const side = state.isComparing && reply.id === state.shown[state.side] ? `${state.side}: ` : "";
+  const chooseVersion = (version) => update({ isPreviewing: version === "preview" });
+  const version = isPreviewed(reply) ? "preview" : "written";
+  return [
+    iconButton("left", "Previous token", go(index - 1)),
+    iconButton("right", "Next token", go(index + 1)),
+    element("h2", {}, `${side}Token ${index + 1} of ${count}`),
+    contested === index && element("span.quiet.remark", {}, "the most contested"),
+    contested != null &&
+      contested !== index &&
+      button("go to the most contested", go(contested), { class: "link remark" }),
+    element("span.spacer"),
+    differs(reply) && element("div.segments", {}, segments(VERSIONS, version, chooseVersion)),
+    iconButton("close", "Close the token", close),
+  ];
+}
+
+function explanation(reply, written, redrawn) {
+  const token = redrawn?.token ?? written;
+  const steps = redrawn?.steps ?? reply.pipeline.steps.map((step) => step.name);
+  return [
+    redrawn?.error
+      ? element("p.decision.problem", {}, `${redrawn.error} The table shows the token as written.`)
+      : element("p.decision", { id: "decision" }, token.decision),
+    candidateTable(token, steps, (candidate) => branchHere({ candidate })),
+  ];
+}
+
+function branchHere(choice) {
+  const reply = focusedReply();
+  branch(reply, state.selection.index, choice, isPreviewed(reply));
+  focusReply();
+}
+
+function branchToTyped(event) {
+  event.preventDefault();
+  branchHere({ typed: typed.value });
+  typed.value = "";
+}
+
+/** Most tokens begin with a space, which is easy to forget. It can be deleted. */
+function beginWithSpace() {
+  if (!typed.value && chosenToken().piece.startsWith(" ")) typed.value = " ";
+}
+
+function moveAmongCandidates(event) {
+  const row = event.target.closest("tr");
+  const next = { ArrowUp: row?.previousElementSibling, ArrowDown: row?.nextElementSibling };
+  if (!(event.key in next)) return;
+  event.preventDefault();
+  next[event.key]?.querySelector("button").focus();
+}
+
+function close() {
+  focusReply();
+  update({ selection: null });
+}
+
+function focusReply() {
+  const { id } = focusedReply();
+  // Two frames: a new branch is drawn in the first.
+  const focus = () => byId(`tokens-${id}`)?.focus({ preventScroll: true });
+  requestAnimationFrame(() => requestAnimationFrame(focus));
+}
