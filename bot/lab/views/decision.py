@@ -13,18 +13,15 @@ def decision(draw: Draw) -> str:
         other = f", where the steps draw {_name(drawn)}" if drawn is not taken else ""
         return f"You chose {_with_figure(taken)}{other}."
     if drawn is not taken:
-        return _why_another(draw, taken, drawn)
+        return _why_another(taken, drawn)
     return _why_drawn(draw, drawn)
 
 
-def _why_another(draw: Draw, taken: Row, drawn: Row) -> str:
-    lead = f"These steps draw {_name(drawn)} in place of {_name(taken)}"
+def _why_another(taken: Row, drawn: Row) -> str:
+    lead = f"Now {_name(drawn)} is drawn, with a chance of {_chance(drawn)}"
     if taken.removed_by:
-        return f"{lead}, which {taken.removed_by} removes."
-    return (
-        f"{lead}: they leave {_chance(drawn)} and {_chance(taken)} of the chance to the two, "
-        "and the seed's draw falls on the first."
-    )
+        return f"{lead}, since {taken.removed_by} removes the reply's {_name(taken)}."
+    return f"{lead}, in place of the reply's {_name(taken)}, which has {_chance(taken)}."
 
 
 def _why_drawn(draw: Draw, drawn: Row) -> str:
@@ -41,7 +38,8 @@ def _why_drawn(draw: Draw, drawn: Row) -> str:
         subject = _name(drawn) if favourite.removed_by else "it"
         return f"{cause}, and {subject} was drawn with {among}."
     cut = ["the model", *draw.steps][survivors.index(1)]
-    return f"{cause}, and {cut} left no candidate but {_name(drawn)}."
+    left = f"only {_name(drawn)}" if favourite.removed_by else "no other candidate"
+    return f"{cause}, and {cut} left {left}."
 
 
 def _why_ahead(draw: Draw, drawn: Row, favourite: Row) -> str:

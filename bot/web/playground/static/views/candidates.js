@@ -4,9 +4,17 @@ import { element } from "../dom.js";
 
 const MARKS = { drawn: "drawn", chosen: "your choice", kept: "kept", taken: "in the reply" };
 
-/** With `choose`, each candidate is a button that is given its token's id. */
-export function candidateTable(token, steps, choose) {
+const FULL_BARS = [0.1, 0.25, 0.5, 1];
+
+/**
+ * With `choose`, each candidate is a button that is given its token's id. The bars keep the scale
+ * of the token as it was `written` while they fit it, so that a slider can be seen to shrink them.
+ */
+export function candidateTable(token, steps, { choose, written = token } = {}) {
   const stages = ["model", ...steps];
+  const longest = Math.max(...[...token.rows, ...written.rows].flatMap((row) => row.shares));
+  const fullBar = FULL_BARS.find((share) => share >= longest);
+  const key = element("small", {}, `␣ is a space. A full bar is ${fullBar * 100}%`);
   const headings = stages.map((name, stage) => {
     const count = token.survivors[stage].toLocaleString("en");
     const left = element("small", {}, stage ? `${count} left` : `${count} tokens`);
@@ -16,8 +24,8 @@ export function candidateTable(token, steps, choose) {
   });
   const table = element(
     "table.candidates",
-    { "--stages": stages.length },
-    element("thead", {}, element("tr", {}, element("th", { scope: "col" }, "Candidate"), headings)),
+    { "--stages": stages.length, "--full-bar": fullBar },
+    element("thead", {}, element("tr", {}, element("th", { scope: "col" }, "Candidate", key), headings)),
     element("tbody", {}, token.rows.map((row) => candidateRow(row, stages, choose))),
   );
   return element("div.table-scroller", {}, table);

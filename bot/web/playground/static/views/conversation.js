@@ -117,7 +117,7 @@ function introduction() {
     element(
       "ol",
       {},
-      step(state.mode === "chat" ? "Send a message" : "Begin a text", "Unlikely tokens come out darker."),
+      step(state.mode === "chat" ? "Send a message" : "Begin a text", "The less likely a token was, the more orange it is."),
       step("Click a token", "See its rivals, and what each step did to them."),
       step("Move a slider", "The bars follow, and you see where the reply would change."),
     ),

@@ -82,7 +82,7 @@ function explanation(reply, written, redrawn) {
     redrawn?.error
       ? element("p.decision.problem", {}, `${redrawn.error} The table shows the token as written.`)
       : element("p.decision", { id: "decision" }, token.decision),
-    candidateTable(token, steps, (candidate) => branchHere({ candidate })),
+    candidateTable(token, steps, { written, choose: (candidate) => branchHere({ candidate }) }),
   ];
 }
 
