@@ -3,7 +3,6 @@
 PYTHONPATH=tests python benchmarks/gpu.py
 """
 
-import gc
 import itertools
 import statistics
 import sys
@@ -17,6 +16,7 @@ import transformers
 from tokenizers.pre_tokenizers import ByteLevel
 
 from samplecord.config.options import ModelOptions
+from samplecord.config.schema import DEFAULT_PIPELINE
 from samplecord.model.engine.engine import Engine
 from samplecord.model.loading.loader import load_model
 from samplecord.strategies import Registry
@@ -35,7 +35,7 @@ REALISTIC = {
     "head_dim": 128,
     "tie_word_embeddings": True,
 }
-PIPELINE = "repetition_penalty(1.1) -> temperature(0.7) -> top_k(50) -> top_p(0.9)"
+# The default pipeline, as options of generate().
 SAMPLING = {"repetition_penalty": 1.1, "temperature": 0.7, "top_k": 50, "top_p": 0.9}
 PROMPT, LONG_PROMPT, REPLY, ROUNDS = 200, 2000, 64, 5
 FLOAT32_LIMIT = 0.0005
@@ -64,11 +64,12 @@ def compare_logits(name: str, folder: Path) -> bool:
     expected = families.oracle_logits(peer(folder, torch.float32))
     worst = families.worst_error(our_logits(folder, "float32"), expected)
     ratios = []
-    for dtype in ("bfloat16", "float16"):
+    # Gemma never runs in float16.
+    for dtype in ("bfloat16",) if "gemma" in name else ("bfloat16", "float16"):
         theirs = families.oracle_logits(peer(folder, getattr(torch, dtype)))
         errors = our_logits(folder, dtype) - expected, theirs - expected
         ratios.append(float(errors[0].std() / errors[1].std()))
-    print(f"| {name} | {worst:.0e} | {ratios[0]:.2f} | {ratios[1]:.2f} |")
+    print(f"| {name} | {worst:.0e} |", *(f"{ratio:.2f} |" for ratio in ratios))
     return worst < FLOAT32_LIMIT and all(ratio < RATIO_LIMIT for ratio in ratios)
 
 
@@ -92,26 +93,33 @@ def peer(folder: Path, dtype: torch.dtype) -> Any:
 
 def compare_speed(folder: Path) -> None:
     save_realistic_model(folder)
-    options = ModelOptions(model=str(folder), device="cuda", speculate=False)
-    engine, model = Engine(load_model(options), Registry.discover()), peer(folder, torch.bfloat16)
+    model = peer(folder, torch.bfloat16)
+    engine, long_chunks = make_engine(folder), make_engine(folder, chunk_tokens=2048)
     # Each prompt is new, so the prefix cache has none of it.
     seeds = itertools.count()
     works = {
-        "One conversation": (1, PROMPT, REPLY),
-        "Eight at once": (8, PROMPT, REPLY),
-        f"Eight at once, after {LONG_PROMPT:,} tokens each": (8, LONG_PROMPT, REPLY),
-        f"Prefill of {LONG_PROMPT:,} tokens": (1, LONG_PROMPT, 1),
+        "One conversation": (engine, 1, PROMPT, REPLY),
+        "Eight at once": (engine, 8, PROMPT, REPLY),
+        f"Prefill of {LONG_PROMPT:,} tokens": (engine, 1, LONG_PROMPT, 1),
+        "Eight at once, `chunk_tokens = 2048`": (long_chunks, 8, PROMPT, REPLY),
+        "Prefill, `chunk_tokens = 2048`": (long_chunks, 1, LONG_PROMPT, 1),
     }
     print("\n| Tokens a second, in all | samplecord | `generate()` | Ratio |\n|---|---|---|---|")
-    for work, (count, length, reply) in works.items():
+    for work, (ours, count, length, reply) in works.items():
         rounds = []
         for _ in range(1 + ROUNDS):
             texts = [random_text(length, next(seeds)) for _ in range(count)]
-            seconds, prompts = time_engine(engine, texts, reply)
+            seconds, prompts = time_engine(ours, texts, reply)
             tokens = count * (length if reply == 1 else reply)
             rounds.append((tokens / seconds, tokens / time_generate(model, prompts, reply)))
-        ours, theirs = (statistics.median(rates) for rates in zip(*rounds[1:], strict=True))
-        print(f"| {work} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} |")
+        rate, peer_rate = (statistics.median(rates) for rates in zip(*rounds[1:], strict=True))
+        print(f"| {work} | {rate:,.0f} | {peer_rate:,.0f} | {rate / peer_rate:.2f} |")
+
+
+def make_engine(folder: Path, **options: Any) -> Engine:
+    """Without drafts, whose gain would depend on what a random model happens to repeat."""
+    chosen = ModelOptions(model=str(folder), device="cuda", speculate=False, **options)
+    return Engine(load_model(chosen), Registry.discover())
 
 
 def save_realistic_model(folder: Path) -> None:
@@ -127,8 +135,6 @@ def save_realistic_model(folder: Path) -> None:
         config = transformers.Qwen3Config(**REALISTIC)
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
     model.save_pretrained(folder)
-    del model
-    gc.collect()
 
 
 def random_text(length: int, seed: int) -> str:
@@ -139,7 +145,8 @@ def random_text(length: int, seed: int) -> str:
 def time_engine(engine: Engine, texts: list[str], reply: int) -> tuple[float, list[list[int]]]:
     """The seconds from the requests to the last reply's end, and the prompts' tokens."""
     requests = [
-        request(text, conversation=text, pipeline=PIPELINE, max_tokens=reply) for text in texts
+        request(text, conversation=text, pipeline=DEFAULT_PIPELINE, max_tokens=reply)
+        for text in texts
     ]
     start = time.perf_counter()
     outcomes = run_engine(engine, *requests)

@@ -14,10 +14,10 @@ from pydantic import BaseModel
 from ....config.options import ModelOptions
 from . import cache
 from .fast_path import Recipe
+from .source import model_files
 
 _MODEL_PACKAGE = Path(__file__).parents[2]
 _CODE_SUFFIXES = (".py", ".c", ".h")
-_CHECKPOINT_SUFFIXES = (".json", ".jinja", ".safetensors", ".bin", ".model", ".txt")
 _OPTIONS = {"dtype", "context_tokens", "forward_pass", "weights", "int8_weights"}
 _MOST_RECORDS = 64
 
@@ -38,13 +38,13 @@ class RecordFile:
     """The file for exactly these checkpoint files, this code and these options."""
 
     def __init__(self, folder: Path, options: ModelOptions, device: torch.device) -> None:
-        files = [path for path in folder.iterdir() if path.suffix in _CHECKPOINT_SUFFIXES]
+        files = model_files(folder)
         for package in ("forward", "loading"):
             paths = (_MODEL_PACKAGE / package).rglob("*")
             files += [path for path in paths if path.suffix in _CODE_SUFFIXES]
         versions = torch.__version__, transformers.__version__
         settings = options.model_dump(include=_OPTIONS)
-        name = cache.stamp(filter(Path.is_file, files), versions, settings, str(device))
+        name = cache.stamp(files, versions, settings, str(device))
         self._path = cache.cache_folder() / "checkpoints" / f"{name}.json"
 
     def read(self) -> Record | None:

@@ -1,7 +1,6 @@
 """Where a checkpoint is: in a folder or on the hub, and at which revision."""
 
 import contextlib
-import hashlib
 import json
 import re
 from pathlib import Path
@@ -17,8 +16,10 @@ from huggingface_hub import errors as hub_errors
 
 from ....strategies.errors import clip
 from ...errors import ModelError
+from ..fingerprint import fingerprint
 
 _HUB_SECONDS = 10
+_SUFFIXES = (".json", ".jinja", ".safetensors", ".bin", ".model")
 # In the order in which transformers looks for them.
 _WEIGHT_FILES = (
     "model.safetensors",
@@ -58,7 +59,7 @@ class Source:
     def revision(self) -> str:
         """The hub's commit, or a fingerprint of the files."""
         if self._is_folder:
-            return fingerprint(Path(self.name))
+            return fingerprint(model_files(Path(self.name)))
         folder = self.folder()
         return folder.name if folder else ""
 
@@ -85,6 +86,13 @@ class Source:
             files, size = {file}, _ask_hub(self.name, file).size
         is_here = all(isinstance(try_to_load_from_cache(self.name, each), str) for each in files)
         return 0 if is_here else int(size or 0)
+
+
+def model_files(folder: Path) -> list[Path]:
+    """The configs, tokenizer and weights, without whatever else is kept beside them."""
+    return [
+        path for path in sorted(folder.iterdir()) if path.suffix in _SUFFIXES and path.is_file()
+    ]
 
 
 def is_folder(name: str) -> bool:
@@ -128,16 +136,3 @@ def _hub_problem(name: str, error: Exception) -> str:
         f"{name} is not downloaded yet and the Hugging Face hub cannot be reached "
         f"({clip(str(error), 100)}). Check the network, or give a folder with --model."
     )
-
-
-def fingerprint(folder: Path) -> str:
-    """Hashes each file's size and both ends: quick, and the same for a copy of the folder."""
-    digest = hashlib.sha256()
-    for path in sorted(folder.iterdir()):
-        if path.suffix in (".json", ".jinja", ".safetensors", ".bin", ".model") and path.is_file():
-            size = path.stat().st_size
-            with path.open("rb") as file:
-                digest.update(f"{path.name}:{size}".encode() + file.read(2**20))
-                file.seek(max(0, size - 2**20))
-                digest.update(file.read())
-    return digest.hexdigest()[:40]
