@@ -88,7 +88,7 @@ def create_environment() -> None:
 
 def install() -> None:
     report("Installing the packages. The first time, torch makes that take some minutes.")
-    arguments = ["install", "--constraint", "constraints.txt", "--editable", ".[test]"]
+    arguments = ["install", "--constraint", "constraints.txt", "--editable", f".[{extras()}]"]
     progress = Progress()
     with LOG.open("wb", buffering=0) as log:
         pip = subprocess.Popen(
@@ -107,6 +107,21 @@ def install() -> None:
     INSTALLED.touch()
     HALF_BUILT.unlink(missing_ok=True)
     report("Installed.")
+
+
+def extras() -> str:
+    """With a C compiler from a wheel only if it is needed, since it takes 400 MB."""
+    # The kernel does not run on Windows.
+    if os.name == "nt" or os.environ.get("CC") or has_compiler():
+        return "test"
+    report("There is no C compiler for the fast forward pass, so the package ziglang is added.")
+    return "test,compiler"
+
+
+def has_compiler() -> bool:
+    """The same question as in model/forward/cpu/compiler.py, which cannot be imported yet."""
+    ask = ["cc", "-include", "math.h", "-E", "-xc", os.devnull]
+    return bool(shutil.which("cc")) and subprocess.run(ask, capture_output=True).returncode == 0
 
 
 def fail() -> None:

@@ -33,6 +33,18 @@ def test_a_python_without_the_pinned_torch_is_refused_with_what_to_run(
     assert not (checkout / ".venv").exists()
 
 
+@pytest.mark.parametrize(
+    ("exit_code", "extras"), [(0, "test"), (1, "test,compiler"), (None, "test,compiler")]
+)
+def test_a_compiler_is_installed_only_where_none_works(checkout, monkeypatch, exit_code, extras):
+    if exit_code is not None:
+        (checkout / "cc").write_text(f"#!/bin/sh\nexit {exit_code}\n")
+        (checkout / "cc").chmod(0o755)
+    monkeypatch.setenv("PATH", str(checkout))
+    monkeypatch.delenv("CC", raising=False)
+    assert runpy.run_path(str(checkout / "deploy/install.py"))["extras"]() == extras
+
+
 @pytest.mark.slow
 def test_a_foreign_environment_is_replaced_and_a_failure_shows_pips_words(checkout):
     (checkout / ".venv").mkdir()

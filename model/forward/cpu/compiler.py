@@ -3,10 +3,13 @@
 import ctypes
 import functools
 import hashlib
+import importlib.util
 import os
 import platform
 import shlex
+import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,10 +17,14 @@ import platformdirs
 
 from ....strategies.errors import clip
 
+# Clang with the C library's headers, from the ziglang wheel. -P: not a file in the current folder.
+ZIG = (sys.executable, "-P", "-m", "ziglang", "cc")
+
 _SOURCE_FOLDER = Path(__file__).parent
 # No contraction: the compiler would round a loop's body and its remainder differently.
 _FLAGS = ("-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fPIC")
-_SECONDS = 120
+_LIST_MACROS = ("-dM", "-E", "-xc", os.devnull)
+_SECONDS = 240
 _MOST_LIBRARIES = 16
 
 
@@ -26,18 +33,39 @@ class CompilerError(Exception):
 
 
 def load_kernel() -> ctypes.CDLL:
-    """CC names the compiler. SAMPLECORD_CFLAGS replaces the choice of processor."""
+    """The compiled kernel. SAMPLECORD_CFLAGS replaces the choice of processor."""
     native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
-    compiler = shlex.split(os.environ.get("CC") or "cc")
     target = shlex.split(os.environ.get("SAMPLECORD_CFLAGS") or native)
-    return _load((*compiler, *_FLAGS, *target))
+    return _load((*find_compiler(), *_FLAGS, *target))
+
+
+def find_compiler() -> tuple[str, ...]:
+    """The command of a C compiler: the one that CC names, or else the system's, or else Zig's."""
+    if named := shlex.split(os.environ.get("CC", "")):
+        return tuple(named)
+    if _has_system_compiler(os.environ.get("PATH")):
+        return ("cc",)
+    if importlib.util.find_spec("ziglang"):
+        return ZIG
+    install = shlex.join([sys.executable, "-m", "pip", "install", "ziglang"])
+    raise CompilerError(f"there is no C compiler. To get one, run: {install}")
+
+
+@functools.cache
+def _has_system_compiler(search_path: str | None) -> bool:
+    """A `cc` may lack the C library's headers, and on a Mac it may only offer to install them."""
+    try:
+        _run(shutil.which("cc", path=search_path) or "cc", "-include", "math.h", *_LIST_MACROS)
+    except CompilerError:
+        return False
+    return True
 
 
 @functools.lru_cache(_MOST_LIBRARIES)
 def _load(command: tuple[str, ...]) -> ctypes.CDLL:
     # The predefined macros name the compiler's version and the processor's features, so that
     # machines that share a home folder do not share a library.
-    digest = hashlib.sha256(repr(command).encode() + _run(*command, "-dM", "-E", "-xc", os.devnull))
+    digest = hashlib.sha256(repr(command).encode() + _run(*command, *_LIST_MACROS))
     for source in sorted(_SOURCE_FOLDER.glob("*.[ch]")):
         digest.update(source.read_bytes())
     name = f"{digest.hexdigest()[:24]}.so"
@@ -72,10 +100,16 @@ def _make_private(folder: Path) -> None:
 
 
 def _run(*command: str) -> bytes:
+    name = "ziglang" if command[: len(ZIG)] == ZIG else command[0]
     try:
-        done = subprocess.run(command, capture_output=True, timeout=_SECONDS, check=False)
+        # Zig would leave 50 MB in the home folder, and fail where that is read-only.
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
+            done = subprocess.run(
+                command, capture_output=True, timeout=_SECONDS, check=False, env=environment
+            )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise CompilerError(f"the C compiler {command[0]} could not be run") from error
+        raise CompilerError(f"the C compiler {name} could not be run") from error
     if done.returncode:
-        raise CompilerError(f"{command[0]} said: {clip(done.stderr.decode(errors='replace'), 200)}")
+        raise CompilerError(f"{name} said: {clip(done.stderr.decode(errors='replace'), 200)}")
     return done.stdout

@@ -1,9 +1,11 @@
-import shutil
-
 import pytest
+
+from samplecord.model.forward.cpu.compiler import CompilerError, find_compiler
 
 
 @pytest.fixture(autouse=True)
 def needs_compiler():
-    if not shutil.which("cc"):
-        pytest.skip("no C compiler")
+    try:
+        find_compiler()
+    except CompilerError as error:
+        pytest.skip(str(error))

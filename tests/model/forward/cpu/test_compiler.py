@@ -1,5 +1,6 @@
 """Building and keeping the kernel, with real compilers and a stand-in for its source."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,3 +38,18 @@ def test_the_kernel_is_compiled_once_and_a_doubtful_copy_is_passed_over(tmp_path
     damaged.write_text("cut short")
     monkeypatch.setattr(compiler.platformdirs, "user_cache_path", lambda name: tmp_path / "other")
     assert Path(compiler.load_kernel()._name) != damaged
+
+
+@pytest.fixture(params=["missing", "without headers"])
+def no_system_compiler(request, tmp_path, monkeypatch):
+    if request.param == "without headers":
+        (tmp_path / "cc").write_text("#!/bin/sh\necho 'math.h: No such file' >&2\nexit 1\n")
+        (tmp_path / "cc").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CC", raising=False)
+
+
+def test_with_no_compiler_at_all_the_error_gives_the_command(no_system_compiler, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ziglang", None)
+    with pytest.raises(compiler.CompilerError, match=r"run: .*python.* -m pip install ziglang$"):
+        compiler.load_kernel()
