@@ -22,6 +22,7 @@ from .case import FORMATS, Case
 from .divergence import divergence
 from .follow_up import follow_up
 from .headlines import Results, missed
+from .http_streams import http_streams
 from .passes import passes
 from .plot import plot
 from .quantised import llama_cpp_runner, needs, quantised
@@ -58,6 +59,7 @@ PARTS = {
     "follow-up": Part(follow_up, _SMALL),
     "passes": Part(passes, _SMALL),
     "strategies": Part(strategies, _SMALL),
+    "http": Part(http_streams, ("360M",)),
 }
 
 

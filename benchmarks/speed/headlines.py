@@ -73,6 +73,7 @@ HEADLINES = (
     Headline("Eight, to `generate()` one at a time", "peers", _ratio("default 8", "generate()"), 8),
     Headline("Eight, to llama.cpp F16", "peers", _ratio("default 8", "llama.cpp 8"), 1),
     Headline("A follow-up, to a whole prefill", "follow-up", _ratio("uncached", "cached"), 10),
+    Headline("Eight streams over HTTP, to the worker", "http", _ratio("HTTP", "worker"), 0.9),
     Headline("Mean KL from float32", "passes", itemgetter("default KL"), most=0.002, unit=""),
     Headline(
         "Memory, to float32", "passes", _ratio("default memory", "transformers memory"), most=1

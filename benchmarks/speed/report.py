@@ -195,6 +195,10 @@ _TABLES: dict[str, _Table] = {
             for who in ("baseline", "ours")
         },
     ),
+    "http": _columns(
+        "Eight at once, tokens a second",
+        {"The worker alone": _cell("worker", ".0f"), "Streams over HTTP": _cell("HTTP", ".0f")},
+    ),
     "peers": _peers,
     "scaling": _scaling,
     "follow-up": _follow_up,

@@ -15,6 +15,7 @@ import psutil
 import transformers
 
 from samplecord.config.options import ModelOptions
+from samplecord.model.backend import Backend
 from samplecord.model.events import Finished, Started
 from samplecord.model.request import Message, Request
 from samplecord.model.worker.supervisor import LocalBackend
@@ -86,7 +87,7 @@ async def worker(model: str | Path, **options: Any) -> AsyncIterator[LocalBacken
         await backend.close()
 
 
-async def reply(backend: LocalBackend, request: Request) -> tuple[Started, Finished]:
+async def reply(backend: Backend, request: Request) -> tuple[Started, Finished]:
     first, *_, last = [event async for event in backend.generate(request, asyncio.Event())]
     if not (isinstance(first, Started) and isinstance(last, Finished)):
         raise RuntimeError(f"The worker answered {last}")
@@ -113,7 +114,7 @@ async def idle_memory(backend: LocalBackend) -> int:
     return psutil.Process(backend.worker_pid).memory_info().rss
 
 
-async def worker_rate(backend: LocalBackend, requests: Sequence[Request]) -> float:
+async def worker_rate(backend: Backend, requests: Sequence[Request]) -> float:
     """Tokens a second, from sending the requests to the last one's end."""
     began = time.perf_counter()
     replies = await asyncio.gather(*(reply(backend, request) for request in requests))

@@ -21,6 +21,8 @@ _LLAMA_SERVER = llama_cpp.Program("llama-server", {"temperature": 1, "top_k": 0,
 _RULES = {"logit_bias", "custom_token_bans", "banned_tokens", "banned_strings"}
 _RULES |= {"grammar", "grammar_string", "json_schema", "json_schema_allow_empty"}
 _RULES |= {"min_length", "min_tokens", "min_new_tokens", "ignore_eos", "ban_eos_token"}
+# OpenAI's own limit, and about what a pipeline's text can hold.
+_MOST_BIASES = 300
 _NO_STEP = ("penalty_alpha", "encoder_repetition_penalty", "min_keep")
 
 
@@ -64,7 +66,12 @@ def _translate_rules(fields: Mapping[str, Any], max_tokens: int) -> Translation:
     settings = Settings(fields.items())
     result = Translation(settings, "")
     biases = llama_cpp.read_biases(settings.raw("logit_bias") or [])
-    result.add_biases(biases | _bans(settings.raw("custom_token_bans", "banned_tokens") or []))
+    biases |= _bans(settings.raw("custom_token_bans", "banned_tokens") or [])
+    if len(biases) > _MOST_BIASES:
+        raise PresetError(
+            f"logit_bias and custom_token_bans may name {_MOST_BIASES} tokens in all."
+        )
+    result.add_biases(biases)
     wishes.add_phrases(result)
     wishes.add_language(result)
     if settings.flag("ignore_eos", "ban_eos_token"):

@@ -20,7 +20,7 @@ MAX_CHOICES = 256
 MAX_MESSAGES = 10_000
 MAX_STOP_STRINGS = 64
 
-_NO_TOOLS = "tool calls are not supported"
+_NO_TOOLS = "tool calls are not supported, so switch them off in the client"
 # The fields that ask for a missing feature, unless they are empty or false.
 _UNSUPPORTED = {
     "tools": _NO_TOOLS,

@@ -45,6 +45,14 @@ async def plan_request(services: Services, body: GenerationBody, served: ServedM
     )
 
 
+async def find_limitations(services: Services, model: str, pipeline: str) -> list[str]:
+    """Sentences on what a remote server would do differently from the pipeline."""
+    if services.generator.models.entries[model].kind != "remote":
+        return []
+    settings = (await services.caller(model)).settings
+    return services.chat.settings.limitations(settings, await services.pipeline(pipeline, model))
+
+
 def with_seeds(request: Request, count: int) -> list[Request]:
     """A request for each of `count` choices. Their seeds count up from the request's own."""
     return [dataclasses.replace(request, seed=request.seed + index) for index in range(count)]

@@ -16,6 +16,7 @@ from ..streams import EventStream
 from .choice import Choice, Piece
 from .fields import GenerationBody
 from .models import ServedModel
+from .planning import find_limitations
 
 # A whole response is kept until its end, and these are nearly all of its size.
 MAX_WHOLE_LOGPROBS = 1_000_000
@@ -34,6 +35,7 @@ class Completion:
         self._body = body
         self._model = served.model
         self._choices = choices
+        self._limitations: list[str] = []
         self._head = {
             "id": f"{choices[0].id_prefix}-{secrets.token_hex(12)}",
             "object": choices[0].chunk_object if body.stream else choices[0].whole_object,
@@ -42,6 +44,8 @@ class Completion:
         }
 
     async def respond(self, request: web.Request) -> web.StreamResponse:
+        pipeline = self._choices[0].request.pipeline
+        self._limitations = await find_limitations(self._services, self._model, pipeline)
         return await (self._streamed(request) if self._body.stream else self._whole())
 
     async def _whole(self) -> web.Response:
@@ -115,9 +119,10 @@ class Completion:
                         await receive(choice, pieces)
 
     def _settings(self, choice: Choice) -> dict[str, Any]:
-        """What it takes to get the same response again."""
+        """What it takes to get the same response again, and what the model did not follow."""
         pipeline = choice.started.pipeline or choice.request.pipeline
-        return {"pipeline": pipeline, "seed": self._choices[0].request.seed}
+        seed = self._choices[0].request.seed
+        return {"pipeline": pipeline, "seed": seed, "limitations": self._limitations}
 
     def _usage(self) -> dict[str, Any]:
         """A prompt counts once, however many choices it has."""

@@ -68,6 +68,7 @@ async def test_inside_the_discord_bot_the_web_shares_its_model_and_queue(world, 
 
             answer = await client.json(CHAT, HELLO)
             assert answer["choices"][0]["message"]["content"] == "Hello"
+            assert "top_k is left out" in " ".join(answer["limitations"])
             assert answer["usage"]["completion_tokens"] == 77
             refused = await client.json("/v1/completions", {"prompt": "Hi"}, status=400)
             assert "local or Ray model" in refused["error"]["message"]

@@ -113,6 +113,7 @@ def test_a_schema_too_deep_for_a_pipeline_becomes_a_file(steps):
         ({"grammar": 'root ::= "a"', "json_schema": {"type": "integer"}}, "the grammar is used"),
         ({"banned_strings": ["x" * 5000]}, "banned phrases of over"),
         ({"banned_strings": ["many words"] * 100_000}, "1 MiB"),
+        ({"custom_token_bans": list(range(301))}, "300 tokens"),
         ({"logit_bias": 3}, "logit_bias must hold"),
         ({"num_beams": 10**6}, "num_beams"),
     ],

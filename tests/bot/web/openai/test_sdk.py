@@ -8,6 +8,7 @@ import pydantic
 import pytest
 import torch
 
+from samplecord.model import load
 from support.models import SMOL
 from support.replies import TRICK_STEPS, say
 from support.scripted import Borrowed, running_app
@@ -21,6 +22,8 @@ KEY = "key-of-the-operator"
 QUESTION = "Name a colour of the sea."
 ASK = {"model": SMOL, "messages": [{"role": "user", "content": QUESTION}], "max_tokens": 8}
 TEXT = {"model": SMOL, "prompt": "The capital of France is", "max_tokens": 6, "temperature": 0}
+# The kernel keeps its KV cache in float16.
+ROUNDING = 0.02
 IDS = {"return_token_ids": True}
 
 
@@ -82,7 +85,7 @@ def test_a_chat_completion_is_what_transformers_gives(sdk, oracle, tokenizer):
         values, tokens = row.topk(3)
         assert [top.token for top in entry.top_logprobs] == [tokenizer.decode(t) for t in tokens]
         given = [top.logprob for top in entry.top_logprobs]
-        assert given == pytest.approx(values.tolist(), abs=2e-3)
+        assert given == pytest.approx(values.tolist(), abs=ROUNDING)
         assert entry.logprob == entry.top_logprobs[0].logprob
 
 
@@ -136,7 +139,7 @@ def test_scoring_a_batch_of_token_ids_as_lm_eval_does(lax_sdk, oracle, tokenizer
         rows, given = log_probs(oracle, ids), choice.logprobs
         expected = [*rows[range(len(ids) - 1), ids[1:]].tolist(), rows[-1].max().item()]
         assert given.token_logprobs[0] is given.top_logprobs[0] is None
-        assert given.token_logprobs[1:] == pytest.approx(expected, abs=2e-3)
+        assert given.token_logprobs[1:] == pytest.approx(expected, abs=ROUNDING)
         pairs = zip(given.token_logprobs[1:-1], given.top_logprobs[1:-1], strict=True)
         is_greedy = [value == max(top.values()) for value, top in pairs]
         assert is_greedy == (rows[:-1].argmax(-1) == torch.tensor(ids[1:])).tolist()
@@ -204,3 +207,8 @@ async def test_a_seed_gives_the_same_tokens_in_the_terminal_the_api_and_python(
             await typist.command(line)
         typed = await typist.line(QUESTION)
     assert (typed["prompt_ids"], typed["token_ids"]) == (choice.prompt_token_ids, choice.token_ids)
+
+    with load(SMOL, device="cpu") as model:
+        reply = model.generate(ASK["messages"], pipeline=pipeline, seed=11, max_tokens=16)
+        other = model.generate(ASK["messages"], pipeline=pipeline, seed=12, max_tokens=16)
+    assert list(reply.token_ids) == choice.token_ids != list(other.token_ids)
