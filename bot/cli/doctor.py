@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sqlite3
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +14,10 @@ from ...config.storage.database import FILE_NAME, StorageError, check_version, u
 from ...model.errors import ModelError
 from ...model.events import Failed, Reasoning, Text
 from ...model.factory import open_generator
+from ...model.forward.cpu.compiler import CompilerError, compiler_name, find_compiler, load_kernel
+from ...model.forward.llama_cpp import library as llama_cpp
 from ...model.generator import Generator, Requester
+from ...model.loading.suggestion import Machine, suggest_model
 from ...model.request import Message, Request
 from ...strategies import Registry
 from ..chat.errors import explain_failure
@@ -58,6 +62,8 @@ async def examine(load_config: Callable[[], Config]) -> int:
         report.line("ok", "database", _check_database(config))
     except StorageError as error:
         report.line("FAIL", "database", str(error))
+    if any(model.kind == "local" for model in config.all_models().values()):
+        _check_machine(report, config)
     async with open_generator(config, registry.sources) as generator:
         for name in generator.models.entries:
             try:
@@ -116,6 +122,35 @@ def _check_database(config: Config) -> str:
     return f"{path} passes its integrity check."
 
 
+def _check_machine(report: _Report, config: Config) -> None:
+    """It comes before any model is loaded, while the GPU's memory is still free."""
+    machine = Machine.here(config, _check_kernel(report))
+    if llama_cpp.is_installed():
+        device = "a GPU" if llama_cpp.has_gpu() else "the CPU only"
+        report.line("ok", "gguf", f"llama.cpp is installed, and runs on {device}.")
+    else:
+        need = "Only GGUF files on a GPU, or of a kind that the kernel lacks, need llama.cpp."
+        report.line("skip", "gguf", f"{need} To get it, run: {llama_cpp.install_command()}")
+    found = suggest_model(machine)
+    weights = "" if found.weights == "stored" else f' with weights = "{found.weights}"'
+    report.line("tip", "machine", f"For {machine}: --model {found.model}{weights}. {found.reason}")
+
+
+def _check_kernel(report: _Report) -> bool:
+    """Whether the fast forward pass for a CPU can be compiled."""
+    if sys.platform == "win32":
+        report.line("skip", "kernel", "The fast forward pass for a CPU does not run on Windows.")
+        return False
+    try:
+        load_kernel()
+    except (CompilerError, OSError) as error:
+        report.line("warn", "kernel", f"A CPU gets a slower forward pass, because {error}")
+        return False
+    name = compiler_name(find_compiler())
+    report.line("ok", "kernel", f"The fast forward pass for a CPU is compiled with {name}.")
+    return True
+
+
 async def _check_model(report: _Report, config: Config, generator: Generator, name: str) -> None:
     request = Request(
         conversation="doctor",
@@ -137,6 +172,8 @@ async def _check_model(report: _Report, config: Config, generator: Generator, na
                     raise ModelError(f"{explain_failure(event)} Fix that, or choose another model.")
                 if isinstance(event, Text | Reasoning) and not info.has_logits:
                     break
-    report.line("ok", "model", f"{info.name} loads on {info.device} and answers.")
+    how = f" It runs on the {info.runner} forward pass, with {info.weights} weights."
+    answers = f"{info.name} loads on {info.device} and answers."
+    report.line("ok", "model", answers + how if info.runner else answers)
     if info.gpu_problem:
         report.line("warn", "gpu", info.gpu_problem)

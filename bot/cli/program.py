@@ -163,7 +163,7 @@ def doctor(
     data_dir: DataDir = None,
     plugin: Plugins = None,
 ) -> None:
-    """Check the config, token, intent, model, plugins and database."""
+    """Check the config, token, intent, model, plugins and database, and suggest a model."""
     from ..app import assembly
     from .doctor import examine
 

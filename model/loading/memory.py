@@ -11,7 +11,7 @@ from ..forward.machine import memory_bytes
 from .devices import choose_device
 
 # The least that is needed beside the weights: Python and torch, or activations on a GPU.
-_OVERHEAD_BYTES = 2**29
+OVERHEAD_BYTES = 2**29
 
 
 def require_memory(name: str, weight_bytes: int, options: ModelOptions) -> None:
@@ -21,7 +21,7 @@ def require_memory(name: str, weight_bytes: int, options: ModelOptions) -> None:
     """
     if not options.check_memory:
         return
-    needed, on_gpu = weight_bytes + _OVERHEAD_BYTES, free_gpu_bytes(options.device)
+    needed, on_gpu = weight_bytes + OVERHEAD_BYTES, free_gpu_bytes(options.device)
     room = memory_bytes() if on_gpu is None else on_gpu
     if needed <= room:
         return

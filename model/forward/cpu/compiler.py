@@ -51,6 +51,10 @@ def find_compiler() -> tuple[str, ...]:
     raise CompilerError(f"there is no C compiler. To get one, run: {install}")
 
 
+def compiler_name(command: tuple[str, ...]) -> str:
+    return "ziglang" if command[: len(ZIG)] == ZIG else command[0]
+
+
 @functools.cache
 def _has_system_compiler(search_path: str | None) -> bool:
     """A `cc` may lack the C library's headers, and on a Mac it may only offer to install them."""
@@ -100,7 +104,7 @@ def _make_private(folder: Path) -> None:
 
 
 def _run(*command: str) -> bytes:
-    name = "ziglang" if command[: len(ZIG)] == ZIG else command[0]
+    name = compiler_name(command)
     try:
         # Zig would leave 50 MB in the home folder, and fail where that is read-only.
         with tempfile.TemporaryDirectory() as cache:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from samplecord.model.forward.llama_cpp.library import is_installed
 from support.command_line import run
 from support.plugins import write_plugin
 from support.scripted import running_app
@@ -114,12 +115,16 @@ def test_plugins_lists_what_loaded_and_what_failed(slow_runs):
 def test_doctor_on_the_file_that_init_wrote(slow_runs):
     ran = slow_runs["doctor"].result()
     verdicts = {line.split()[1]: line.split()[0] for line in ran.stdout.splitlines()}
+    assert verdicts.pop("gguf") == ("ok" if is_installed() else "skip")
+    assert "--model HuggingFaceTB/" in ran.stdout
     assert ran.returncode == 1 and verdicts == {
         "config": "ok",
         "token": "warn",
         "intent": "skip",
         "plugins": "FAIL",
         "database": "ok",
+        "kernel": "ok",
+        "machine": "tip",
         "model": "ok",
     }
 
