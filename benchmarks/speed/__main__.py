@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import logging
 import os
 import platform
 import sys
@@ -119,6 +120,7 @@ def main() -> int:
     arguments = parse_arguments()
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     transformers.logging.disable_progress_bar()
+    logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL)
     FOLDER.mkdir(parents=True, exist_ok=True)
     print(machine(), flush=True)
     if arguments.saved:

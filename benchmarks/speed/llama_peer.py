@@ -3,7 +3,6 @@
 Its clock starts at the first token, so it pays for neither the prompt nor any text.
 """
 
-import logging
 import os
 import time
 from collections.abc import Sequence
@@ -24,7 +23,6 @@ _LONGEST_REPLY = 128
 
 
 def load(path: Path) -> _internals.LlamaModel:
-    logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL)
     llama_cpp.llama_backend_init()
     parameters = llama_cpp.llama_model_default_params()
     parameters.n_gpu_layers = 0
