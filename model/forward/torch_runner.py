@@ -154,8 +154,8 @@ class _Layer:
         self._rope_index = ropes.index(layer.rope) if layer.rope else None
         self._attention_norm = placer.norm(layer.attention_norm)
         self._qkv = placer.product(layer.query, layer.key, layer.value)
-        self._query_norm = layer.query_norm is not None and placer.norm(layer.query_norm)
-        self._key_norm = layer.key_norm is not None and placer.norm(layer.key_norm)
+        self._query_norm = None if layer.query_norm is None else placer.norm(layer.query_norm)
+        self._key_norm = None if layer.key_norm is None else placer.norm(layer.key_norm)
         self._output = placer.product(layer.output)
         self._post_attention_norm = placer.norm(layer.post_attention_norm)
         self._mlp_norm = placer.norm(layer.mlp_norm)

@@ -28,7 +28,7 @@ class Pretrained:
         self.quantization: str | None = None
         with self._explaining():
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, **self._access)
-            self.config = transformers.AutoConfig.from_pretrained(name, **self._access)
+            self.config: Any = transformers.AutoConfig.from_pretrained(name, **self._access)
             self.quantization = quantization_of(self.config)
 
     def window(self, wanted: int) -> int:

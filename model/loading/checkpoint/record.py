@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 import transformers
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from ....config.options import ModelOptions
 from . import cache
@@ -24,6 +24,8 @@ _MOST_RECORDS = 64
 
 class Record(BaseModel):
     """What the loader takes from transformers' configs and model."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
 
     model_type: str
     tokenizer_class: str
