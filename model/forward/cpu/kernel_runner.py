@@ -1,6 +1,5 @@
 """The fast path on a CPU: kernel.c, with the weights in the precision that they were stored in."""
 
-import itertools
 import math
 from array import array
 from collections.abc import Sequence
@@ -47,8 +46,8 @@ class KernelRunner:
         self.pool = _pool(architecture, options, window)
         self._model = _describe(architecture, self._weights, self.pool)
         self._widths = _activation_widths(architecture)
-        self._scores = torch.empty(threads, tile * (padded(window) + PAGE)).unbind()
-        self._buffers = torch.empty(0, dtype=torch.uint8)
+        self._scores = [torch.empty(tile, padded(window) + PAGE) for _ in range(threads)]
+        self._buffers: list[Tensor] = []
         self._helpers = ThreadPoolExecutor(threads, "kernel")
 
     def new_state(self) -> PagedKVState:
@@ -88,13 +87,12 @@ class KernelRunner:
 
     def _buffers_for(self, rows: int) -> list[int]:
         """The addresses of the activations, from `state` to `inner`, and maybe `rounded`."""
-        sizes = [rows * width * torch.float32.itemsize for width in self._widths]
-        if self._is_quantized:
-            sizes.append(self._kernel.rounded_bytes(rows * max(self._widths)))
-        *starts, size = itertools.accumulate(sizes, initial=0)
-        if len(self._buffers) < size:
-            self._buffers = torch.empty(size, dtype=torch.uint8)
-        return [self._buffers.data_ptr() + start for start in starts]
+        if not self._buffers or len(self._buffers[0]) < rows:
+            self._buffers = [torch.empty(rows, width) for width in self._widths]
+            if self._is_quantized:
+                size = self._kernel.rounded_bytes(max(self._widths))
+                self._buffers.append(torch.empty(rows, size, dtype=torch.uint8))
+        return [buffer.data_ptr() for buffer in self._buffers]
 
 
 def _activation_widths(architecture: Architecture) -> tuple[int, ...]:

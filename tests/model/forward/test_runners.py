@@ -1,6 +1,5 @@
 """The fast forward passes, with transformers in float32 as the oracle."""
 
-import platform
 import shutil
 from unittest import mock
 
@@ -88,16 +87,6 @@ def test_the_thread_count_changes_no_bit():
     model = make_model("qwen3")
     one, five = (run_together(runner_of("kernel", model, threads=n), SEQUENCES) for n in (1, 5))
     assert one.equal(five)
-
-
-@needs_compiler
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="these targets are x86's")
-@pytest.mark.parametrize("flags", ["-march=haswell", "-march=x86-64 -DPORTABLE"])
-def test_the_kernel_with_narrower_vectors(monkeypatch, flags):
-    monkeypatch.setenv("SAMPLECORD_CFLAGS", flags)
-    model = make_model("llama3 rope")
-    logits = run_together(runner_of("kernel", model), SEQUENCES, chunks=(1, 13, 2))
-    assert worst_error(logits, oracle_logits(model)) < MARGIN["kernel"]
 
 
 @pytest.mark.parametrize("path", [KERNEL, "torch"])

@@ -27,6 +27,7 @@ def exact_row(inputs):
     return (codes * torch.rand(len(codes), 1) / 100 + torch.randn(len(codes), 1)).flatten()
 
 
+@pytest.mark.usefixtures("build")
 @pytest.mark.parametrize("outputs", [1, 33, 64])
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_packed_matrix_has_the_file_s_weights_and_multiplies_by_them(name, outputs):
@@ -36,6 +37,7 @@ def test_a_packed_matrix_has_the_file_s_weights_and_multiplies_by_them(name, out
     assert (product(linear, row) - weights @ row - linear.bias).abs().max() < 1e-4
 
 
+@pytest.mark.usefixtures("build")
 @pytest.mark.parametrize("byte", [0, 127, 128, 255])
 @pytest.mark.parametrize("name", BLOCK_FORMATS)
 def test_the_largest_codes_do_not_overflow(name, byte):

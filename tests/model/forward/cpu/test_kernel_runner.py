@@ -35,6 +35,7 @@ def logits_of(runner, chunk_size=None, beside=()):
     return torch.cat(logits)
 
 
+@pytest.mark.usefixtures("build")
 @pytest.mark.parametrize("name", MODELS)
 def test_logits_are_near_float32_and_do_not_depend_on_batch_chunks_or_threads(name):
     formats, shape = MODELS[name]
