@@ -27,15 +27,20 @@ class _RepeatTracker(LookBack):
     def prepare(self, context: Context) -> None:
         self._matches = torch.tensor(_match_lengths(list(context.prompt)), dtype=torch.long)
 
-    def accept(self, token: int, context: Context) -> None:
-        extended = (self._matches + 1).masked_fill_(context.tokens[:-1] != token, 0)
-        self._matches = torch.cat([torch.zeros(1, dtype=torch.long), extended])
+    def _catch_up(self, context: Context) -> Tensor:
+        """`_matches` for the tokens so far. With an `accept`, given tokens would need logits."""
+        tokens, matches = context.tokens, self._matches
+        for known in range(len(matches), len(tokens)):
+            extended = (matches + 1).masked_fill_(tokens[:known] != tokens[known], 0)
+            matches = torch.cat([torch.zeros(1, dtype=torch.long), extended])
+        self._matches = matches
+        return matches
 
     def _continuations(self, context: Context, shortest: int) -> tuple[Tensor, Tensor]:
         """The tokens that would continue a repeat of at least `shortest`, and its length."""
         start = self._start(context)
         tokens = context.tokens[start:]
-        lengths = self._matches[start:].minimum(torch.arange(len(tokens)))
+        lengths = self._catch_up(context)[start:].minimum(torch.arange(len(tokens)))
         chosen = (lengths >= shortest) & self._unspared(tokens, context)
         return tokens[chosen], lengths[chosen]
 

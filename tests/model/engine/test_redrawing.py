@@ -56,6 +56,7 @@ def redrawn(engine, redraw, index=None, **fields):
     [
         "temperature(0.7) -> repetition_penalty(1.1) -> top_k(50)",
         "dry(0.8) -> top_k(40) -> mirostat",
+        'logit_bias({" the": 20, " a": 20}) -> dry(0.8)',
         'guidance(2, "Be rude.") -> top_k(8)',
         'regex("[a-z ]{200}")',
         'ban_phrases(["e"]) -> top_k(30)',
