@@ -4,7 +4,7 @@ import ctypes
 import logging
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,16 +35,32 @@ class Row(NamedTuple):
 
 
 class Model:
-    """The weights. `gpu` is the index of the only card to use; without it, all share them."""
+    """The weights.
+
+    `gpu` is the index of the only card to use; without it, all share them. `overrides` replace
+    numbers in the file's metadata.
+    """
 
     def __init__(
-        self, path: Path, gpu_layers: int = 0, gpu: int | None = None, repack: bool = True
+        self,
+        path: Path,
+        gpu_layers: int = 0,
+        gpu: int | None = None,
+        overrides: Mapping[str, int] | None = None,
+        repack: bool = True,
     ) -> None:
         llama = load_library()
         parameters = llama.llama_model_default_params()
         parameters.n_gpu_layers, parameters.use_extra_bufts = gpu_layers, repack
         if gpu is not None:
             parameters.split_mode, parameters.main_gpu = llama.LLAMA_SPLIT_MODE_NONE, gpu
+        if overrides:
+            # An empty key ends the list.
+            entries = (llama.llama_model_kv_override * (len(overrides) + 1))()
+            for entry, (key, value) in zip(entries, overrides.items(), strict=False):
+                entry.tag, entry.key = llama.LLAMA_KV_OVERRIDE_TYPE_INT, key.encode()
+                entry.value.val_i64 = value
+            parameters.kv_overrides = entries
         forget_errors()
         self.pointer = llama.llama_model_load_from_file(os.fsencode(path), parameters)
         if not self.pointer:

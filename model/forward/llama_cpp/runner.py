@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy
@@ -33,18 +33,28 @@ class LlamaCppRunner:
     resumable = True
     batches = True
 
-    def __init__(self, path: Path, options: ModelOptions, window: int, threads: int) -> None:
+    def __init__(
+        self,
+        path: Path,
+        options: ModelOptions,
+        window: int,
+        threads: int,
+        overrides: Mapping[str, int] | None = None,
+    ) -> None:
         try:
             load_library()
-            context = _open(path, options, window, threads)
+            context = _open(path, options, window, threads, overrides)
             self.slots = Slots(context, window)
         except ImportError as error:
             raise ModelError(
                 f"{path.name} needs llama.cpp, which cannot be imported: "
-                f"{clip(str(error), _LONGEST_CAUSE)}. Run `{install_command()}`."
+                f"{clip(str(error), _LONGEST_CAUSE)}. "
+                f"Run `{install_command()} --force-reinstall --no-deps`."
             ) from error
         except LlamaCppError as error:
             cause = clip(str(error), _LONGEST_CAUSE)
+            if "unknown" in cause:
+                cause += f". A later release may know it: `{install_command()} --upgrade`"
             raise ModelError(f"llama.cpp cannot run {path.name}: {cause}.") from error
         self._window = window
         self.vocab = context.model.vocab
@@ -113,7 +123,13 @@ def _rows(chunk: ForwardChunk, slot: int) -> list[Row]:
     ]
 
 
-def _open(path: Path, options: ModelOptions, window: int, threads: int) -> Context:
+def _open(
+    path: Path,
+    options: ModelOptions,
+    window: int,
+    threads: int,
+    overrides: Mapping[str, int] | None,
+) -> Context:
     """The model and a context for one window, with as many layers on the GPU as fit there."""
     uses_gpu = options.device != "cpu" and has_gpu()
     if options.device not in ("auto", "cpu") and not uses_gpu:
@@ -127,7 +143,7 @@ def _open(path: Path, options: ModelOptions, window: int, threads: int) -> Conte
     for share in _GPU_SHARES if uses_gpu else (0,):
         gpu_layers, model = int(share * layers), None
         try:
-            model = Model(path, gpu_layers, int(index) if index else None)
+            model = Model(path, gpu_layers, int(index) if index else None, overrides)
             # One slot more, from which a cached prefix can be copied.
             return Context(model, window, options.parallel_replies + 1, threads)
         except LlamaCppError as error:
@@ -135,7 +151,7 @@ def _open(path: Path, options: ModelOptions, window: int, threads: int) -> Conte
                 model.close()
             if not share:
                 raise
-            log.warning("%d of %d layers do not fit on the GPU: %s.", gpu_layers, layers, error)
+            log.warning("%d of %d layers cannot go to the GPU: %s.", gpu_layers, layers, error)
     raise AssertionError("the last share is 0")
 
 

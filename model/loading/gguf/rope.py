@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...forward.architecture import Rope
+from .file import GgufFile
 from .problems import DamagedError, NoFastPathError, quoted
 from .weights import Weights
 
@@ -48,6 +49,18 @@ def scaled_rope(weights: Weights, head_size: int, window: int) -> Rope:
         scale *= 1 + 0.1 * math.log(max(factor, 1))
     frequencies = frequencies * (1 - stretched + stretched / factor)
     return Rope(frequencies / _divisors(weights, len(frequencies), window > original), scale)
+
+
+def fixed_longrope(file: GgufFile, window: int) -> dict[str, int]:
+    """Metadata that holds llama.cpp to the LongRoPE factors of this window.
+
+    It would choose them by the size of its KV cache, which grows while the keys in it stay.
+    """
+    if "rope_factors_long.weight" not in file.tensors:
+        return {}
+    key = f"{file.architecture}.rope.scaling.original_context_length"
+    original = file.get(key, int, file.get(f"{file.architecture}.context_length", int, window))
+    return {key: 1 if window > original else 2**31 - 1}
 
 
 def _yarn_ramp(count: int, base: float, original: int) -> Tensor:

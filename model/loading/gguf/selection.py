@@ -15,6 +15,7 @@ from ..devices import choose_device, is_out_of_memory
 from .families import describe
 from .file import GgufFile
 from .problems import DamagedError, FileError, NoFastPathError
+from .rope import fixed_longrope
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,9 @@ def choose_runner(file: GgufFile, options: ModelOptions, window: int) -> tuple[R
         log.info("%s runs in llama.cpp, because %s.", file.paths[0].name, reason)
         from ...forward.llama_cpp.runner import LlamaCppRunner
 
-        runner = LlamaCppRunner(file.paths[0], options, window, threads)
+        runner = LlamaCppRunner(
+            file.paths[0], options, window, threads, fixed_longrope(file, window)
+        )
         device = runner.device
     # torch's idle threads would spin on the cores that the runner needs.
     torch.set_num_threads(1)

@@ -191,7 +191,7 @@ def test_a_gpu_that_the_build_lacks_is_refused(make, monkeypatch):
 def test_fewer_layers_go_to_a_gpu_that_is_too_small(make, monkeypatch, caplog):
     asked = []
 
-    def small_gpu(path, gpu_layers, gpu):
+    def small_gpu(path, gpu_layers, gpu, overrides):
         asked.append((gpu_layers, gpu))
         if gpu_layers > 1:
             raise LlamaCppError("out of memory")

@@ -67,6 +67,9 @@ def test_the_kernel_gives_the_logits_of_transformers(write, load, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_llama_cpp_reads_the_same_files_alike(write, load, name):
     """So the writer and the reader do not share a mistake."""
+    if name == "gemma3":
+        # Release 0.3.16 ignores the file's base for the sliding layers.
+        pytest.importorskip("llama_cpp", minversion="0.3.38")
     kind, config = MODELS[name]
     model = gguf_model(kind, **config)
     loaded = load(write(model), forward_pass="llama.cpp")
@@ -74,10 +77,14 @@ def test_llama_cpp_reads_the_same_files_alike(write, load, name):
     assert error_of(loaded, model) < 0.03
 
 
-def test_longrope_has_its_short_factors_in_a_short_context(write, load):
+@pytest.mark.parametrize(
+    "forward_pass", ["auto", pytest.param("llama.cpp", marks=[pytest.mark.slow, needs_llama_cpp])]
+)
+def test_longrope_has_its_short_factors_in_a_short_context(write, load, forward_pass):
     original = {"original_max_position_embeddings": 64}
     model = gguf_model("phi3", rope_parameters=_LONGROPE, **original)
-    assert error_of(load(write(model), context_tokens=64), model) < 0.005
+    loaded = load(write(model), context_tokens=64, forward_pass=forward_pass)
+    assert error_of(loaded, model) < (0.005 if forward_pass == "auto" else 0.03)
 
 
 def test_phi3_keeps_its_sliding_window(write, load):

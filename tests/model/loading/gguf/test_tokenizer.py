@@ -133,7 +133,12 @@ def test_each_way_to_split_gives_the_tokens_of_llama_cpp(write, byte_level):
     # llama.cpp tells capitals from small letters only in ASCII.
     texts = [text.replace("Привет", "").replace("é", "e") for text in TEXTS]
     # SmolLM3's checkpoint, whose files have this name, takes whole words. llama.cpp does not.
-    for name in SPLITTINGS.keys() - {"smaug-bpe"}:
+    left_out = {"smaug-bpe"}
+    if pytest.importorskip("llama_cpp").__version__ == "0.3.16":
+        # The release that CI has does not know these, or splits them in an older way.
+        left_out |= {"bailingmoe2", "glm5", "granite-docling", "grok-2", "joyai-llm", "kormo"}
+        left_out |= {"minimax-m2", "pixtral", "qwen35", "solar-open"}
+    for name in SPLITTINGS.keys() - left_out:
         path = write(model, tokenizer=byte_level, metadata={"tokenizer.ggml.pre": name})
         if encodings(read_tokenizer(GgufFile(path)), texts) != llama_cpp_encodings(path, texts):
             wrong.append(name)
