@@ -14,11 +14,10 @@ from huggingface_hub import (
 )
 from huggingface_hub import errors as hub_errors
 
-from ....strategies.errors import clip
 from ...errors import ModelError
 from ..fingerprint import fingerprint
+from ..hub import HUB_SECONDS, hub_problem
 
-_HUB_SECONDS = 10
 _SUFFIXES = (".json", ".jinja", ".safetensors", ".bin", ".model")
 # In the order in which transformers looks for them.
 _WEIGHT_FILES = (
@@ -98,7 +97,7 @@ def model_files(folder: Path) -> list[Path]:
 def is_folder(name: str) -> bool:
     path = Path(name)
     if path.is_file():
-        raise ModelError(f"{name} is a file. Give the folder with config.json and the weights.")
+        raise ModelError(f"{name} is a file, but not in GGUF. Give the folder with config.json.")
     if path.is_dir() and not (path / "config.json").is_file():
         raise ModelError(f"The folder {name} has no config.json. Give a model's own folder.")
     if not path.is_dir() and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
@@ -113,26 +112,14 @@ def latest_commit(name: str) -> str | None:
     """Or ModelError if the hub cannot supply it. One quick request, where a download retries."""
     try:
         return _ask_hub(name, "config.json").commit_hash
+    except hub_errors.EntryNotFoundError as error:
+        raise ModelError(
+            f"{name} has no config.json. If it holds GGUF files, name a quantisation, as in "
+            f"{name}:Q4_K_M."
+        ) from error
     except Exception as error:
-        raise ModelError(_hub_problem(name, error)) from error
+        raise ModelError(hub_problem(name, error)) from error
 
 
 def _ask_hub(name: str, file: str) -> HfFileMetadata:
-    return get_hf_file_metadata(hf_hub_url(name, file), timeout=_HUB_SECONDS)
-
-
-def _hub_problem(name: str, error: Exception) -> str:
-    if isinstance(error, hub_errors.GatedRepoError):
-        return f"{name} is gated. Accept its terms on huggingface.co and set HF_TOKEN."
-    if isinstance(error, hub_errors.EntryNotFoundError):
-        return f"{name} has no config.json. Choose a model in transformers' format, not GGUF."
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    if status in (401, 403, 404) or isinstance(error, hub_errors.HFValidationError):
-        return (
-            f"The model {name} was not found on the Hugging Face hub or as a folder. Check "
-            "its spelling, and set HF_TOKEN if it is private."
-        )
-    return (
-        f"{name} is not downloaded yet and the Hugging Face hub cannot be reached "
-        f"({clip(str(error), 100)}). Check the network, or give a folder with --model."
-    )
+    return get_hf_file_metadata(hf_hub_url(name, file), timeout=HUB_SECONDS)

@@ -16,8 +16,8 @@ from ..devices import is_out_of_memory
 from ..fingerprint import fingerprint
 from ..loaded import Facts, LoadedModel
 from ..memory import free_gpu_bytes, require_memory
+from .download import fetch
 from .file import GgufFile
-from .hub import fetch
 from .names import HubName, files_in, hub_name, is_gguf_repository, listed, models_among
 from .problems import FileError
 from .purpose import require_language_model

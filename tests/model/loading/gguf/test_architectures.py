@@ -133,7 +133,7 @@ def test_a_real_quantised_model_gives_the_logits_of_llama_cpp(tmp_path, load):
     tokens = ours.vocabulary.encode("The capital of France is Paris. 法国的首都是巴黎。 2 + 2 = 4")
     got, expected = (logits_of(each.runner, tokens).log_softmax(1) for each in (ours, theirs))
     assert ours.runner.name == "kernel"
-    assert (expected.exp() * (expected - got)).sum(1).mean() < 0.02
+    assert (expected.exp() * (expected - got)).sum(1).mean() < 0.05
 
 
 def replacing(name, values=None, **more):

@@ -1,11 +1,13 @@
 """The names of GGUF models: paths, folders and repositories on a hub of our own."""
 
+import errno
 import json
 import os
 import sys
+from unittest import mock
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import HfApi, constants
 
 from samplecord.config.loader import ConfigSources
 from samplecord.model.errors import ModelError
@@ -149,13 +151,19 @@ def test_a_model_that_will_not_fit_is_refused_before_the_download(hub, problem, 
 
 
 def test_the_hubs_refusals_name_their_cause(hub, problem):
-    assert "maker/other was not found" in problem("maker/other:Q8_0")
+    assert "maker/other:Q8_0 was not found" in problem("maker/other:Q8_0")
     assert "has no Q5_0. Choose one of Q4_0, Q8_0" in problem(f"{REPOSITORY}:Q5_0")
     assert "several GGUF files. Choose one of Q4_0, Q8_0" in problem(REPOSITORY)
     hub.file_refusal = (403, "GatedRepo")
     assert "is gated" in problem(f"{REPOSITORY}:Q8_0")
     hub.files = {"model.safetensors": b""}
     assert "has no GGUF model" in problem(f"{REPOSITORY}:Q8_0")
+
+
+def test_a_full_disk_is_not_blamed_on_the_network(hub, problem, monkeypatch):
+    full = OSError(errno.ENOSPC, "No space left on device")
+    monkeypatch.setattr(HfApi, "hf_hub_download", mock.Mock(side_effect=full))
+    assert "No space left on device). Make room" in problem(f"{REPOSITORY}:Q8_0")
 
 
 def test_a_folder_with_one_model_and_a_file_without_a_suffix_load(

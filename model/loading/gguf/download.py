@@ -7,15 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from huggingface_hub import HfApi, constants
-from huggingface_hub import errors as hub_errors
 
 from ....strategies.errors import clip
 from ...errors import ModelError
+from ..hub import HUB_SECONDS, hub_problem
 from .names import HubName, choose_file, part_names
 
 log = logging.getLogger(__name__)
-
-_HUB_SECONDS = 10
 
 
 def fetch(name: HubName, offline: bool, check_size: Callable[[int], None]) -> Path:
@@ -38,7 +36,7 @@ def fetch(name: HubName, offline: bool, check_size: Callable[[int], None]) -> Pa
 
 def _download(name: HubName, check_size: Callable[[int], None]) -> Path:
     hub = HfApi()
-    info = hub.model_info(name.repository, files_metadata=True, timeout=_HUB_SECONDS)
+    info = hub.model_info(name.repository, files_metadata=True, timeout=HUB_SECONDS)
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
     parts = part_names(choose_file(name, sizes))
     if missing := [part for part in parts if part not in sizes]:
@@ -63,21 +61,10 @@ def _cached(name: HubName) -> Path | None:
 
 
 def _problem(name: HubName, error: Exception) -> str:
-    repository = name.repository
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    if isinstance(error, hub_errors.GatedRepoError):
-        return f"{repository} is gated. Accept its terms on huggingface.co and set HF_TOKEN."
-    if status in (401, 403, 404) or isinstance(error, hub_errors.HFValidationError):
-        return (
-            f"The repository {clip(repository, 100)} was not found on the Hugging Face hub. Check "
-            "its spelling, and set HF_TOKEN if it is private."
-        )
+    shown = clip(f"{name.repository}:{name.choice}".removesuffix(":"), 200)
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
         return (
-            f"{repository} cannot be saved in {constants.HF_HUB_CACHE} ({clip(str(error), 100)}). "
+            f"{shown} cannot be saved in {constants.HF_HUB_CACHE} ({clip(str(error), 100)}). "
             "Make room there, or set HF_HOME to another folder."
         )
-    return (
-        f"{repository}:{clip(name.choice)} is not downloaded yet and the Hugging Face hub cannot "
-        f"supply it ({clip(str(error), 100)}). Check the network, or give a file with --model."
-    )
+    return hub_problem(shown, error)

@@ -1,0 +1,24 @@
+"""What both loaders know of the Hugging Face hub."""
+
+from huggingface_hub import errors as hub_errors
+
+from ...strategies.errors import clip
+
+# For the one quick request before a download, which itself retries.
+HUB_SECONDS = 10
+
+
+def hub_problem(name: str, error: Exception) -> str:
+    """Why the hub did not supply a model, with the remedy."""
+    if isinstance(error, hub_errors.GatedRepoError):
+        return f"{name} is gated. Accept its terms on huggingface.co and set HF_TOKEN."
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status in (401, 403, 404) or isinstance(error, hub_errors.HFValidationError):
+        return (
+            f"The model {name} was not found on the Hugging Face hub or on this machine. Check "
+            "its spelling, and set HF_TOKEN if it is private."
+        )
+    return (
+        f"{name} is not downloaded yet and the Hugging Face hub cannot be reached "
+        f"({clip(str(error), 100)}). Check the network, or give a path with --model."
+    )
