@@ -36,7 +36,7 @@ def test_the_kernel_keeps_within_its_memory():
     sanitizing = {
         "CC": "gcc",
         "SAMPLECORD_CFLAGS": "-march=native -O1 -fsanitize=address,undefined",
-        # torch throws C++ exceptions, which the sanitizer can pass on only if it finds them at once.
+        # torch throws exceptions, so the sanitizer must find the C++ library when it starts.
         "LD_PRELOAD": f"{runtime} libstdc++.so.6",
         "ASAN_OPTIONS": "detect_leaks=0",
     }
