@@ -106,5 +106,5 @@ async def serve(listener: socket.socket, services: Services) -> AsyncIterator[Ad
 
 def _url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    host = str({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host))
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from ....model.events import Event, PromptLogprobs, Queued, Started
+from ....model.events import Event, PromptLogprobs, Queued, Searching, Started
 from ....model.request import Request
 from ....strategies.logprobs import Logprob, TokenLogprobs
 from ..services import Services
@@ -64,7 +64,7 @@ class TextChoice(Choice):
         for piece in pieces:
             if piece.token:
                 piece.offset = self._offsets.add(piece.token.taken)
-        if self._owes_echo and not isinstance(event, Queued | Started):
+        if self._owes_echo and not isinstance(event, Queued | Started | Searching):
             self._owes_echo = False
             return [*self._echo(), *pieces]
         return pieces

@@ -3,6 +3,7 @@ from aiohttp import web
 
 from samplecord.bot.web import server
 from samplecord.bot.web.guards import add_public_routes
+from samplecord.bot.web.playground.page import page_routes
 from samplecord.bot.web.services import Services
 from support.web import serving
 
@@ -14,11 +15,10 @@ async def test_without_the_key_only_the_files_of_the_page_can_be_had(app, client
     server.add_routes(application, Services(app.chat, app.commands, app.generator))
     routes = [(route.method, route.resource.canonical) for route in application.router.routes()]
     assert ("POST", "/v1/chat/completions") in routes
+    files = {(method, route.path) for route in page_routes() for method in ("GET", "HEAD")}
     for method, path in [*routes, ("GET", "/v1/nothing"), ("POST", "/")]:
-        async with client.stranger.request(method, path, json={}) as response:
-            is_file = method in ("GET", "HEAD") and not path.startswith("/v1")
-            is_file = is_file and (response.status != 200 or "json" not in response.content_type)
-            assert response.status == 401 or is_file, (method, path)
+        async with client.stranger.request(method, path) as response:
+            assert response.status == (200 if (method, path) in files else 401), (method, path)
 
 
 @pytest.mark.parametrize("header", ["Bearer", "Bearer wrong", "Basic {}", "{}", "Bearer {}é"])

@@ -162,6 +162,13 @@ def test_a_streamed_completion_has_one_token_in_each_chunk(lax_sdk):
     assert "".join(scored.logprobs.tokens) == scored.text == TEXT["prompt"]
 
 
+def test_a_population_scores_its_prompt_and_its_winner(lax_sdk):
+    fields = {"echo": True, "logprobs": 0, "extra_body": {"pipeline": "best_of_n(2)"}}
+    (choice,) = lax_sdk.completions.create(**TEXT | fields, seed=1).choices
+    assert "".join(choice.logprobs.tokens) == choice.text != TEXT["prompt"]
+    assert choice.text.startswith(TEXT["prompt"])
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
