@@ -88,6 +88,8 @@ class Scheduler:
         """Each decoding lane gets its last token and a draft. Prefills share `chunk_tokens`."""
         room = self._options.chunk_tokens
         budget = self._draft_budget()
+        # Roughly what one more token adds to a pass. A draft must be likely enough to repay it.
+        row_cost = 1 / self.runner.draft_budget
         chunks: _Chunks = {}
         ready = [other for other in self._running.values() if not other.has_logits]
         # Shortest first, so that a follow-up does not wait for someone's long history.
@@ -97,7 +99,7 @@ class Scheduler:
                 most_forced = self._shares.tokens_ahead(sequence.job, room // len(lanes))
                 forced = sequence.forced(most_forced) if self.runner.resumable else []
                 most_drafted = budget // len(lanes) if self._shares.may_draft(sequence.job) else 0
-                sequence.ahead = forced or sequence.draft(most_drafted)
+                sequence.ahead = forced or sequence.draft(most_drafted, row_cost)
                 room -= len(forced) * len(lanes)
                 budget -= len(sequence.ahead) * len(lanes)
                 chunks[sequence] = {lane: lane.chunk(1, sequence.ahead) for lane in lanes}

@@ -74,10 +74,10 @@ class Sequence:
         """Tokens that are known to follow: those of the prefix, or what a constraint expects."""
         return self._forced[: self._search.may_look_ahead(min(most, _FORCED_AT_ONCE))]
 
-    def draft(self, most: int) -> list[int]:
+    def draft(self, most: int, least_chance: float) -> list[int]:
         """Tokens that may follow the pending one. The model can check them in the same pass."""
         count = self._search.may_look_ahead(most)
-        return self._drafter.draft(count) if count else []
+        return self._drafter.draft(count, least_chance) if count else []
 
     def sample(self) -> list[Event]:
         """Go on from each row of logits, for as long as the tokens looked ahead prove right.
