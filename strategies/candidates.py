@@ -166,7 +166,8 @@ class Candidates:
         listed = tokens.numpy() if isinstance(tokens, Tensor) else tokens
         indices = wanted = numpy.asarray(listed, dtype=numpy.int64)
         if self._ids is None:
-            alive = (wanted >= 0) & (wanted < len(self))
+            # Read as unsigned, a negative id is too large.
+            alive = wanted.view(numpy.uint64) < len(self)
         else:
             indices = numpy.minimum(self._ids.searchsorted(wanted), len(self) - 1)
             alive = self._ids[indices] == wanted
@@ -179,12 +180,19 @@ class Candidates:
 def whole_vocabulary(logits: Tensor) -> Candidates:
     """One candidate for each logit, with its index as its id."""
     # A copy, because a step may write into its logits.
-    return Candidates._of(None, logits.float().numpy(force=True).copy(), None, math.inf)
+    widened = logits if logits.dtype is torch.float32 else logits.float()
+    return Candidates._of(None, widened.numpy(force=True).copy(), None, math.inf)
 
 
 def snapshot(candidates: Candidates) -> Candidates:
     """A copy that stays as it is when a step writes into the original's logits."""
     return Candidates._of(candidates._ids, candidates._values.copy(), None, candidates._bound)
+
+
+def forget_origin(candidates: Candidates) -> Candidates:
+    """Let go of those that they came from, so that the next step reuses memory that is cached."""
+    candidates._parent = None
+    return candidates
 
 
 def is_subset(part: Candidates, whole: Candidates) -> bool:

@@ -48,7 +48,7 @@ class Progress:
     ) -> None:
         self.prompt = tuple(map(int, prompt))
         self.reply: tuple[int, ...] = ()
-        self.tokens = torch.tensor(self.prompt, dtype=torch.long)
+        self.tokens = torch.from_numpy(numpy.array(self.prompt, dtype=numpy.int64))
         self.seed = seed
         self.vocabulary = vocabulary
         self.setup = setup

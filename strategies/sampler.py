@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, cast
 import torch
 from torch import Tensor
 
-from .candidates import Candidates, finite, is_subset, snapshot, whole_vocabulary
+from .candidates import Candidates, finite, forget_origin, is_subset, snapshot, whole_vocabulary
 from .context import Context
 from .errors import DeadEndError, StepError, describe_fault, raise_if_interrupt
 from .primitives import Constraint, Hold, Rewind, Rewinder
@@ -277,7 +277,7 @@ def _checked_result(step: Step, result: object, given: Candidates) -> Candidates
     if not is_subset(result, given):
         raise StepError(step.name, "returned ids that were not candidates, or one id twice.")
     try:
-        return finite(result, fallback=given)
+        return forget_origin(finite(result, fallback=given))
     except ValueError as problem:
         raise StepError(step.name, f"returned {problem}.") from None
 

@@ -16,6 +16,7 @@ _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(code): byte for code, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}), start=256)
 }
+_SHORT_TEXTS_KEPT = 8192
 
 
 class Vocabulary:
@@ -111,6 +112,7 @@ class _TokenizerVocabulary(Vocabulary):
         )
         self._tokenizer = tokenizer
         self._size = len(tokenizer)
+        self._decode_short = functools.lru_cache(_SHORT_TEXTS_KEPT)(self._decode)
         # SentencePiece drops the space that starts a text, so a token is decoded after another.
         self._lead = self.encode("a")
         self._lead_length = len(self.decode(self._lead))
@@ -135,15 +137,19 @@ class _TokenizerVocabulary(Vocabulary):
         return text.encode()
 
     def _text_of(self, token: int) -> str:
-        return self.decode([*self._lead, token])[self._lead_length :]
+        return self._decode((*self._lead, token))[self._lead_length :]
 
     def __len__(self) -> int:
         return self._size
 
     def decode(self, ids: Iterable[int]) -> str:
         # A model's output layer is often padded past the tokenizer's last id.
-        known = [int(token) for token in ids if token < self._size]
-        return self._tokenizer.decode(known, clean_up_tokenization_spaces=False)
+        known = tuple(int(token) for token in ids if token < self._size)
+        # A reply's text is decoded from single tokens and pairs, and the same ones come often.
+        return self._decode_short(known) if len(known) <= 2 else self._decode(known)
+
+    def _decode(self, ids: tuple[int, ...]) -> str:
+        return self._tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
 
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)

@@ -138,7 +138,7 @@ class Scheduler:
             # The step's one transfer from the device.
             logits = (parts[0] if len(parts) == 1 else torch.cat(parts)).cpu()
             lanes = [pair for sequence in served for pair in chunks[sequence].items()]
-            rows = logits.split([chunk.outputs for _, chunk in lanes])
+            rows = logits.split_with_sizes([chunk.outputs for _, chunk in lanes])
             for (lane, chunk), own in zip(lanes, rows, strict=True):
                 lane.take(chunk, own)
         return served
