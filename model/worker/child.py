@@ -98,6 +98,8 @@ def handle(
 
 
 def main() -> None:
+    # What the imports made lives for good, so the collection after loading need not search it.
+    gc.freeze()
     lower_priority()
     formatter = RedactingFormatter("%(levelname)s worker: %(message)s")
     handler = logging.StreamHandler()
