@@ -17,8 +17,6 @@ from typing import Any
 import gguf
 import torch
 import transformers
-from huggingface_hub import snapshot_download
-from safetensors.torch import load_file
 from torch import Tensor
 
 # The formats that the gguf package can write.
@@ -28,16 +26,13 @@ _ARCHITECTURES = {"mistral": "llama", "gemma3_text": "gemma3"}
 
 def write_gguf(model: str, target: Path, format: str = "F16") -> None:
     """Convert a model from the hub. llama.cpp makes any format but F16, as in published files."""
-    patterns = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors"]
-    folder = Path(snapshot_download(model, allow_patterns=patterns))
-    weights: dict[str, Tensor] = {}
-    for path in folder.glob("model*.safetensors"):
-        weights |= load_file(path)
-    config = transformers.AutoConfig.from_pretrained(folder)
-    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    checkpoint = transformers.AutoModelForCausalLM.from_pretrained(model, dtype="auto")
+    # Unlike the state dict, these have a tied head only once.
+    weights = {name: weight.detach() for name, weight in checkpoint.named_parameters()}
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(model)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_suffix(".partial")
-    save(convert(config, weights, tokenizer, "F16"), partial)
+    save(convert(checkpoint.config, weights, tokenizer, "F16"), partial)
     if format != "F16":
         quantize(partial, partial, format)
     partial.replace(target)
