@@ -9,9 +9,9 @@ def decision(draw: Draw) -> str:
     taken, drawn = _row(draw, draw.trace.token), _row(draw, draw.trace.drawn)
     if taken.mark == "kept":
         return f"{draw.steps[-1]} kept {_with_figure(taken)} for the sake of the whole reply."
-    if taken.mark == "chosen":
-        other = f", where the steps draw {_name(drawn)}" if drawn is not taken else ""
-        return f"You chose {_with_figure(taken)}{other}."
+    if draw.is_chosen_by_person:
+        other = "it too" if drawn is taken else _name(drawn)
+        return f"You chose {_with_figure(taken)}, where the steps draw {other}."
     if drawn is not taken:
         return _why_another(taken, drawn)
     return _why_drawn(draw, drawn)

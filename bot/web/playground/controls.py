@@ -8,7 +8,7 @@ from ...sandbox.catalog import ParameterInfo, StepInfo
 
 _KINDS = {"boolean": "flag", "string": "text"}
 # For a required parameter that has no example.
-_BLANKS = {"boolean": "false", "array": "[]", "object": "{}"}
+_BLANKS = {"array": "[]", "object": "{}"}
 
 
 def describe_step(step: StepInfo) -> dict[str, Any]:

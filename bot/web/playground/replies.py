@@ -26,7 +26,7 @@ from ...chat.live_reply import describe_search
 from ...chat.replay import require_traceable
 from ...commands import values
 from ...lab.explanation import Draw, Explanation
-from ...lab.labels import label, visible
+from ...lab.labels import visible
 from ...sandbox.functions import ParsedPipeline
 from ..bodies import read_body
 from ..errors import WebError
@@ -49,10 +49,9 @@ class ReplyRoutes:
         pipeline, asked = await self._request(recipe)
         require_traceable(pipeline, len(asked.prefix) + asked.max_tokens)
         narrator = _Narrator(asked, recipe.chosen_at)
+        events = self._services.generate(asked, self._model(recipe))
         stream = await EventStream.open(request)
-        async with contextlib.aclosing(
-            self._services.generate(asked, self._model(recipe))
-        ) as events:
+        async with contextlib.aclosing(events):
             async for event in events:
                 for told in narrator.tell(event):
                     await stream.send(told)
@@ -74,12 +73,12 @@ class ReplyRoutes:
 
     async def first_change(self, request: web.Request) -> web.Response:
         """The first token that other steps would draw differently, if there is one."""
-        _, redrawn = await self._redraw(await read_body(request, WrittenReply), None)
-        if not (trace := redrawn.trace):
-            return web.json_response({"index": None})
-        drawn = next(entry for entry in trace.contenders if entry.token == trace.drawn)
-        change = {"index": redrawn.index, "label": label(drawn.data)}
-        return web.json_response(change | {"is_certain": redrawn.is_certain})
+        pipeline, redrawn = await self._redraw(await read_body(request, WrittenReply), None)
+        token = None
+        if redrawn.trace and redrawn.index is not None:
+            token = token_view(Draw(pipeline.names, redrawn.trace), redrawn.index)
+        change = {"steps": pipeline.names, "token": token, "is_certain": redrawn.is_certain}
+        return web.json_response(change)
 
     async def _redraw(
         self, body: WrittenReply, index: int | None

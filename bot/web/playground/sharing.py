@@ -12,8 +12,8 @@ from ..errors import WebError
 from ..services import WEB, Services
 
 _NOT_IN_BOT = (
-    "This server does not run inside the Discord bot. Set web_port in the config and start "
-    "`samplecord run`, or paste the command into the channel."
+    "This server does not run inside the Discord bot. Set web_port in the config, and open "
+    "the link that the bot prints when it starts. Or paste this command into the channel."
 )
 
 

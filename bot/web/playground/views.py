@@ -26,7 +26,7 @@ def token_view(draw: Draw, index: int) -> dict[str, Any]:
     return {
         "index": index,
         "id": draw.trace.token,
-        "drawn": draw.trace.drawn,
+        "is_chosen": draw.is_chosen_by_person,
         "piece": draw.piece,
         "label": draw.label,
         "pending": draw.pending.hex(),

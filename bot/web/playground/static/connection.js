@@ -5,6 +5,7 @@ import * as drafts from "./drafts.js";
 import { randomSeed, state, update } from "./state.js";
 
 const POLL_MILLISECONDS = 1000;
+const NOTE_MILLISECONDS = 4000;
 
 let checking = null;
 
@@ -35,13 +36,20 @@ async function refresh(route) {
     if (state.connection !== "ready" || status.plugins_version !== state.setup.plugins_version) {
       await loadSetup();
       await fitToSetup();
+      if (state.connection === "ready") noteReload();
     }
     if (JSON.stringify(status) !== JSON.stringify(state.status)) update({ status });
     if (state.connection !== "ready") update({ connection: "ready" });
   } catch (error) {
-    if (error.code !== "disconnected") update({ connection: "disconnected", refusal: error.message });
+    if (error.code !== "disconnected")
+      update({ connection: "disconnected", refusal: error.message });
     else if (state.connection === "loading") update({ connection: "disconnected" });
   }
+}
+
+function noteReload() {
+  update({ hasJustReloaded: true });
+  setTimeout(() => update({ hasJustReloaded: false }), NOTE_MILLISECONDS);
 }
 
 /** Start from the server's defaults, or check what was kept against its models and steps. */
@@ -53,6 +61,8 @@ async function fitToSetup() {
   const usable = models.filter((model) => model.has_logits);
   const model = usable.find(({ name }) => name === settings.model) ?? usable[0] ?? models[0];
   update({ settings: { ...settings, model: model.name } });
-  await (state.drafts.A?.steps.length ? drafts.refresh("A") : drafts.setText(pipeline, { side: "A" }));
+  await (state.drafts.A?.steps.length
+    ? drafts.refresh("A")
+    : drafts.setText(pipeline, { side: "A" }));
   if (state.drafts.B) await drafts.refresh("B");
 }

@@ -34,7 +34,9 @@ const ICONS = {
 export function iconButton(icon, label, onclick, attributes = {}) {
   const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
   svg.setAttribute("viewBox", "0 0 16 16");
-  svg.appendChild(document.createElementNS(svg.namespaceURI, "path")).setAttribute("d", ICONS[icon]);
+  svg
+    .appendChild(document.createElementNS(svg.namespaceURI, "path"))
+    .setAttribute("d", ICONS[icon]);
   const own = { type: "button", title: label, "aria-label": label, "data-focus": label, onclick };
   return element(`button.icon.${icon}`, { ...own, ...attributes }, svg);
 }
@@ -54,7 +56,8 @@ const filledFrom = new WeakMap();
  */
 export function fill(parent, inputs, build) {
   const earlier = filledFrom.get(parent);
-  if (earlier?.length === inputs.length && inputs.every((input, at) => input === earlier[at])) return;
+  if (earlier?.length === inputs.length && inputs.every((input, at) => input === earlier[at]))
+    return;
   filledFrom.set(parent, inputs);
   const focused = parent.contains(document.activeElement) && document.activeElement.dataset.focus;
   parent.replaceChildren(...present([build()]));
@@ -82,5 +85,7 @@ export function announce(text) {
 }
 
 function present(children) {
-  return children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
+  return children
+    .flat(Infinity)
+    .filter((child) => child != null && child !== false && child !== "");
 }

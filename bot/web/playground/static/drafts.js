@@ -75,7 +75,10 @@ export function refresh(side) {
 }
 
 function changeStep(key, change, subject) {
-  setSteps(activeDraft().steps.map((step) => (step.key === key ? change(step) : step)), subject);
+  setSteps(
+    activeDraft().steps.map((step) => (step.key === key ? change(step) : step)),
+    subject,
+  );
 }
 
 function setSteps(steps, subject) {
@@ -87,7 +90,8 @@ function setSteps(steps, subject) {
 /** Keep the steps for `undo`. A run of edits to one subject, as in a drag, is undone at once. */
 function remember(side, subject) {
   const [stack, { steps }] = [undoStacks[side], state.drafts[side]];
-  if (steps.length && (!subject || stack.at(-1)?.subject !== subject)) stack.push({ steps, subject });
+  if (steps.length && (!subject || stack.at(-1)?.subject !== subject))
+    stack.push({ steps, subject });
   if (stack.length > MOST_UNDONE) stack.shift();
 }
 
@@ -113,7 +117,11 @@ async function parseWaiting(side) {
     const before = state.drafts[side];
     const own = before.steps.filter((step) => step.isOn || !dropsOff);
     // After a newer edit, these values would pull a slider back.
-    put(side, { parsed, error: "", steps: waiting[side] ? before.steps : merge(own, parsed.steps) });
+    put(side, {
+      parsed,
+      error: "",
+      steps: waiting[side] ? before.steps : merge(own, parsed.steps),
+    });
     if (!isRefresh || parsed.code_version !== before.parsed?.code_version) {
       update({ isPreviewing: true });
     }
@@ -146,6 +154,8 @@ function compose(steps) {
 
 function composeStep({ name, values }) {
   const controls = describeStep(name)?.controls ?? [];
-  const given = controls.map((control) => `${control.name}=${values[control.name] ?? control.start}`);
+  const given = controls.map(
+    (control) => `${control.name}=${values[control.name] ?? control.start}`,
+  );
   return `${name}(${given.join(", ")})`;
 }

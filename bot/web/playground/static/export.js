@@ -52,7 +52,11 @@ function overview(reply) {
     "main",
     {},
     element("h1", {}, "A reply, token by token"),
-    element("dl", {}, facts.map(([name, text]) => [element("dt", {}, name), element("dd", {}, text)])),
+    element(
+      "dl",
+      {},
+      facts.map(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]),
+    ),
     element("p.tokens", { dir: "auto" }, withDetours(links, reply.route.detours)),
     element("p.quiet", {}, `${ending(reply)} Click a token to see what decided it.`),
     legend(),
@@ -71,7 +75,7 @@ function explanations(reply) {
       { id: `token-${token.index + 1}` },
       element("h2", {}, `Token ${token.index + 1} of ${tokens.length}`),
       element("p.decision", {}, token.decision),
-      candidateTable(token, steps),
+      element("div.table-scroller", {}, candidateTable(token, steps)),
     );
   });
   return element("aside", {}, sections);

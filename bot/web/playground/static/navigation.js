@@ -33,7 +33,8 @@ function counterpartOf(reply) {
 }
 
 export function select(reply, index) {
-  const side = state.isComparing && state.shown[otherSide()] === reply.id ? otherSide() : state.side;
+  const side =
+    state.isComparing && state.shown[otherSide()] === reply.id ? otherSide() : state.side;
   // An earlier turn opens as it was written.
   const isPreviewing = state.isPreviewing && (reply === focusedReply() || side !== state.side);
   update({ selection: { reply: reply.id, index }, side, isPreviewing });

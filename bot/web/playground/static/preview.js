@@ -25,7 +25,7 @@ export function isPreviewed(reply) {
   return state.isPreviewing && reply === focusedReply() && differs(reply);
 }
 
-/** The draft's first change to this reply: {index, label} or {error}, or nothing so far. */
+/** The draft's first change to this reply: {token, is_certain} or {error}, or nothing so far. */
 export function changeTo(reply) {
   const { change } = state.preview;
   return isPreviewed(reply) && change?.reply === reply.id ? change : null;
@@ -34,8 +34,15 @@ export function changeTo(reply) {
 /** The chosen token under the draft: {steps, token} or {error}, or nothing so far. */
 export function redrawnToken() {
   const { selection, preview } = state;
-  const isChosen = preview.token?.reply === selection.reply && preview.token.index === selection.index;
-  return isChosen && isPreviewed(focusedReply()) ? preview.token : null;
+  const isChosen =
+    preview.token?.reply === selection.reply && preview.token.index === selection.index;
+  if (!isChosen || !isPreviewed(focusedReply())) return null;
+  // Only the search for the first change sees that a step would come back to this token.
+  const { change } = preview;
+  const isChange = change?.trial === preview.token.trial && change.token?.index === selection.index;
+  return isChange && change.token.decision !== preview.token.token?.decision
+    ? change
+    : preview.token;
 }
 
 /** Ask for whatever the last update has made stale. The chosen token goes first. */
@@ -46,39 +53,41 @@ export function follow() {
   if (!tokens.length) {
     changeAborter?.abort();
     tokenAsked = changeAsked = "";
-    if (state.preview.token || state.preview.change) update({ preview: { token: null, change: null } });
+    if (state.preview.token || state.preview.change)
+      update({ preview: { token: null, change: null } });
     return;
   }
-  const { text, code_version } = activeDraft().parsed;
-  const trial = JSON.stringify([reply.id, reply.status, text, code_version, state.settings.seed]);
+  const { settings, setup } = state;
+  const draft = [activeDraft().parsed.text, settings.seed, setup.plugins_version];
+  const trial = JSON.stringify([reply.id, reply.status, draft]);
   const token = tokens[state.selection?.index];
   if (trial !== changeAsked) changeAborter?.abort();
   if (isRedrawing) return;
   if (token && trial + token.index !== tokenAsked) {
     tokenAsked = trial + token.index;
-    redraw(reply, token);
+    redraw(reply, token, trial);
   } else if (trial !== changeAsked || changeAborter.signal.aborted) {
     changeAsked = trial;
-    findChange(reply);
+    findChange(reply, trial);
   }
 }
 
 /** It is never given up for a newer one, so that the bars keep moving during a drag. */
-async function redraw(reply, { index, pending }) {
+async function redraw(reply, { index, pending }, trial) {
   isRedrawing = true;
-  const answer = await call("redraw", { ...trialOf(reply), index, pending }).catch(asAnswer);
+  const answer = await call("redraw", { ...redrawRequest(reply), index, pending }).catch(asAnswer);
   isRedrawing = false;
-  update({ preview: { ...state.preview, token: { ...answer, reply: reply.id, index } } });
+  update({ preview: { ...state.preview, token: { ...answer, reply: reply.id, index, trial } } });
 }
 
-async function findChange(reply) {
+async function findChange(reply, trial) {
   const { signal } = (changeAborter = new AbortController());
-  const answer = await call("first-change", trialOf(reply), signal).catch(asAnswer);
+  const answer = await call("first-change", redrawRequest(reply), signal).catch(asAnswer);
   if (signal.aborted) return;
-  update({ preview: { ...state.preview, change: { ...answer, reply: reply.id } } });
+  update({ preview: { ...state.preview, change: { ...answer, reply: reply.id, trial } } });
 }
 
-function trialOf(reply) {
+function redrawRequest(reply) {
   return {
     ...requestFor(reply),
     pipeline: activeDraft().parsed.text,

@@ -3,7 +3,7 @@
 import { ServerError, stream } from "./api.js";
 import { announce } from "./dom.js";
 import * as drafts from "./drafts.js";
-import { currentReply, forgetMissing, otherSide } from "./navigation.js";
+import { currentReply, forgetMissing, otherSide, switchSide } from "./navigation.js";
 import { changeSettings, randomSeed, state, update } from "./state.js";
 import * as tree from "./tree.js";
 
@@ -32,12 +32,18 @@ export function obstacle() {
 export async function ask(text) {
   await drafts.settled();
   if (obstacle()) return false;
-  const parent = state.mode === "chat" ? (currentReply()?.id ?? null) : null;
-  const prompt = tree.add({ parent, mode: state.mode, text });
+  const prompt = tree.add({ parent: replyToFollow(), mode: state.mode, text });
   update({ selection: null, pane: "conversation" });
   const base = { ...FROM_THE_START, ...state.settings, asked_at: new Date().toISOString() };
   for (const side of sides()) write(side, { parent: prompt.id, prompt: prompt.id }, base);
   return true;
+}
+
+/** A message after a failure takes the place of the one that got no answer. */
+function replyToFollow() {
+  const reply = state.mode === "chat" && currentReply();
+  if (!reply) return null;
+  return reply.status === "failed" && !reply.text ? tree.get(reply.prompt).parent : reply.id;
 }
 
 /** Write a reply again with the present pipeline and settings. A branch keeps its beginning. */
@@ -78,7 +84,10 @@ function writeAgain(reply, side) {
 export function branch(reply, at, choice, usesDraft, side = state.side) {
   const base = {
     ...reply.recipe,
-    prefix: tree.tokensOf(reply).slice(0, at).map((token) => token.id),
+    prefix: tree
+      .tokensOf(reply)
+      .slice(0, at)
+      .map((token) => token.id),
     chosen_at: reply.recipe.chosen_at.filter((index) => index < at),
     route: reply.route,
     max_tokens: state.settings.max_tokens,
@@ -100,9 +109,8 @@ export function discard(node) {
 /** Switch the comparison on or off. B begins as a preset that differs from A. */
 export async function compare(isComparing) {
   if (!isComparing) {
-    const shown = { A: state.shown.A, B: null };
-    const selection = state.selection?.reply === state.shown.B ? null : state.selection;
-    return update({ isComparing, side: "A", shown, selection });
+    if (state.side === "B") switchSide("A");
+    return update({ isComparing, shown: { A: state.shown.A, B: null } });
   }
   if (!state.drafts.B) {
     const isCreative = state.drafts.A.parsed?.text.startsWith(state.setup.presets.creative);

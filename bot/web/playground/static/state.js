@@ -8,6 +8,7 @@ export const state = {
   // From the server: its models, steps, presets and defaults; and its plugins' failures.
   setup: null,
   status: null,
+  hasJustReloaded: false,
   storageProblem: "",
 
   // "chat" or "raw".

@@ -3,7 +3,16 @@
 import { state, update } from "./state.js";
 
 const WORKSPACE = "samplecord.workspace";
-const KEPT = ["mode", "settings", "drafts", "isComparing", "side", "shown", "selection", "isPreviewing"];
+const KEPT = [
+  "mode",
+  "settings",
+  "drafts",
+  "isComparing",
+  "side",
+  "shown",
+  "selection",
+  "isPreviewing",
+];
 
 // A reply's tokens are large, so they have a store of their own and are read only to be shown.
 const database = new Promise((resolve, reject) => {

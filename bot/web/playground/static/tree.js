@@ -12,6 +12,7 @@ const tokens = new Map();
 // The replies whose tokens are only in memory.
 const unsaved = new Set();
 const NO_TOKENS = Object.freeze([]);
+let latest = 0;
 
 // Grows with each change that the list of branches must show.
 export let version = 0;
@@ -23,13 +24,16 @@ export const isReply = (node) => "recipe" in node;
 export async function load() {
   for (const node of (await storage.readAll("nodes")) ?? []) {
     if (node.status === "writing") node.status = "stopped";
-    nodes.set(node.id, node);
+    // Another tab may have deleted its parent.
+    if (node.parent == null || nodes.has(node.parent)) nodes.set(node.id, node);
+    latest = parseInt(node.id);
   }
 }
 
 export function add(fields) {
-  // The database sorts by id, so an id begins with the time.
-  const id = [Date.now(), 1e6 + version, Math.random()].join("-");
+  // The database sorts by id, so an id begins with a time that never goes back.
+  latest = Math.max(Date.now(), latest + 1);
+  const id = `${latest}-${Math.random().toString(36).slice(2)}`;
   const node = { id, ...fields };
   nodes.set(id, node);
   if (isReply(node)) {

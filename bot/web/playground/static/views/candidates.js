@@ -17,18 +17,25 @@ export function candidateTable(token, steps, { choose, written = token } = {}) {
   const key = element("small", {}, `␣ is a space. A full bar is ${fullBar * 100}%`);
   const headings = stages.map((name, stage) => {
     const count = token.survivors[stage].toLocaleString("en");
-    const left = element("small", {}, stage ? `${count} left` : `${count} tokens`);
+    const left = element("small", {}, stage ? `${count} left` : `all ${count}`);
     // A long name may break after an underscore.
     const parts = name.split(/(?<=_)/).map((part) => [part, element("wbr")]);
     return element("th", { scope: "col" }, parts, left);
   });
-  const table = element(
+  return element(
     "table.candidates",
     { "--stages": stages.length, "--full-bar": fullBar },
-    element("thead", {}, element("tr", {}, element("th", { scope: "col" }, "Candidate", key), headings)),
-    element("tbody", {}, token.rows.map((row) => candidateRow(row, stages, choose))),
+    element(
+      "thead",
+      {},
+      element("tr", {}, element("th", { scope: "col" }, "Candidate", key), headings),
+    ),
+    element(
+      "tbody",
+      {},
+      token.rows.map((row) => candidateRow(row, stages, choose)),
+    ),
   );
-  return element("div.table-scroller", {}, table);
 }
 
 function candidateRow(row, stages, choose) {

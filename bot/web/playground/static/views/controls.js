@@ -16,7 +16,14 @@ export function parameterControl(step, control, change) {
 
 function slider({ low, high, step }, label, change) {
   const oninput = (event) => change(event.target.value);
-  const range = element("input", { type: "range", min: low, max: high, step, "aria-label": label, oninput });
+  const range = element("input", {
+    type: "range",
+    min: low,
+    max: high,
+    step,
+    "aria-label": label,
+    oninput,
+  });
   const number = element("input.code", {
     inputmode: low < 0 ? null : "decimal",
     "aria-label": `${label}, exactly`,
@@ -45,21 +52,34 @@ function flag(control, label, change) {
 }
 
 function choice({ choices }, label, change) {
-  const options = choices.map((typed) => element("option", { value: typed }, String(JSON.parse(typed))));
-  const list = element("select", { "aria-label": label, onchange: () => change(list.value) }, options);
+  const options = choices.map((typed) => element("option", { value: typed }, unquoted(typed)));
+  const list = element(
+    "select",
+    { "aria-label": label, onchange: () => change(list.value) },
+    options,
+  );
   return { parts: list, show: (typed) => (list.value = typed) };
 }
 
 /** Plain text, with no quotes or escapes to type. */
 function text(control, label, change) {
   const box = textBox(label, () => change(JSON.stringify(box.value)));
-  return { parts: box, show: (typed) => showValue(box, JSON.parse(typed)) };
+  return { parts: box, show: (typed) => showValue(box, unquoted(typed)) };
 }
 
 /** A list, a map or whatever else, as in pipeline text. */
 function value(control, label, change) {
   const box = textBox(label, () => change(box.value));
   return { parts: box, show: (typed) => showValue(box, typed) };
+}
+
+function unquoted(typed) {
+  try {
+    return String(JSON.parse(typed));
+  } catch {
+    // It was typed when the plugin's field had another type.
+    return typed;
+  }
 }
 
 function textBox(label, oninput) {

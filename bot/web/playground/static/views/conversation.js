@@ -2,7 +2,7 @@
 
 import { arrange, button, byId, element, fill, iconButton } from "../dom.js";
 import { currentReply, otherSide, show, switchSide } from "../navigation.js";
-import { ask, writeBeside } from "../replies.js";
+import { ask, isWriting, writeBeside } from "../replies.js";
 import { state } from "../state.js";
 import * as tree from "../tree.js";
 import { compose } from "./composer.js";
@@ -23,7 +23,9 @@ const columns = { A: column(), B: column() };
 const pair = element("div.pair", {}, columns.A.element, columns.B.element);
 // By node id, for the nodes that are shown.
 let views = new Map();
+// As of the last time that it was drawn.
 let lastPrompt = null;
+let wasWriting = false;
 
 export function renderConversation() {
   const last = currentReply() ?? tree.get(state.shown[otherSide()]);
@@ -37,14 +39,14 @@ export function renderConversation() {
     return arrange(scroller, [welcome]);
   }
   const below = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
-  const isFollowing = last.status === "writing" && below < NEAR_BOTTOM_PIXELS;
+  const isFollowing = wasWriting && below < NEAR_BOTTOM_PIXELS;
   // Raw text stands in the reply itself.
   const earlier = path.slice(0, -1).filter((node) => node.mode !== "raw");
   for (const node of earlier.filter(tree.isReply)) views.get(node.id).render();
   const ending = state.isComparing ? renderPair() : renderSingle(last);
   arrange(scroller, [...earlier.map((node) => views.get(node.id).element), ...ending, scale]);
   if (isFollowing || last.prompt !== lastPrompt) scroller.scrollTop = scroller.scrollHeight;
-  lastPrompt = last.prompt;
+  [lastPrompt, wasWriting] = [last.prompt, isWriting()];
 }
 
 function viewOf(node) {
@@ -53,7 +55,10 @@ function viewOf(node) {
     show(tree.get(node.parent));
     compose(node.text);
   };
-  const parts = [iconButton("edit", "Edit this message", edit), element("p", { dir: "auto" }, node.text)];
+  const parts = [
+    iconButton("edit", "Edit this message", edit),
+    element("p", { dir: "auto" }, node.text),
+  ];
   return { element: element("div.prompt", {}, parts) };
 }
 
@@ -82,7 +87,11 @@ function renderPair() {
 }
 
 function column() {
-  return { element: element("div.column"), head: element("div.column-head"), empty: element("div") };
+  return {
+    element: element("div.column"),
+    head: element("div.column-head"),
+    empty: element("div"),
+  };
 }
 
 function firstDifference(one, other) {
@@ -93,7 +102,8 @@ function firstDifference(one, other) {
 
 function verdictOn({ A, B }, partsAt) {
   if (!A || !B) return "Write the other side to compare the two.";
-  const seeds = A.recipe.seed === B.recipe.seed ? `Both have seed ${A.recipe.seed}.` : "The seeds differ.";
+  const seeds =
+    A.recipe.seed === B.recipe.seed ? `Both have seed ${A.recipe.seed}.` : "The seeds differ.";
   if (partsAt != null) return `${seeds} B parts from A at token ${partsAt + 1}.`;
   const [ours, theirs] = [tree.tokensOf(A).length, tree.tokensOf(B).length];
   const isWhole = A.status === "finished" && B.status === "finished" && ours === theirs;
@@ -117,10 +127,17 @@ function introduction() {
     element(
       "ol",
       {},
-      step(state.mode === "chat" ? "Send a message" : "Begin a text", "The less likely a token was, the more orange it is."),
+      step(
+        state.mode === "chat" ? "Send a message" : "Begin a text",
+        "The less likely a token was, the more orange it is.",
+      ),
       step("Click a token", "See its rivals, and what each step did to them."),
       step("Move a slider", "The bars follow, and you see where the reply would change."),
     ),
-    element("div.row.wrap", {}, EXAMPLES[state.mode].map((text) => button(text, () => tryExample(text)))),
+    element(
+      "div.row.wrap",
+      {},
+      EXAMPLES[state.mode].map((text) => button(text, () => tryExample(text))),
+    ),
   ];
 }

@@ -47,7 +47,11 @@ function modelChoice(models, chosen) {
   if (models.length === 1) return chosen;
   const options = models.map(({ name, has_logits }) => {
     const label = has_logits ? name : `${name} (remote, so no logits)`;
-    return element("option", { value: name, selected: name === chosen, disabled: !has_logits }, label);
+    return element(
+      "option",
+      { value: name, selected: name === chosen, disabled: !has_logits },
+      label,
+    );
   });
   const onchange = (event) => changeSettings({ model: event.target.value });
   return element("select", { "aria-label": "Model", "data-focus": "model", onchange }, options);

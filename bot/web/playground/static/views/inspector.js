@@ -11,15 +11,16 @@ import { candidateTable } from "./candidates.js";
 const VERSIONS = { written: "As written", preview: "With your changes" };
 
 const head = element("div.inspector-head");
-const body = element("div.inspector-body");
+const decision = element("p.decision", { id: "decision" });
+const scroller = element("div.table-scroller");
+const body = element("div.inspector-body", {}, decision, scroller);
 const typed = element("input", {
   "aria-label": "Your own text",
   placeholder: "your own text",
   autocapitalize: "off",
   autocomplete: "off",
   required: true,
-  onfocus: beginWithSpace,
-  onblur: () => (typed.value = typed.value === " " ? "" : typed.value),
+  onbeforeinput: beginWithSpace,
 });
 const form = element(
   "form.inspector-foot",
@@ -43,11 +44,19 @@ export function renderInspector() {
   inspector.inert = !token;
   if (!token) return;
   const count = tree.tokensOf(reply).length;
-  const inputs = [token, count, reply.summary, differs(reply), isPreviewed(reply), state.isComparing];
+  const inputs = [
+    token,
+    count,
+    reply.summary,
+    differs(reply),
+    isPreviewed(reply),
+    state.isComparing,
+  ];
   fill(head, inputs, () => heading(reply, token.index, count));
   const redrawn = redrawnToken();
   body.ariaBusy = isPreviewed(reply) && !redrawn;
-  fill(body, [token, redrawn], () => explanation(reply, token, redrawn));
+  fill(decision, [token, redrawn], () => sentence(token, redrawn));
+  fill(scroller, [token, redrawn], () => table(reply, token, redrawn));
 }
 
 /** Move the keyboard's focus from the reply to the candidates. */
@@ -75,15 +84,15 @@ function heading(reply, index, count) {
   ];
 }
 
-function explanation(reply, written, redrawn) {
-  const token = redrawn?.token ?? written;
+function sentence(written, redrawn) {
+  if (!redrawn?.error) return (redrawn?.token ?? written).decision;
+  return element("strong", {}, `${redrawn.error} The table shows the token as it was written.`);
+}
+
+function table(reply, written, redrawn) {
   const steps = redrawn?.steps ?? reply.pipeline.steps.map((step) => step.name);
-  return [
-    redrawn?.error
-      ? element("p.decision.problem", {}, `${redrawn.error} The table shows the token as written.`)
-      : element("p.decision", { id: "decision" }, token.decision),
-    candidateTable(token, steps, { written, choose: (candidate) => branchHere({ candidate }) }),
-  ];
+  const choose = (candidate) => branchHere({ candidate });
+  return candidateTable(redrawn?.token ?? written, steps, { written, choose });
 }
 
 function branchHere(choice) {
@@ -98,9 +107,10 @@ function branchToTyped(event) {
   typed.value = "";
 }
 
-/** Most tokens begin with a space, which is easy to forget. It can be deleted. */
-function beginWithSpace() {
-  if (!typed.value && chosenToken().piece.startsWith(" ")) typed.value = " ";
+/** A word in place of one that begins with a space gets one too. It can be deleted. */
+function beginWithSpace({ data, isComposing }) {
+  const beginsWord = !typed.value && !isComposing && /^[\p{L}\p{N}]/u.test(data ?? "");
+  if (beginsWord && chosenToken().piece.startsWith(" ")) typed.value = " ";
 }
 
 function moveAmongCandidates(event) {

@@ -25,7 +25,7 @@ text.addEventListener("blur", () => update());
 text.addEventListener("input", () => drafts.setText(text.value, { keepsOff: true }));
 
 export function renderPipeline() {
-  const { setup, side, isComparing } = state;
+  const { setup, side, isComparing, hasJustReloaded } = state;
   const { steps, parsed, error } = drafts.activeDraft();
   fill(byId("pipeline-tools"), [setup, isComparing, drafts.canUndo()], tools);
   byId("sides").hidden = !isComparing;
@@ -35,11 +35,17 @@ export function renderPipeline() {
   pluginsVersion = setup.plugins_version;
   cards = new Map(steps.map((step) => [step.key, cards.get(step.key) ?? new StepCard(step)]));
   for (const step of steps) cards.get(step.key).render(step);
-  arrange(byId("steps"), [...cards.values()].map((card) => card.element));
-
-  fill(byId("pipeline-notes"), [error, parsed?.advice.join()], () =>
-    error ? element("p.problem", {}, error) : parsed?.advice.map((note) => element("p.advice", {}, note)),
+  arrange(
+    byId("steps"),
+    [...cards.values()].map((card) => card.element),
   );
+
+  fill(byId("pipeline-notes"), [error, parsed?.advice.join(), hasJustReloaded], () => [
+    hasJustReloaded && element("p.done", {}, "The plugins were reloaded."),
+    error
+      ? element("p.problem", {}, error)
+      : parsed?.advice.map((note) => element("p.advice", {}, note)),
+  ]);
   if (text === document.activeElement) typedOver = steps;
   if (!error || typedOver !== steps) showValue(text, parsed?.text ?? "");
   text.ariaInvalid = Boolean(error);
@@ -53,7 +59,9 @@ function tools() {
   };
   const names = Object.keys(state.setup.presets);
   return [
-    iconButton("undo", "Undo the last change to the pipeline", drafts.undo, { disabled: !drafts.canUndo() }),
+    iconButton("undo", "Undo the last change to the pipeline", drafts.undo, {
+      disabled: !drafts.canUndo(),
+    }),
     element(
       "select",
       { "aria-label": "Load a preset", "data-focus": "presets", onchange },

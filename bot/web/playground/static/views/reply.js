@@ -40,7 +40,14 @@ export class ReplyView {
       onclick: (event) => this.#click(event),
       onkeydown: (event) => this.#press(event),
     });
-    this.element = element("article.reply", {}, this.#text, this.#change, this.#foot, this.#sections);
+    this.element = element(
+      "article.reply",
+      {},
+      this.#text,
+      this.#change,
+      this.#foot,
+      this.#sections,
+    );
   }
 
   /** `side` is given for the last reply of the conversation. `partsAt` is for a comparison. */
@@ -50,13 +57,21 @@ export class ReplyView {
     this.#renderTokens();
     const change = changeTo(reply);
     this.#mark("selected", state.selection?.reply === reply.id ? state.selection.index : null);
-    this.#mark("changes", change?.index);
+    this.#mark("changes", change?.token?.index);
     this.#mark("parts", partsAt);
     fill(this.#change, [change], () => change && this.#changeNote(change));
     const isOpen = Boolean(side) || reply === focusedReply();
     const ownSide = side ?? state.side;
     const offersOwn = isOpen && differs(reply, state.drafts[ownSide]);
-    const inputs = [reply.status, reply.waiting, isOpen, ownSide, offersOwn, obstacle(), this.#isEmpty];
+    const inputs = [
+      reply.status,
+      reply.waiting,
+      isOpen,
+      ownSide,
+      offersOwn,
+      obstacle(),
+      this.#isEmpty,
+    ];
     fill(this.#foot, inputs, () => isOpen && this.#footer(ownSide, offersOwn));
     fill(this.#sections, [reply.summary, isOpen], () => isOpen && sectionList(reply));
   }
@@ -98,18 +113,19 @@ export class ReplyView {
     requestAnimationFrame(() => token?.scrollIntoView({ block: "nearest" }));
   }
 
-  #changeNote({ index, label, is_certain, error }) {
+  #changeNote({ token, is_certain, error }) {
     const reply = this.#reply;
     const writeAgain = button("Write it again", () => rewrite(reply), { class: "primary" });
     if (error) return [element("span", {}, error), writeAgain];
-    if (index == null) return element("span", {}, "Your changes leave every token as it is.");
+    if (!token) return element("span", {}, "Your changes leave every token as it is.");
+    const { index, rows } = token;
     const sentence = [
       "With your changes, ",
       button(`token ${index + 1}`, () => select(reply, index), { class: "link" }),
       is_certain ? " would be " : " may be ",
-      element("bdi.label", {}, label),
+      element("bdi.label", {}, rows.find((row) => row.mark === "drawn")?.label),
       " in place of ",
-      element("bdi.label", {}, tree.tokensOf(reply)[index]?.label),
+      element("bdi.label", {}, token.label),
       ".",
     ];
     return [element("span", {}, sentence), writeAgain];
@@ -129,7 +145,9 @@ export class ReplyView {
         button("Try again", () => rewrite(reply, side), needsDraft),
       ];
     }
-    const figures = [`Seed ${reply.recipe.seed}`, ...(reply.summary?.figures ?? [])].filter(Boolean);
+    const figures = [`Seed ${reply.recipe.seed}`, ...(reply.summary?.figures ?? [])].filter(
+      Boolean,
+    );
     const canGoOn = !this.#isEmpty && !["eos", "stop"].includes(reply.summary?.finish);
     const goOn = () => branch(reply, this.#elements.length, {}, isPreviewed(reply), side);
     return [

@@ -24,7 +24,13 @@ const labelled = (label, field) => element("label.field", {}, element("span", {}
 const dice = iconButton("dice", "Pick another seed", () => changeSettings({ seed: randomSeed() }));
 
 byId("settings").append(
-  element("div.row.ends", {}, labelled("Seed", fields.seed), dice, labelled("Most tokens", fields.max_tokens)),
+  element(
+    "div.row.ends",
+    {},
+    labelled("Seed", fields.seed),
+    dice,
+    labelled("Most tokens", fields.max_tokens),
+  ),
   element(
     "details",
     {},

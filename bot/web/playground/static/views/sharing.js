@@ -9,7 +9,12 @@ import { openDialog } from "./dialog.js";
 
 export function openPresetDialog() {
   const pipeline = activeDraft().parsed.text;
-  const name = element("input", { "aria-label": "Name", placeholder: "Name", autofocus: true, required: true });
+  const name = element("input", {
+    "aria-label": "Name",
+    placeholder: "Name",
+    autofocus: true,
+    required: true,
+  });
   const [outcome, saved] = [element("div", { role: "status" }), element("ul.presets")];
   const change = async (route, body) => {
     await report(outcome, async () => {
@@ -22,14 +27,20 @@ export function openPresetDialog() {
   const listSaved = () =>
     fill(saved, [state.setup], () =>
       state.setup.saved_presets.map((own) => {
-        const remove = iconButton("close", `Delete ${own}`, () => change("delete-preset", { name: own }));
+        const remove = iconButton("close", `Delete ${own}`, () =>
+          change("delete-preset", { name: own }),
+        );
         return element("li", { title: state.setup.presets[own] }, own, remove);
       }),
     );
   openDialog(
     "Save as preset",
     element("pre", {}, pipeline),
-    element("p.quiet", {}, "It appears under Presets, as a model of the API, and in the terminal's chat."),
+    element(
+      "p.quiet",
+      {},
+      "It appears under Presets, as a model of the API, and in the terminal's chat.",
+    ),
     form(name, "Save", () => change("save-preset", { name: name.value, pipeline })),
     outcome,
     saved,
@@ -39,30 +50,46 @@ export function openPresetDialog() {
 
 export async function openDiscordDialog() {
   const pipeline = activeDraft().parsed.text;
-  const content = element("div.stack", {}, element("p.quiet", {}, "Asking the bot for its channels…"));
+  const content = element(
+    "div.stack",
+    {},
+    element("p.quiet", {}, "Asking the bot for its channels…"),
+  );
   const command = element("pre.whole", {}, `/pipeline set ${pipeline}`);
   openDialog("Send to Discord", command, content);
   try {
     const { channels } = await call("channels");
     content.replaceChildren(...channelChoice(channels, pipeline));
   } catch (error) {
-    content.replaceChildren(element(error.code === "not_in_bot" ? "p.advice" : "p.problem", {}, error.message));
+    content.replaceChildren(
+      element(error.code === "not_in_bot" ? "p.advice" : "p.problem", {}, error.message),
+    );
   }
 }
 
 function channelChoice(channels, pipeline) {
   if (!channels.length) {
-    const advice = "The bot sees no channel. Invite it to a server, or wait until it has connected.";
+    const advice =
+      "The bot sees no channel. Invite it to a server, or wait until it has connected.";
     return [element("p.advice", {}, advice)];
   }
   const groups = [...Map.groupBy(channels, (channel) => channel.server)].map(([label, own]) =>
-    element("optgroup", { label }, own.map(({ id, name }) => element("option", { value: id }, `#${name}`))),
+    element(
+      "optgroup",
+      { label },
+      own.map(({ id, name }) => element("option", { value: id }, `#${name}`)),
+    ),
   );
   const list = element("select", { "aria-label": "Channel" }, groups);
   const outcome = element("div", { role: "status" });
-  const send = async () => (await call("send-to-channel", { channel: list.value, pipeline })).message;
+  const send = async () =>
+    (await call("send-to-channel", { channel: list.value, pipeline })).message;
   return [
-    element("p.quiet", {}, "The channel's next reply uses it. /pipeline undo there brings back the old one."),
+    element(
+      "p.quiet",
+      {},
+      "The channel's next reply uses it. /pipeline undo there brings back the old one.",
+    ),
     form(list, "Send", () => report(outcome, send)),
     outcome,
   ];

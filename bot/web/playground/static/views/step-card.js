@@ -50,7 +50,10 @@ export class StepCard {
 
   #head({ is_picker, plugin, role }) {
     const [key, name] = [this.#key, this.#name];
-    const title = [element("h3", {}, name), (plugin || role) && element("span.tag", {}, plugin || role)];
+    const title = [
+      element("h3", {}, name),
+      (plugin || role) && element("span.tag", {}, plugin || role),
+    ];
     if (name === drafts.DEFAULT_PICKER) return element("div.step-head", {}, title);
     this.#switch = element("input.switch", {
       type: "checkbox",
@@ -63,14 +66,19 @@ export class StepCard {
   }
 
   #handle() {
-    const handle = iconButton("grip", `Move ${this.#name}: drag, or press the up and down keys`, null, {
-      onkeydown: (event) => {
-        const move = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-        if (!move) return;
-        event.preventDefault();
-        this.#moveTo(this.#index() + move);
+    const handle = iconButton(
+      "grip",
+      `Move ${this.#name}: drag, or press the up and down keys`,
+      null,
+      {
+        onkeydown: (event) => {
+          const move = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+          if (!move) return;
+          event.preventDefault();
+          this.#moveTo(this.#index() + move);
+        },
       },
-    });
+    );
     dragToReorder(handle, this.element, (index) => this.#moveTo(index));
     return handle;
   }
@@ -81,7 +89,9 @@ export class StepCard {
 
   /** As near to the index as it may go: the pickers stay last. */
   #moveTo(wanted) {
-    const movable = drafts.activeDraft().steps.filter(({ name }) => !drafts.describeStep(name)?.is_picker);
+    const movable = drafts
+      .activeDraft()
+      .steps.filter(({ name }) => !drafts.describeStep(name)?.is_picker);
     const index = Math.max(0, Math.min(movable.length - 1, wanted));
     if (index === this.#index()) return;
     drafts.moveStep(this.#key, index);

@@ -42,7 +42,9 @@ export function openStepChooser() {
     const parts = titles
       .filter((title) => groups.has(title))
       .flatMap((title) => [element("h3", {}, title), ...groups.get(title).map(entry)]);
-    list.replaceChildren(...(parts.length ? parts : [element("p.quiet", {}, "No step fits. Try another word.")]));
+    list.replaceChildren(
+      ...(parts.length ? parts : [element("p.quiet", {}, "No step fits. Try another word.")]),
+    );
   }
 
   function entry({ name, summary }) {

@@ -13,10 +13,9 @@ const ENDINGS = {
 const surprise = (probability) => (1 - Math.sqrt(probability)).toFixed(3);
 
 export function tokenElement(token, tag, attributes) {
-  const isChosen = token.rows.some((row) => row.mark === "chosen");
   const title = `Token ${token.index + 1}: the model gave it ${token.figure}`;
   const own = { "--surprise": surprise(token.share), title, ...attributes };
-  return element(`${tag}.token${isChosen ? ".chosen" : ""}`, own, token.piece);
+  return element(`${tag}.token${token.is_chosen ? ".chosen" : ""}`, own, token.piece);
 }
 
 /** The tokens' elements, with the text that was taken back before each. */
@@ -49,7 +48,11 @@ export function sectionList(reply) {
       "details.section",
       {},
       element("summary", {}, title),
-      element("ul", {}, lines.map((line) => element("li", {}, line))),
+      element(
+        "ul",
+        {},
+        lines.map((line) => element("li", {}, line)),
+      ),
     ),
   );
 }
