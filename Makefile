@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 # A file's tests stay in one process, since they share its models.
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run test test-quick test-integration lint setup docs picture bench-history bench-load bench always
+.PHONY: run test test-quick test-browser test-integration lint setup docs picture bench-history bench-load bench always
 
 run: setup
 	@$(BIN)/samplecord $(ARGS)
@@ -15,6 +15,9 @@ test: setup
 
 test-quick: setup
 	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-browser: .venv/.browser
+	$(BIN)/python -m pytest tests/bot/web/playground/browser $(ARGS)
 
 test-integration: .venv/.integration
 	tests/integration/run $(ARGS)
@@ -46,6 +49,10 @@ setup: .venv/.installed
 # The script does nothing if .venv is up to date and was made by this Python.
 .venv/.installed: always
 	@$(PYTHON) deploy/install.py
+
+.venv/.browser: .venv/.installed
+	$(INSTALL) --quiet --editable '.[browser]'
+	@touch $@
 
 .venv/.integration: .venv/.installed
 	$(INSTALL) --quiet --editable '.[ray,integration]'

@@ -7,8 +7,8 @@ from samplecord.strategies import Registry, Vocabulary
 from support.models import SMOL, save_tiny_model
 from support.replies import TRICK_STEPS
 
-# These need real servers: see `make test-integration`.
-collect_ignore = ["integration"]
+# These need real servers or Chromium: see `make test-integration` and `make test-browser`.
+collect_ignore = ["integration", "bot/web/playground/browser"]
 pytest_plugins = ["support.discord_bot"]
 
 hypothesis.settings.register_profile(

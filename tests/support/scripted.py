@@ -72,6 +72,9 @@ class ScriptedBackend:
     def limitations(self, pipeline):
         return self.limits
 
+    async def plugin_failures(self):
+        return ()
+
     async def use_plugins(self, sources):
         self.switched_off.clear()
 

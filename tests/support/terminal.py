@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import re
 
 from samplecord.bot.terminal.outputs import JsonOutput
 from samplecord.bot.terminal.session import Terminal
@@ -33,6 +34,12 @@ class Typist:
 
     async def refusal(self, text):
         return await self._expect(text, "error")
+
+    async def explained(self, index):
+        """Each candidate's label and figures, from /explain for a token of the last reply."""
+        text = await self.command(f"/explain {index + 1} true")
+        found = re.findall(r"^\d+: “(.*)” (model .*)$", text, re.MULTILINE)
+        return [(label, re.findall(r"[<>]?[\d.]+%", figures)) for label, figures in found]
 
     async def _expect(self, text, key):
         line = await self.line(text)

@@ -52,11 +52,11 @@ async def read_events(response):
 
 
 @contextlib.asynccontextmanager
-async def serving(app):
-    """A client of the server, which runs on this app and a free port."""
-    with listen("127.0.0.1", 0) as listener:
+async def serving(app, port=0, channels=None):
+    """A client of the server, which runs on this app and, by default, a free port."""
+    with listen("127.0.0.1", port) as listener:
         async with contextlib.AsyncExitStack() as server:
-            services = Services(app.chat, app.commands, app.generator)
+            services = Services(app.chat, app.commands, app.generator, channels)
             address = await server.enter_async_context(serve(listener, services))
             async with contextlib.aclosing(WebClient(address.url, address.key)) as client:
                 client.stop_server = server.aclose
