@@ -29,6 +29,7 @@ from .plot import plot
 from .quantised import llama_cpp_runner, needs, quantised
 from .report import headline_table, part_table
 from .sampling import sampling
+from .slider import slider
 from .strategies import strategies
 from .throughput import against_peers, scaling
 from .workload import FOLDER, MODELS, Figures
@@ -61,6 +62,7 @@ PARTS = {
     "passes": Part(passes, _SMALL),
     "strategies": Part(strategies, _SMALL),
     "http": Part(http_streams, ("360M",)),
+    "slider": Part(slider, ("360M",)),
 }
 
 

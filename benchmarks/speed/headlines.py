@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from .rates import WORKS
+from .slider import PIPELINES
 from .workload import Figures
 
 # Part, then model or file, then figure. Sampling has no model, and stands under "".
@@ -74,6 +75,12 @@ HEADLINES = (
     Headline("Eight, to llama.cpp F16", "peers", _ratio("default 8", "llama.cpp 8"), 1),
     Headline("A follow-up, to a whole prefill", "follow-up", _ratio("uncached", "cached"), 10),
     Headline("Eight streams over HTTP, to the worker", "http", _ratio("HTTP", "worker"), 0.9),
+    *(
+        Headline(
+            f"A slider's delay, {name}", "slider", itemgetter(f"{name} bars"), most=100, unit=" ms"
+        )
+        for name in PIPELINES
+    ),
     Headline("Mean KL from float32", "passes", itemgetter("default KL"), most=0.002, unit=""),
     Headline(
         "Memory, to float32", "passes", _ratio("default memory", "transformers memory"), most=1

@@ -4,21 +4,16 @@ import asyncio
 import contextlib
 import dataclasses
 import json
-import tempfile
 import time
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
-from pathlib import Path
 
 import aiohttp
 
-from samplecord.bot.app.assembly import open_app
-from samplecord.bot.web.server import listen, serve
-from samplecord.bot.web.services import Services
-from samplecord.config.loader import ConfigSources
 from samplecord.model.backend import Backend
 from samplecord.model.request import Request
 
+from ..served import served
 from .case import Case
 from .workload import SHORT, Figures, conversation, interleaved, worker_rate
 
@@ -42,21 +37,12 @@ async def http_streams(case: Case) -> Figures:
 
 @contextlib.asynccontextmanager
 async def _served(model: str) -> AsyncIterator[tuple[Backend, aiohttp.ClientSession]]:
-    """What `samplecord web` runs, in this process: its backend, and a client with the key."""
-    with tempfile.TemporaryDirectory() as folder, listen("127.0.0.1", 0) as listener:
-        file = Path(folder, "samplecord.toml")
-        file.write_text(f'model = "{model}"\ndevice = "cpu"\ndata_dir = "data"\n')
-        sources = ConfigSources(file=file)
-        async with (
-            open_app(sources, sources.load(), "web") as app,
-            app.generator.models.use(app.generator.models.default) as backend,
-            serve(listener, Services(app.chat, app.commands, app.generator)) as address,
-            aiohttp.ClientSession(
-                address.url,
-                headers={"Authorization": f"Bearer {address.key}"},
-                raise_for_status=True,
-            ) as client,
-        ):
+    """The server's backend, and a client with the key."""
+    async with served(model) as (backend, address):
+        headers = {"Authorization": f"Bearer {address.key}"}
+        async with aiohttp.ClientSession(
+            address.url, headers=headers, raise_for_status=True
+        ) as client:
             yield backend, client
 
 

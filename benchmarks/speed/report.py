@@ -8,6 +8,7 @@ from samplecord.strategies.steps import PLAIN_STEPS
 from .headlines import Results, measured
 from .passes import PASSES
 from .rates import WORKS
+from .slider import PIPELINES
 from .throughput import CONTEXTS, COUNTS
 from .workload import Figures
 
@@ -156,6 +157,16 @@ def _strategies(models: dict[str, Figures]) -> str:
     return _by_model("Tokens of the reply a second", models, rows, 1)
 
 
+def _slider(models: dict[str, Figures]) -> str:
+    columns = {"bars": "The bars, ms", "slowest": "At worst", "mark": "The first change, ms"}
+    rows = (
+        [size, name, *(f"{figures[f'{name} {key}']:.0f}" for key in columns)]
+        for size, figures in models.items()
+        for name in PIPELINES
+    )
+    return _table(["Model", "Pipeline", *columns.values()], rows)
+
+
 _TABLES: dict[str, _Table] = {
     "quantised": _quantised,
     "divergence": _columns(
@@ -199,6 +210,7 @@ _TABLES: dict[str, _Table] = {
         "Eight at once, tokens a second",
         {"The worker alone": _cell("worker", ".0f"), "Streams over HTTP": _cell("HTTP", ".0f")},
     ),
+    "slider": _slider,
     "peers": _peers,
     "scaling": _scaling,
     "follow-up": _follow_up,
