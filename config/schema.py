@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from .language import Language
 from .models import LocalModelConfig, ModelConfig, complete_tables
 from .options import ModelOptions
 
@@ -38,6 +39,11 @@ def _as_list(value: Any) -> Any:
 def _as_switch(value: Any) -> str:
     word = str(value).lower()
     return {"true": "on", "false": "off"}.get(word, word)
+
+
+def _as_language(value: Any) -> str:
+    word = str(value).lower().replace("_", "-")
+    return "zh-CN" if word in ("zh", "zh-cn") else word
 
 
 def _as_name(text: str) -> str:
@@ -114,6 +120,9 @@ class Config(ModelOptions):
     )
     thinking: Annotated[Thinking, BeforeValidator(_as_switch)] = Field(
         "default", description="Whether a model reasons before it answers, if it can"
+    )
+    language: Annotated[Literal["auto", Language], BeforeValidator(_as_language)] = Field(
+        "auto", description="The interface's language; auto follows Discord, the browser or LANG"
     )
 
     plugins: Annotated[tuple[Path, ...], Listed] = Field((), description="Plugin files")
