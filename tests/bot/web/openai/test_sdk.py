@@ -199,8 +199,8 @@ def test_no_child_process_has_the_key(server):
     assert children and not any(KEY in str(child.environ()) for child in children)
 
 
-async def test_a_seed_gives_the_same_tokens_in_the_terminal_the_api_and_python(
-    sdk, worker, registry, tmp_path
+async def test_a_seed_gives_the_same_tokens_in_the_terminal_the_api_python_and_the_playground(
+    server, sdk, worker, registry, tmp_path
 ):
     pipeline = "dry(0.8) -> min_p(0.02) -> xtc(0.5) -> temperature(1.4)"
     answer = sdk.chat.completions.create(
@@ -213,7 +213,16 @@ async def test_a_seed_gives_the_same_tokens_in_the_terminal_the_api_and_python(
         for line in (f"/pipeline set {pipeline}", "/setseed 11", "/setmaxtokens 16"):
             await typist.command(line)
         typed = await typist.line(QUESTION)
+        explained = [await typist.explained(index) for index in range(len(choice.token_ids))]
     assert (typed["prompt_ids"], typed["token_ids"]) == (choice.prompt_token_ids, choice.token_ids)
+
+    recipe = {"pipeline": pipeline, "seed": "11", "max_tokens": 16}
+    recipe["messages"] = [{"role": "user", "text": QUESTION}]
+    events = await server.events("/playground/reply", recipe)
+    shown = [event["token"] for event in events if "token" in event]
+    assert [token["id"] for token in shown] == choice.token_ids
+    tables = [[(row["label"], row["figures"]) for row in token["rows"]] for token in shown]
+    assert tables == explained
 
     with load(SMOL, device="cpu") as model:
         reply = model.generate(ASK["messages"], pipeline=pipeline, seed=11, max_tokens=16)
