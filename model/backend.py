@@ -39,8 +39,13 @@ class Backend(Protocol):
         """The trimmed prompt. Raises RequestError if there can be none."""
         ...
 
-    async def tokenize(self, text: RawText, start_token: bool = False) -> Tokenized:
-        """A text's tokens, or the text of some ids. Raises RequestError."""
+    async def tokenize(
+        self, text: RawText, start_token: bool = False, is_typed: bool = False
+    ) -> Tokenized:
+        """A text's tokens, or the text of some ids. Raises RequestError.
+
+        In a text that `is_typed`, control tokens stay text, as they do in a message.
+        """
         ...
 
     async def redraw(self, redraw: Redraw) -> Redrawn:

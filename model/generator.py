@@ -136,6 +136,10 @@ class Job:
         self._generator.queue.schedule()
         return self._backend.info
 
+    async def tokenize_typed(self, text: str) -> tuple[int, ...]:
+        """The tokens of a person's text, in which control tokens stay text."""
+        return (await self._backend.tokenize(text, is_typed=True)).ids
+
     async def generate(self, request: Request) -> AsyncGenerator[Event]:
         """The backend's events, which end in `Finished` or `Failed`."""
         stream = self._backend.generate(request, self._ticket.stop)

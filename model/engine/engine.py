@@ -117,8 +117,14 @@ class Engine:
         prompt = self._prompts.build(request)
         return Preview(prompt.text, len(prompt.ids), prompt.start)
 
-    def tokenize(self, text: RawText, start_token: bool = False) -> Tokenized:
-        ids, vocabulary = self._prompts.raw_ids(text, start_token), self._starter.vocabulary
+    def tokenize(
+        self, text: RawText, start_token: bool = False, is_typed: bool = False
+    ) -> Tokenized:
+        vocabulary = self._starter.vocabulary
+        if is_typed and isinstance(text, str):
+            ids = self._prompts.typed_ids(text)
+        else:
+            ids = self._prompts.raw_ids(text, start_token)
         spellings = tuple(vocabulary.bytes_of(token).hex() for token in ids)
         return Tokenized(ids, text if isinstance(text, str) else vocabulary.decode(ids), spellings)
 

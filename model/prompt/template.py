@@ -68,6 +68,10 @@ class PromptBuilder:
                 raise RequestError(f"There is no token {token}: the ids go from 0 to {last}.")
         return text
 
+    def typed_ids(self, text: str) -> tuple[int, ...]:
+        """The tokens of a person's text, in which control tokens stay text."""
+        return self._ids_between_seams(self._control_tokens.cut(text, _SEAM))
+
     def _raw_prompt(self, request: Request, raw: RawText) -> Prompt:
         if not (ids := self.raw_ids(raw, start_token=True)):
             raise RequestError("The prompt is empty, and the model needs a token to go on from.")
@@ -122,10 +126,13 @@ class PromptBuilder:
         return "\n".join([*lines, f"{ASSISTANT}:"])
 
     def _encode(self, text: str) -> tuple[int, ...]:
+        opening = [] if self._has_template else self._start_ids
+        return (*opening, *self._ids_between_seams(text))
+
+    def _ids_between_seams(self, text: str) -> tuple[int, ...]:
         """Tokenize between the seams, so that a control token that someone typed stays text."""
         pieces = self._tokenizer(text.split(_SEAM), add_special_tokens=False, verbose=False)
-        opening = [] if self._has_template else self._start_ids
-        return (*opening, *(token for piece in pieces["input_ids"] for token in piece))
+        return tuple(token for piece in pieces["input_ids"] for token in piece)
 
     @functools.cached_property
     def _token_count(self) -> int:

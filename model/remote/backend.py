@@ -98,7 +98,9 @@ class RemoteBackend:
         turns = [f"[{turn['role']}]\n{turn['content']}" for turn in sent]
         return Preview("\n".join([_PREVIEW_NOTE, *turns]), estimate_tokens(prompt), prompt.start)
 
-    async def tokenize(self, text: RawText, start_token: bool = False) -> Tokenized:
+    async def tokenize(
+        self, text: RawText, start_token: bool = False, is_typed: bool = False
+    ) -> Tokenized:
         raise _needs_engine("Tokenizing")
 
     async def redraw(self, redraw: Redraw) -> Redrawn:

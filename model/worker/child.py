@@ -84,7 +84,7 @@ def handle(
                 engine.redraw(job, request)
                 return []
             case protocol.Tokenize():
-                return [engine.tokenize(request.text, request.start_token)]
+                return [engine.tokenize(request.text, request.start_token, request.is_typed)]
             case protocol.PluginFailures():
                 return [protocol.PluginFailures(tuple(engine.registry.failures))]
             case protocol.Check():

@@ -67,6 +67,7 @@ class Tokenize:
 
     text: RawText
     start_token: bool = False
+    is_typed: bool = False
 
 
 @dataclass(frozen=True)

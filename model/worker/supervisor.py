@@ -99,8 +99,10 @@ class LocalBackend:
     async def preview(self, request: Request) -> Preview:
         return cast(Preview, await self.ask(protocol.AskPreview(request)))
 
-    async def tokenize(self, text: RawText, start_token: bool = False) -> Tokenized:
-        return cast(Tokenized, await self.ask(protocol.Tokenize(text, start_token)))
+    async def tokenize(
+        self, text: RawText, start_token: bool = False, is_typed: bool = False
+    ) -> Tokenized:
+        return cast(Tokenized, await self.ask(protocol.Tokenize(text, start_token, is_typed)))
 
     async def redraw(self, redraw: Redraw) -> Redrawn:
         return cast(Redrawn, await self.ask(redraw))
