@@ -5,6 +5,7 @@ from ...config.storage.storage import Storage
 from ...model.generator import Generator
 from ..sandbox.sandbox import Sandbox
 from .access import Gate, RateLimit
+from .characters import Characters
 from .comparing import Comparer
 from .conversations import Conversations
 from .deliveries import Deliveries
@@ -34,6 +35,7 @@ class Chat:
         self.named = NameResolver(storage.settings, config, self.plugins)
         self.settings = ChannelSettings(storage.settings, config, self.plugins, self.named, models)
         self.saved = SavedItems(storage)
+        self.characters = Characters(storage)
         self.presets = Presets(self.saved, self.settings, self.plugins)
         self.replies = ReplyRunner(
             storage, generator, config, self.plugins, self.named, self.rate_limit

@@ -66,7 +66,11 @@ class ReplyRunner:
         job = self._enqueue(caller)
         try:
             turn = await self._storage.turns.add_exchange(
-                caller.location, question, quote, caller.front_end.bot_name
+                caller.location,
+                question,
+                quote,
+                caller.front_end.bot_name,
+                caller.settings.appearance,
             )
         except BaseException:
             job.withdraw()

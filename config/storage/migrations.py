@@ -108,4 +108,24 @@ MIGRATIONS = [
     SELECT deliveries.id, turn, author, '{}' FROM deliveries JOIN turns ON turns.id = turn;
     DROP TABLE rewrites;
     """,
+    """
+    -- A server's character cards and lorebooks. The large columns are last, to stay unread.
+    CREATE TABLE documents (
+        server TEXT NOT NULL REFERENCES places ON DELETE CASCADE,
+        kind TEXT NOT NULL,
+        key TEXT NOT NULL,
+        name TEXT NOT NULL,
+        nickname TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        avatar_digest TEXT NOT NULL,
+        avatar BLOB NOT NULL,
+        json BLOB NOT NULL,
+        container BLOB NOT NULL,
+        PRIMARY KEY (server, kind, key)
+    );
+    CREATE INDEX documents_by_avatar ON documents (avatar_digest);
+
+    -- For a character's reply, its name and avatar as JSON.
+    ALTER TABLE turns ADD COLUMN appearance TEXT;
+    """,
 ]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from ..schema import Config, Thinking
+from .appearance import Appearance
 from .database import Store, reads, writes
 from .location import Location
 
@@ -28,12 +29,18 @@ class Settings:
     thinking: Thinking = "default"
     listen: bool = False
     playground: bool = False
+    # The keys of the server's character and lorebooks that are in use here.
+    character: str = ""
+    lorebooks: Sequence[str] = ()
+    # That character's name and avatar. It is looked up, and cannot be set.
+    appearance: Appearance | None = None
     # For each setting: thread, channel, server, config or default.
     origins: Mapping[str, str] = field(default_factory=dict)
 
 
 _FROM_CONFIG = ("pipeline", "system", "max_tokens", "stop", "thinking")
-_NAMES = [setting.name for setting in fields(Settings) if setting.name != "origins"]
+_DERIVED = ("appearance", "origins")
+_NAMES = [setting.name for setting in fields(Settings) if setting.name not in _DERIVED]
 
 
 class SettingsStore(Store):
@@ -51,7 +58,8 @@ class SettingsStore(Store):
             for name, value in self._execute(query, key):
                 values[name] = json.loads(value)
                 origins[name] = scope
-        return Settings(**values, origins=origins)
+        appearance = self._appearance(location, values.get("character", ""))
+        return Settings(**values, appearance=appearance, origins=origins)
 
     @writes
     def set(self, location: Location, **values: Any) -> None:
@@ -112,6 +120,18 @@ class SettingsStore(Store):
     def delete_saved(self, location: Location, kind: Kind, name: str) -> bool:
         query = "DELETE FROM saved WHERE server = ? AND kind = ? AND name = ?"
         return self._execute(query, location.server, kind, name).rowcount > 0
+
+    def _appearance(self, location: Location, key: str) -> Appearance | None:
+        """How a character appears. A persona is a character that has only its key for a name."""
+        if not key:
+            return None
+        query = (
+            "SELECT name, avatar_digest, nickname FROM documents "
+            "WHERE server = ?1 AND kind = 'character' AND key = ?2 UNION ALL "
+            "SELECT name, '', '' FROM saved WHERE server = ?1 AND kind = 'persona' AND name = ?2"
+        )
+        row = self._execute(query, location.server, key).fetchone()
+        return Appearance(*row) if row else None
 
     def _replace(self, key: str, name: str, value: str | None) -> bool:
         """Write an override, or remove it with None. Returns whether that changed anything."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import filelock
 
+from .characters import CharacterStore
 from .database import Database, StorageError, Store, reads, unusable_folder, writes
 from .deletion import Deletions
 from .deliveries import DeliveryStore
@@ -39,6 +40,7 @@ class Storage:
             self._lock.release()
             raise
         self.settings = SettingsStore(self.database)
+        self.characters = CharacterStore(self.database)
         self.turns = TurnStore(self.database)
         self.deliveries = DeliveryStore(self.database)
         self.delete = Deletions(self.database)

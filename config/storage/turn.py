@@ -4,6 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from .appearance import Appearance
+
 
 @dataclass(frozen=True)
 class Attachment:
@@ -78,3 +80,5 @@ class Turn:
     reasoning: str = ""
     record: Record | None = None
     message_ids: tuple[int, ...] = ()
+    # The character whose reply it is. A reply keeps the one under which it was first shown.
+    appearance: Appearance | None = None

@@ -9,13 +9,14 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from .appearance import Appearance
 from .database import WITH_BELOW, Store, reads, writes
 from .location import Location
 from .turn import Attachment, Record, Turn
 
 _LAST_ID = 2**63 - 1
 # The columns that a prompt needs.
-_PLAIN = "id, role, author, speaker, created, status, refers_to, text, attachments"
+_PLAIN = "id, role, author, speaker, created, status, refers_to, text, attachments, appearance"
 # No template spends fewer tokens on a turn, and no text has more characters to a token.
 _TOKENS_PER_TURN = 2
 _CHARACTERS_PER_TOKEN = 12
@@ -53,7 +54,12 @@ class TurnStore(Store):
 
     @writes
     def add_exchange(
-        self, location: Location, question: Turn, quote: Turn | None, bot: str
+        self,
+        location: Location,
+        question: Turn,
+        quote: Turn | None,
+        bot: str,
+        appearance: Appearance | None = None,
     ) -> Turn:
         """Store a question and its pending reply together, so that they stay side by side."""
         self._register(location)
@@ -63,7 +69,12 @@ class TurnStore(Store):
             question = dataclasses.replace(question, refers_to=quoted.id)
         asked = self._insert(location.conversation, question)
         reply = Turn(
-            role="assistant", author=asked.author, speaker=bot, status="pending", refers_to=asked.id
+            role="assistant",
+            author=asked.author,
+            speaker=appearance.name if appearance else bot,
+            status="pending",
+            refers_to=asked.id,
+            appearance=appearance,
         )
         return self._insert(location.conversation, reply)
 
@@ -233,9 +244,10 @@ class TurnStore(Store):
         row["conversation"] = conversation
         row["attachments"] = json.dumps(row["attachments"], ensure_ascii=False)
         row["record"] = _dump_record(turn.record)
+        row["appearance"] = json.dumps(row["appearance"]) if turn.appearance else None
         cursor = self._database.connection.execute(
             "INSERT INTO turns VALUES (NULL, :conversation, :role, :author, :speaker, :created, "
-            ":status, :refers_to, :text, :attachments, :reasoning, :record)",
+            ":status, :refers_to, :text, :attachments, :reasoning, :record, :appearance)",
             row,
         )
         stored = dataclasses.replace(turn, id=cursor.lastrowid)
@@ -247,7 +259,9 @@ class TurnStore(Store):
 def _turn(row: sqlite3.Row) -> Turn:
     values = {column: row[column] for column in _PLAIN.split(", ")}
     attachments = tuple(Attachment(**file) for file in json.loads(values.pop("attachments")))
-    return Turn(**values, attachments=attachments)
+    stored = values.pop("appearance")
+    appearance = Appearance(**json.loads(stored)) if stored else None
+    return Turn(**values, attachments=attachments, appearance=appearance)
 
 
 def _dump_record(record: Record | None) -> str | None:
