@@ -8,6 +8,7 @@ from .context import Context
 from .contract import check_step
 from .errors import PipelineError, StepError
 from .hooks import hookimpl
+from .metric import Metric, Sample
 from .plugins.registry import Registry
 from .plugins.transformers_adapter import wrap_processor
 from .primitives import Constraint, Continuation, Hold, Population, Reply, Rewind, Rewinder
@@ -23,6 +24,7 @@ __all__ = [
     "Continuation",
     "FileName",
     "Hold",
+    "Metric",
     "Picker",
     "PipelineError",
     "Population",
@@ -30,6 +32,7 @@ __all__ = [
     "Reply",
     "Rewind",
     "Rewinder",
+    "Sample",
     "Secret",
     "Simulation",
     "Step",

@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ...config.language import tr
 from ...config.schema import LiveConfig
 from ...model.pool import ModelPool
 from ...strategies.errors import clip
 from ..chat.caller import Admitted
 from ..chat.plugins import Plugins
-from ..sandbox.catalog import Catalog, StepInfo
+from ..sandbox.catalog import Catalog, PluginInfo, StepInfo
 from .command import Choice, CommandGroup, Option, Typed, command
 from .result import Code, CommandResult
 
@@ -38,7 +39,8 @@ class PluginCommands(CommandGroup):
         for plugin in self.plugins.catalog.plugins:
             steps = map(self.plugins.catalog.find, plugin.steps)
             lines = [f"{self._title(step)}: {clip(step.summary, 120)}" for step in steps]
-            blocks += [f"{_supplier(plugin.source.name)}:", Code("\n".join(lines))]
+            if lines:
+                blocks += [f"{_supplier(plugin.source.name)}:", Code("\n".join(lines))]
         closing = "/strategies NAME explains one, and /pipeline add puts it to use."
         return CommandResult(*blocks, closing)
 
@@ -80,9 +82,7 @@ class PluginCommands(CommandGroup):
 
 
 def plugin_report(catalog: Catalog, switched_off: Collection[str] = ()) -> str:
-    loaded = [
-        f"loaded {plugin.source.name}: {', '.join(plugin.steps)}" for plugin in catalog.plugins
-    ]
+    loaded = [f"loaded {plugin.source.name}: {_contents(plugin)}" for plugin in catalog.plugins]
     failed = [f"failed {name}: {problem}" for name, problem in catalog.failures]
     replaced = [
         f"note: {name} of {catalog.find(name).plugin} takes the place of the built-in {name}"
@@ -90,6 +90,11 @@ def plugin_report(catalog: Catalog, switched_off: Collection[str] = ()) -> str:
     ]
     off = [f"switched off: {name}" for name in switched_off]
     return "\n".join([*loaded, *replaced, *failed, *off])
+
+
+def _contents(plugin: PluginInfo) -> str:
+    metrics = [tr("{name} (metric)", name=name) for name in plugin.metrics]
+    return ", ".join([*plugin.steps, *metrics])
 
 
 def _supplier(plugin: str) -> str:

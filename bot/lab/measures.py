@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ...strategies.trace import TokenTrace
@@ -16,6 +17,11 @@ def repetition(tokens: Sequence[int]) -> float:
     """The share of a reply's runs of four tokens that came earlier in it."""
     runs = _runs(tokens, 4)
     return 1 - len(set(runs)) / len(runs) if runs else 0.0
+
+
+def loops(tokens: Sequence[int]) -> bool:
+    """Whether one run of ten tokens comes three times or more."""
+    return max(Counter(_runs(tokens, 10)).values(), default=0) >= 3
 
 
 def diversity(replies: Iterable[Sequence[int]]) -> float:

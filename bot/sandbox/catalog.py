@@ -59,10 +59,11 @@ class StepInfo:
 
 @dataclass(frozen=True)
 class PluginInfo:
-    """A plugin that loaded, and the names of its steps."""
+    """A plugin that loaded, and the names of its steps and metrics."""
 
     source: Source
     steps: list[str]
+    metrics: list[str]
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Catalog:
             PluginInfo(
                 plugin.source,
                 [kind.name for kind in plugin.steps if registry.find(kind.name) is kind],
+                [kind.name for kind in plugin.metrics],
             )
             for plugin in registry.plugins
         ]

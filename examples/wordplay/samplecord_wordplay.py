@@ -1,16 +1,26 @@
-"""Example steps for samplecord: a cut, two word games, a picker and a watermark."""
+"""An example plugin: a cut, two word games, a picker, a watermark and its detector."""
 
 import hashlib
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from samplecord.strategies import Candidates, Context, Picker, Secret, Step, StepFacts, hookimpl
+from samplecord.strategies import (
+    Candidates,
+    Context,
+    Metric,
+    Picker,
+    Sample,
+    Secret,
+    Step,
+    StepFacts,
+    hookimpl,
+)
 
 
 class Cliff(Step):
@@ -143,6 +153,19 @@ def watermark_z(token_ids: Sequence[int], key: str) -> float:
     return (green - len(pairs) / 4) / math.sqrt(3 * len(pairs) / 16)
 
 
+class WatermarkZ(Metric):
+    """The detector's score, under the key of the first watermark among the compared pipelines."""
+
+    name = "watermark_z"
+
+    def prepare(self, steps: Sequence[Step], secrets: Mapping[str, str]) -> None:
+        keys = (secrets[step.key.lower()] for step in steps if isinstance(step, Watermark))
+        self._key = next(keys, None)
+
+    def score(self, sample: Sample) -> float | None:
+        return None if self._key is None else watermark_z(sample.token_ids, self._key)
+
+
 def look_up(table: Tensor, candidates: Candidates) -> Tensor:
     """Each candidate's entry. Ids past the last token, which many models have, share the last."""
     return table[candidates.ids.clamp(max=len(table) - 1)]
@@ -151,3 +174,8 @@ def look_up(table: Tensor, candidates: Candidates) -> Tensor:
 @hookimpl
 def sampling_steps() -> list[type[Step]]:
     return [Cliff, Lipogram, Acrostic, BestOf, Watermark]
+
+
+@hookimpl
+def evaluation_metrics() -> list[type[Metric]]:
+    return [WatermarkZ]

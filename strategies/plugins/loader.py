@@ -14,18 +14,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
 import pluggy
 
 from .. import hooks
 from .. import steps as built_in_steps
 from ..errors import describe_fault, did_you_mean, raise_if_interrupt
+from ..metric import Metric
 from ..pipeline.parameters import parameters_of
 from ..primitives import Constraint
 from ..step import Picker, Step
 
 BUILT_IN = "built-in"
+_HOOKS = ("sampling_steps", "evaluation_metrics")
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,11 @@ class Source:
 
 @dataclass(frozen=True)
 class Plugin:
-    """A loaded plugin and its steps."""
+    """A loaded plugin, with its steps and its metrics."""
 
     source: Source
     steps: tuple[type[Step], ...]
+    metrics: tuple[type[Metric], ...] = ()
     # Changes when the code does. Empty for the built-in steps.
     fingerprint: str = ""
 
@@ -76,16 +79,16 @@ def plugin_files(files: Iterable[Path], folder: Path | None) -> list[Path]:
 
 
 def load(source: Source, again: bool = False) -> Plugin:
-    """Import the plugin and ask for its steps. `again` imports a package afresh."""
+    """Import the plugin and ask what it supplies. `again` imports a package afresh."""
     try:
         if source.kind == "built-in":
-            return Plugin(source, _ask_for_steps(built_in_steps))
+            return _ask(source, built_in_steps)
         if source.kind == "package":
-            steps = _load_package(source, again)
-            return Plugin(_with_steps(source, steps), steps, _digest(_package_code(source)))
+            plugin = _load_package(source, again)
+            return _described(plugin, _digest(_package_code(source)))
         code = _read_code(Path(source.location)) if source.code is None else source.code
-        steps = _ask_for_steps(_run_file(source.location, code))
-        return Plugin(_with_steps(replace(source, code=code), steps), steps, _digest(code))
+        plugin = _ask(replace(source, code=code), _run_file(source.location, code))
+        return _described(plugin, _digest(code))
     except PluginError:
         raise
     except BaseException as fault:
@@ -93,12 +96,15 @@ def load(source: Source, again: bool = False) -> Plugin:
         raise PluginError(describe_fault(fault) + _line_of(fault, source)) from fault
 
 
-def _with_steps(source: Source, steps: tuple[type[Step], ...]) -> Source:
-    constraints = tuple(kind.name for kind in steps if issubclass(kind, Constraint))
-    return replace(source, steps=tuple(kind.name for kind in steps), constraints=constraints)
+def _described(plugin: Plugin, fingerprint: str) -> Plugin:
+    """The plugin with its fingerprint, and with the names of its steps in its source."""
+    steps = tuple(kind.name for kind in plugin.steps)
+    constraints = tuple(kind.name for kind in plugin.steps if issubclass(kind, Constraint))
+    source = replace(plugin.source, steps=steps, constraints=constraints)
+    return replace(plugin, source=source, fingerprint=fingerprint)
 
 
-def _load_package(source: Source, again: bool) -> tuple[type[Step], ...]:
+def _load_package(source: Source, again: bool) -> Plugin:
     point = importlib.metadata.EntryPoint(source.name, source.location, hooks.PROJECT)
     importlib.invalidate_caches()
     previous = {name: sys.modules.pop(name) for name in _modules_of(point.module) if again}
@@ -109,7 +115,7 @@ def _load_package(source: Source, again: bool) -> tuple[type[Step], ...]:
             with contextlib.suppress(OSError):
                 Path(cached).unlink()
     try:
-        return _ask_for_steps(point.load())
+        return _ask(source, point.load())
     except BaseException:
         sys.modules.update(previous)
         raise
@@ -151,40 +157,53 @@ def _run_file(path: str, code: str) -> ModuleType:
     return module
 
 
-def _ask_for_steps(plugin: object) -> tuple[type[Step], ...]:
+def _ask(source: Source, module: object) -> Plugin:
+    """Call the module's hooks, and check what they return."""
     manager = pluggy.PluginManager(hooks.PROJECT)
     manager.add_hookspecs(hooks)
-    manager.register(plugin)
-    for caller in manager.get_hookcallers(plugin) or []:
+    manager.register(module)
+    callers = manager.get_hookcallers(module) or []
+    for caller in callers:
         if not caller.has_spec():
-            hint = did_you_mean(caller.name, ["sampling_steps"]) or " The hook is sampling_steps."
+            hint = did_you_mean(caller.name, _HOOKS) or f" The hooks are {' and '.join(_HOOKS)}."
             raise PluginError(f"There is no hook called {caller.name}.{hint}")
-    if not manager.hook.sampling_steps.get_hookimpls():
-        raise PluginError("It has no function sampling_steps() marked with @hookimpl.")
-    steps = tuple(_checked(manager.hook.sampling_steps()))
-    if not steps:
-        raise PluginError("Its sampling_steps() returned no steps.")
-    return steps
+    if not callers:
+        raise PluginError(
+            "It has no function sampling_steps() or evaluation_metrics() marked with @hookimpl."
+        )
+    steps = tuple(_classes(manager.hook.sampling_steps, Step))
+    metrics = tuple(_classes(manager.hook.evaluation_metrics, Metric))
+    if not steps and not metrics:
+        if manager.hook.sampling_steps.get_hookimpls():
+            raise PluginError("Its sampling_steps() returned no steps.")
+        raise PluginError("Its evaluation_metrics() returned no metrics.")
+    for kind in steps:
+        _check_step(kind)
+    for kind in metrics:
+        if kind.score is Metric.score and kind.score_prompt is Metric.score_prompt:
+            raise PluginError(f"{kind.__name__} has no score() method.")
+    return Plugin(source, steps, metrics)
 
 
-def _checked(answers: list[object]) -> Iterator[type[Step]]:
-    for answer in answers:
-        if not isinstance(answer, Iterable) or isinstance(answer, Step):
-            raise PluginError("Its sampling_steps() must return a list of Step classes.")
+def _classes(hook: pluggy.HookCaller, base: type) -> Iterator[Any]:
+    """The classes that a hook returns, each of which must extend `base` and have a name."""
+    wanted = base.__name__
+    for answer in hook():
+        if not isinstance(answer, Iterable) or isinstance(answer, base):
+            raise PluginError(f"Its {hook.name}() must return a list of {wanted} classes.")
         for kind in answer:
-            if not (inspect.isclass(kind) and issubclass(kind, Step)):
-                raise PluginError(f"Its sampling_steps() returned {kind!r:.60}, not a Step class.")
-            _check_class(kind)
+            if not (inspect.isclass(kind) and issubclass(kind, base)):
+                raise PluginError(f"Its {hook.name}() returned {kind!r:.60}, not a {wanted} class.")
+            name = getattr(kind, "name", None)
+            if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,47}", name):
+                raise PluginError(
+                    f'{kind.__name__} needs a name such as name = "my_{wanted.lower()}": up to 48 '
+                    "lower-case letters, digits and underscores, with no type annotation."
+                )
             yield kind
 
 
-def _check_class(kind: type[Step]) -> None:
-    name = getattr(kind, "name", None)
-    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,47}", name):
-        raise PluginError(
-            f'{kind.__name__} needs a name such as name = "my_step": up to 48 lower-case letters, '
-            "digits and underscores, with no type annotation."
-        )
+def _check_step(kind: type[Step]) -> None:
     if not issubclass(kind, Picker) and kind.apply is Step.apply:
         raise PluginError(f"{kind.__name__} has no apply() method.")
     if issubclass(kind, Constraint) and kind.apply is not Constraint.apply:

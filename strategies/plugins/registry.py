@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PipelineError, clip, did_you_mean
+from ..metric import Metric
 from ..pipeline.parameters import build_step, parameters_of
 from ..pipeline.parser import Call, read_calls
 from ..pipeline.pipeline import Pipeline
@@ -50,6 +51,11 @@ class Registry:
     @property
     def steps(self) -> Mapping[str, type[Step]]:
         return dict(self._steps)
+
+    @property
+    def metrics(self) -> list[type[Metric]]:
+        """The metrics that the plugins add to an evaluation."""
+        return [kind for plugin in self.plugins for kind in plugin.metrics]
 
     @property
     def failures(self) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""What `try` and `sweep` share: reading their arguments, and traced replies from the model."""
+"""What `try`, `sweep` and `eval` share: reading their arguments, and replies from the model."""
 
 import contextlib
 import sys
@@ -13,6 +13,7 @@ from ....model.factory import open_generator
 from ....model.generator import Generator, Requester
 from ....model.request import Message, Request
 from ....strategies import Registry
+from ....strategies.logprobs import TokenLogprobs
 from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.presets import BUILT_IN_PRESETS
 from ....strategies.route import Route
@@ -31,6 +32,8 @@ class TracedReply:
 
     text: str = ""
     traces: list[TokenTrace] = field(default_factory=list)
+    # In place of the traces, if the request asks only for these.
+    logprobs: list[TokenLogprobs] = field(default_factory=list)
     finish: str = ""
     route: Route = field(default_factory=Route)
     companion_steps: tuple[int, ...] = ()
@@ -126,6 +129,8 @@ async def generate(
                 reply.text = ""
             case TokenTrace():
                 reply.traces.append(event)
+            case TokenLogprobs():
+                reply.logprobs.append(event)
             case Finished(out_of_time=True, token_ids=()):
                 raise UsageError(OUT_OF_TIME)
             case Finished():

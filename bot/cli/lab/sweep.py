@@ -1,17 +1,12 @@
 """`samplecord sweep`: one parameter over several values, prompts and seeds."""
 
-import asyncio
-import csv
 import re
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from ....config.schema import Config
 from ....config.text import storable
@@ -27,10 +22,11 @@ from ...console import printable, unused_stem
 from ...lab import measures
 from ..errors import UsageError, writing
 from . import shared
+from .batch import MOST_REPLIES, Batch, gather
 from .shared import TracedReply
+from .spreadsheet import open_sheet
 
 MOST_VALUES = 100
-MOST_REPLIES = 100_000
 _DECIMAL = r"\s*(-?\d{0,9}\.?\d{1,9})\s*"
 
 
@@ -166,35 +162,23 @@ async def _write_table(
     path: Path,
 ) -> dict[str, _Means]:
     """Make the replies and write a row for each. Returns the means for each value."""
-    places = generator.models.max_concurrent(generator.models.default)
-    slots = asyncio.Semaphore(places)
-    # Replies that take several places make the others wait, and none may find the queue full.
-    generator.queue.capacity = places
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    progress = Progress(*columns, console=Console(stderr=True))
-    total = len(sweep.pipelines) * len(sweep.prompts) * len(sweep.seeds)
-    bar = progress.add_task("Replies", total=total)
+    batch = Batch(generator, len(sweep.pipelines) * len(sweep.prompts) * len(sweep.seeds))
 
     async def sample(pipeline: Pipeline, prompt: str, seed: int) -> TracedReply:
         request = shared.make_request(config, pipeline, named[pipeline], prompt, seed, max_tokens)
-        async with slots:
+        async with batch.place():
             reply = await shared.generate(generator, request)
-        progress.advance(bar)
+        batch.advance()
         return reply
 
     means = {}
-    # The byte-order mark makes a spreadsheet read it as UTF-8.
-    with writing(path), path.open("w", encoding="utf-8-sig", newline="") as file, progress:
-        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        table.writerow(_Row._fields)
+    with open_sheet(path, _Row._fields) as write_rows, batch.progress:
         for value, pipeline in sweep.pipelines.items():
             rows: list[_Row] = []
             for prompt in sweep.prompts:
-                replies = await _gather([sample(pipeline, prompt, seed) for seed in sweep.seeds])
+                replies = await gather(sample(pipeline, prompt, seed) for seed in sweep.seeds)
                 new_rows = _make_rows(value, pipeline, prompt, replies)
-                table.writerows(map(_for_spreadsheet, new_rows))
-                # So that an interrupted sweep keeps what it has.
-                file.flush()
+                write_rows([_as_number(value), *map(_rounded, row[1:])] for row in new_rows)
                 rows += new_rows
             means[value] = _Means(
                 fmean(row.diversity for row in rows),
@@ -202,16 +186,6 @@ async def _write_table(
                 fmean(row.repetition for row in rows),
             )
     return means
-
-
-async def _gather(replies: list[Awaitable[TracedReply]]) -> list[TracedReply]:
-    """Wait for all the replies. A failure cancels the rest, which would start the model again."""
-    tasks = [asyncio.ensure_future(reply) for reply in replies]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
 
 
 def _make_rows(
@@ -235,18 +209,14 @@ def _make_rows(
     ]
 
 
-def _for_spreadsheet(row: _Row) -> list[Any]:
-    """The row's cells: the value as a number if it is one, figures rounded and text kept text."""
-    value = read_value(row.value)
-    cells = [value if type(value) in (int, float) else as_text(row.value)]
-    for cell in row[1:]:
-        cells.append(as_text(cell) if isinstance(cell, str) else round(cell, 4))
-    return cells
+def _as_number(text: str) -> float | str:
+    """A value's number, or its text if it is no number."""
+    value = read_value(text)
+    return value if type(value) in (int, float) else text
 
 
-def as_text(cell: str) -> str:
-    """The cell, with an apostrophe in front if a spreadsheet would run it as a formula."""
-    return f"'{cell}" if re.match(r"\s*[=+\-@＝＋－＠]|[\t\r\n']", cell) else cell
+def _rounded(cell: float | str) -> float | str:
+    return cell if isinstance(cell, str) else round(cell, 4)
 
 
 def _save_plot(sweep: Sweep, means: dict[str, _Means], path: Path) -> None:

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from samplecord.bot.cli.errors import UsageError
-from samplecord.bot.cli.lab.sweep import as_text, plan_sweep, read_prompts, run_sweep
+from samplecord.bot.cli.lab.spreadsheet import as_text
+from samplecord.bot.cli.lab.sweep import plan_sweep, read_prompts, run_sweep
 from samplecord.config.schema import Config
 from samplecord.model.queue import FairQueue
 from samplecord.strategies import PipelineError

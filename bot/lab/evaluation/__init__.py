@@ -1,0 +1,1 @@
+"""An evaluation of pipelines over prompts: its prompts, metrics and statistics."""

@@ -1,0 +1,88 @@
+"""The built-in metrics."""
+
+import statistics
+import unicodedata
+from collections.abc import Sequence
+
+from ....strategies import Metric, Sample
+from .. import measures
+
+
+class Accuracy(Metric):
+    """Whether the reply contains an expected answer, in any letter case."""
+
+    name = "accuracy"
+    is_share = True
+
+    def score(self, sample: Sample) -> float | None:
+        if not sample.expect:
+            return None
+        text = _folded(sample.text)
+        return any(_folded(answer) in text for answer in sample.expect)
+
+
+class Repetition(Metric):
+    """The share of the reply's runs of four tokens that came earlier in it."""
+
+    name = "repetition"
+    is_share = True
+
+    def score(self, sample: Sample) -> float:
+        return measures.repetition(sample.token_ids)
+
+
+class Loops(Metric):
+    """Whether one run of ten tokens comes three times or more in the reply."""
+
+    name = "loops"
+    is_share = True
+
+    def score(self, sample: Sample) -> float:
+        return measures.loops(sample.token_ids)
+
+
+class Diversity(Metric):
+    """The share of distinct pairs of neighbouring tokens, among the replies to one prompt."""
+
+    name = "diversity"
+    is_share = True
+
+    def score_prompt(self, samples: Sequence[Sample]) -> float:
+        return measures.diversity(sample.token_ids for sample in samples)
+
+
+class LogProbability(Metric):
+    """The mean over the reply's tokens, in nats, before any step."""
+
+    name = "log_probability"
+
+    def score(self, sample: Sample) -> float | None:
+        return statistics.fmean(sample.log_probabilities) if sample.log_probabilities else None
+
+
+class Length(Metric):
+    """The reply's number of tokens."""
+
+    name = "length"
+
+    def score(self, sample: Sample) -> float:
+        return len(sample.token_ids)
+
+
+class Speed(Metric):
+    """Tokens a second for one reply, while others of the same pipeline run beside it."""
+
+    name = "speed"
+
+    def score(self, sample: Sample) -> float | None:
+        return len(sample.token_ids) / sample.seconds if sample.seconds else None
+
+
+BUILT_IN_METRICS = (Accuracy, Repetition, Loops, Diversity, LogProbability, Length, Speed)
+# No interval of these goes below 0.
+NEVER_NEGATIVE = (Length, Speed)
+
+
+def _folded(text: str) -> str:
+    # An accent can be typed as part of its letter or after it.
+    return unicodedata.normalize("NFC", text.casefold())
