@@ -7,9 +7,9 @@ import discord
 from .pacing import pacer
 from .retries import DELIVERY_ERRORS
 
-# View Channel, Send Messages, Embed Links, Attach Files, Read Message History, Create Public
-# Threads and Send Messages in Threads.
-_INVITE_PERMISSIONS = 309237763072
+# View Channel, Send Messages, Embed Links, Attach Files, Read Message History, Manage Webhooks,
+# Create Public Threads and Send Messages in Threads.
+_INVITE_PERMISSIONS = 309774633984
 
 BAD_TOKEN = (
     "Discord refused DISCORD_TOKEN. In the developer portal, open Bot, choose Reset Token and put "

@@ -30,6 +30,7 @@ async def test_it_registers_its_commands_and_prints_an_invite_link(world, stoppe
     assert query["client_id"] == [str(world.bot.id)]
     assert query["scope"] == ["bot applications.commands"]
     too_much = Permission.ADMINISTRATOR | Permission.MANAGE_CHANNELS | Permission.MANAGE_SERVER
+    too_much |= Permission.MANAGE_MESSAGES
     assert int(query["permissions"][0]) == sum(Permission) - too_much
     assert {"ask", "settemp", "pipeline"} <= {command["name"] for command in world.state.commands}
     assert all(command["integration_types"] == [0] for command in world.state.commands)

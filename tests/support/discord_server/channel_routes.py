@@ -107,7 +107,12 @@ class ChannelRoutes:
         return payloads.message(state, found)
 
     def delete(self, body, uploads, channel, message):
-        self._state.delete(self._own(self._channel(channel, P.VIEW), message))
+        home = self._channel(channel, P.VIEW)
+        if (found := _find(home, message)).author is self._state.bot:
+            self._own(home, message)
+        else:
+            require_permission(home, self._state.bot, P.MANAGE_MESSAGES)
+        self._state.delete(found)
 
     def _channel(self, id_, needed):
         channel = self._state.channel(id_)
@@ -124,7 +129,7 @@ class ChannelRoutes:
 
     def _own(self, channel, id_):
         message = _find(channel, id_)
-        if not message.is_own:
+        if message.author is not self._state.bot:
             raise ApiError(403, 50005, "Cannot edit a message authored by another user")
         if channel.archived:
             raise ApiError(400, 50083, "Thread is archived")

@@ -31,9 +31,11 @@ class Permission(enum.IntFlag):
     MANAGE_SERVER = 1 << 5
     VIEW = 1 << 10
     SEND = 1 << 11
+    MANAGE_MESSAGES = 1 << 13
     EMBED_LINKS = 1 << 14
     ATTACH_FILES = 1 << 15
     READ_HISTORY = 1 << 16
+    MANAGE_WEBHOOKS = 1 << 29
     CREATE_THREADS = 1 << 35
     SEND_IN_THREADS = 1 << 38
 
@@ -96,6 +98,7 @@ class Channel:
     granted: dict[User, int] = field(default_factory=dict, repr=False)
     denied: dict[User, int] = field(default_factory=dict, repr=False)
     by_id: dict[int, Message] = field(default_factory=dict, repr=False)
+    webhooks: list[Webhook] = field(default_factory=list, repr=False)
     typing_count: int = 0
 
     @property
@@ -125,6 +128,17 @@ class Channel:
 
 
 @dataclass(eq=False)
+class Webhook:
+    channel: Channel = field(repr=False)
+    name: str
+    # Who made it. If that is a bot, its application owns the webhook.
+    creator: User
+    avatar: bytes | None = field(default=None, repr=False)
+    id: int = field(default_factory=snowflake)
+    token: str = field(default_factory=secrets.token_urlsafe, repr=False)
+
+
+@dataclass(eq=False)
 class Attachment:
     name: str
     data: bytes = field(repr=False)
@@ -148,12 +162,24 @@ class Message:
     pinged: set = field(default_factory=set, repr=False)
     # Its content after sending and after each edit.
     versions: list[str] = field(default_factory=list, repr=False)
-    # Whether the bot under test wrote it.
+    # Whether the bot under test wrote it, as itself or through a webhook of its own.
     is_own: bool = False
+    # The channel's webhook that posted it, and the avatar that this had then.
+    webhook: Webhook | None = field(default=None, repr=False)
+    avatar: bytes | None = field(default=None, repr=False)
     edited: float | None = None
     deleted: bool = False
     # Further keys of its payload, such as a webhook's id or stickers.
     extra: dict = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def by_webhook(cls, webhook, channel, name, content=""):
+        """Its author is no user: it has the webhook's id, and any name."""
+        extra = {"webhook_id": str(webhook.id)}
+        if webhook.creator.is_bot:
+            extra["application_id"] = str(webhook.creator.id)
+        author = User(name, is_bot=True, id=webhook.id)
+        return cls(channel, author, content, webhook=webhook, avatar=webhook.avatar, extra=extra)
 
     @property
     def private(self):

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 # Requests and seconds, in each channel or with each interaction's token.
 _BUCKETS = {"send": (5, 5), "edit": (5, 5), "delete": (5, 5), "typing": (5, 5)}
 _BUCKETS |= {"follow_up": (5, 2), "edit_response": (5, 2)}
+# All of a webhook's routes share one bucket, and all of a channel's webhooks a limit on posting.
+_BUCKETS |= {"webhook": (5, 2)}
+_WEBHOOK_POSTS = (30, 60)
 _GLOBAL = (50, 1)
 
 
@@ -55,9 +58,12 @@ class RateLimits:
         self.exceeded = Counter()
 
     def count(self, route, scope, globally):
-        """The answer's headers, and a 429 if the request is over a limit."""
+        """The answer's headers, and a 429 if the request is over a limit.
+
+        `globally` is whose overall limit it counts against, if anyone's: "bot" or "address".
+        """
         if globally:
-            left, wait = self._count("global", *_GLOBAL)
+            left, wait = self._count(globally, *_GLOBAL)
             if left < 0:
                 self.exceeded["global"] += 1
                 return {}, Fault(429, retry_after=wait, is_global=True)
@@ -69,6 +75,14 @@ class RateLimits:
         if left < 0:
             self.exceeded[route] += 1
         return headers, Fault(429, retry_after=wait) if left < 0 else None
+
+    def count_webhook_post(self, channel):
+        """A 429 if the channel has had too many. No header tells of this limit beforehand."""
+        left, wait = self._count(("webhook posts", channel), *_WEBHOOK_POSTS)
+        if left >= 0:
+            return None
+        self.exceeded["webhook posts"] += 1
+        return Fault(429, retry_after=wait)
 
     def _count(self, key, limit, seconds):
         now = time.monotonic()

@@ -33,10 +33,11 @@ class InteractionRoutes:
         self._state = state
 
     def table(self):
-        message = "/webhooks/{application}/{token}/messages/{message}"
+        base = f"/webhooks/{{application:{self._state.bot.id}}}/{{token}}"
+        message = base + "/messages/{message}"
         return [
             ("POST", "/interactions/{id_}/{token}/callback", self.respond),
-            ("POST", "/webhooks/{application}/{token}", self.follow_up),
+            ("POST", base, self.follow_up),
             ("GET", message, self.fetch_response),
             ("PATCH", message, self.edit_response),
             ("DELETE", message, self.delete_response),
@@ -98,7 +99,7 @@ class InteractionRoutes:
             kind = MENU_ANSWER if "target_id" in interaction.data else SLASH_ANSWER
         flags = body.get("flags", 0) & EPHEMERAL | (LOADING if thinking else 0)
         message = Message(interaction.channel, state.bot, type=kind, flags=flags)
-        message.extra = {"webhook_id": str(state.bot.id)}
+        message.extra = dict.fromkeys(("webhook_id", "application_id"), str(state.bot.id))
         if not thinking:
             state.fill(message, body, uploads)
         interaction.messages.append(state.post(message, body.get("allowed_mentions")))

@@ -1,6 +1,7 @@
 """The entities as JSON."""
 
 import datetime
+import hashlib
 import mimetypes
 import re
 
@@ -84,6 +85,21 @@ def guild(state, entity):
     }
 
 
+def webhook(state, entity):
+    """Only the application that owns a webhook is given its token."""
+    creator = entity.creator
+    token = {"token": entity.token} if creator is state.bot or not creator.is_bot else {}
+    return location(entity.channel) | {
+        "id": str(entity.id),
+        "type": 1,
+        "name": entity.name,
+        "avatar": entity.avatar and hashlib.md5(entity.avatar).hexdigest(),
+        "user": user(creator),
+        "application_id": str(creator.id) if creator.is_bot else None,
+        **token,
+    }
+
+
 def attachment(state, file):
     url = f"{state.url}/attachments/{file.id}"
     media_type = _MEDIA_TYPES.get(file.name[file.name.rfind(".") :].lower())
@@ -122,7 +138,8 @@ def message(state, entity, readable=False, nested=False):
         "embeds": entity.embeds,
         "components": entity.components,
     } | entity.extra
-    readable |= entity.is_own or entity.channel.type == DM or state.bot in people
+    # What the bot's own webhook posted is hidden from it like anyone's message.
+    readable |= entity.author is state.bot or entity.channel.type == DM or state.bot in people
     if not (readable or state.content_intent):
         payload |= {"content": "", "attachments": [], "embeds": [], "components": []}
         payload.pop("message_snapshots", None)

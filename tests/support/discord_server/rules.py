@@ -92,6 +92,12 @@ def _check_select(select):
         fits(option.get("description"), 100, "option description", least=0)
 
 
+def check_webhook_name(name):
+    fits(name.strip(), 80, "name")
+    is_reserved = re.search(r"clyde|discord|```|\A(everyone|here)\Z", name.strip(), re.IGNORECASE)
+    require(not is_reserved, f"a webhook cannot be called {name}")
+
+
 def check_modal(modal):
     fits(modal["title"], 45, "title")
     fits(modal["custom_id"], 100, "custom_id")

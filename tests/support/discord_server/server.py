@@ -10,6 +10,15 @@ from .channel_routes import ChannelRoutes
 from .entities import Attachment
 from .interaction_routes import InteractionRoutes
 from .rules import MISTAKES, UPLOAD_BYTES, ApiError
+from .webhook_routes import WebhookManagementRoutes, WebhookRoutes
+
+# Whose overall limit each kind of route counts against. The bot's own need its token.
+_ROUTES = {
+    ChannelRoutes: "bot",
+    WebhookManagementRoutes: "bot",
+    WebhookRoutes: "address",
+    InteractionRoutes: None,
+}
 
 
 class Server:
@@ -19,10 +28,9 @@ class Server:
         # By the route's name.
         self.requests = Counter()
         app = web.Application(client_max_size=11 * UPLOAD_BYTES)
-        for routes in (ChannelRoutes(state), InteractionRoutes(state)):
-            for method, path, route in routes.table():
-                handler = self._api(route, by_token=isinstance(routes, ChannelRoutes))
-                app.router.add_route(method, f"/api/v10{path}", handler)
+        for routes, sender in _ROUTES.items():
+            for method, path, route in routes(state).table():
+                app.router.add_route(method, f"/api/v10{path}", self._api(route, sender))
         app.router.add_get("/gateway", self._gateway)
         app.router.add_get("/attachments/{id}", self._download)
         app.router.add_route("*", "/{path:.*}", self._unknown)
@@ -40,7 +48,7 @@ class Server:
         self._state.gateway.drop()
         await self._runner.cleanup()
 
-    def _api(self, route, by_token):
+    def _api(self, route, sender):
         state, name = self._state, route.__name__
 
         async def handle(request):
@@ -49,10 +57,11 @@ class Server:
                 body, uploads = await _read(request)
             except ConnectionError:
                 return web.Response(status=400)
-            if by_token and request.headers.get("Authorization") != f"Bot {state.token}":
+            if sender == "bot" and request.headers.get("Authorization") != f"Bot {state.token}":
                 return _json({"code": 0, "message": "401: Unauthorized"}, 401)
-            scope = request.match_info.get("channel") or request.match_info.get("token")
-            headers, fault = state.limits.count(name, scope, globally=by_token)
+            if sender == "address":
+                body = dict(request.query) | body
+            headers, fault = self._count(name, request.match_info, sender)
             fault = fault or state.faults.take(name)
             if fault and not fault.late:
                 return _failure(request, fault, headers)
@@ -69,6 +78,16 @@ class Server:
             return _json(result, 200, headers)
 
         return handle
+
+    def _count(self, name, path, sender):
+        limits = self._state.limits
+        if "webhook" not in path:
+            return limits.count(name, path.get("channel") or path.get("token"), sender)
+        headers, fault = limits.count("webhook", path["webhook"], sender)
+        webhook = self._state.webhooks.get(int(path["webhook"]))
+        if webhook and name == "execute_webhook" and not fault:
+            fault = limits.count_webhook_post(webhook.channel)
+        return headers, fault
 
     async def _gateway(self, request):
         if fault := self._state.faults.take("gateway"):

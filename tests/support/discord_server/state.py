@@ -20,6 +20,7 @@ class State:
         self.bot, self.owner = User("Sampler", is_bot=True), User("Olga")
         self.users = {user.id: user for user in (self.bot, self.owner)}
         self.guilds, self.channels, self.attachments, self.interactions = {}, {}, {}, {}
+        self.webhooks = {}
         self.commands = []
         # Discord forgets a nonce after a few minutes. A test does that by clearing this.
         self.by_nonce = {}
@@ -44,7 +45,9 @@ class State:
         return channel
 
     def post(self, message, allowed_mentions=None):
-        message.is_own = message.author is self.bot
+        message.is_own = self.bot is (
+            message.webhook.creator if message.webhook else message.author
+        )
         message.channel.by_id[message.id] = message
         if message.channel.archived and not message.private:
             self.set_archived(message.channel, False)
@@ -92,6 +95,11 @@ class State:
         self.tell(parent, "THREAD_CREATE", payloads.channel(thread) | {"newly_created": True})
         return thread
 
+    def add_webhook(self, webhook):
+        self.webhooks[webhook.id] = webhook
+        webhook.channel.webhooks.append(webhook)
+        return webhook
+
     def set_archived(self, thread, archived):
         thread.archived = archived
         self.tell(thread, "THREAD_UPDATE", payloads.channel(thread))
@@ -116,7 +124,7 @@ class State:
         pings = {target for kind in allowed.get("parse", []) for target in found[kind]}
         listed = [*allowed.get("users", []), *allowed.get("roles", [])]
         pings |= {target for target in people + roles if target.id in map(int, listed)}
-        # A reply to a slash command's answer pings nobody: its author is a webhook.
+        # A reply to a webhook's message pings nobody. A slash command's answer is one too.
         quoted = message.reply_to
         if quoted and allowed.get("replied_user") and "webhook_id" not in quoted.extra:
             pings.add(quoted.author)

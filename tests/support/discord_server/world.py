@@ -25,6 +25,7 @@ from .entities import (
     Message,
     Role,
     User,
+    Webhook,
 )
 from .entities import Permission as P
 from .server import Server
@@ -75,9 +76,10 @@ class World:
         """Wait until the bot is idle. Only a bot in this process can be asked: see `RunningBot`."""
         raise NotImplementedError("Give wait=False, and use until().")
 
-    def add_guild(self, name, **traits):
+    def add_guild(self, name, bot_may=0, **traits):
+        """`bot_may` is what the bot may do there beyond what everyone may."""
         guild = Guild(name, **traits)
-        own_role = Role(self.bot.name, bot=self.bot)
+        own_role = Role(self.bot.name, bot_may, bot=self.bot)
         guild.roles = [Role("@everyone", _EVERYONE_MAY, id=guild.id), own_role]
         guild.members[self.bot] = [own_role]
         self.state.guilds[guild.id] = guild
@@ -111,6 +113,14 @@ class World:
     def add_thread(self, user, channel, name="a thread", start=None):
         return self.state.open_thread(channel, user, name, start)
 
+    def add_webhook(self, channel, creator):
+        return self.state.add_webhook(Webhook(channel, "A webhook", creator))
+
+    def delete_webhook(self, webhook):
+        """Its messages stay."""
+        del self.state.webhooks[webhook.id]
+        webhook.channel.webhooks.remove(webhook)
+
     def dm(self, user):
         channels = self.state.channels
         channel = next((c for c in channels.values() if c.type == DM and c.owner is user), None)
@@ -141,6 +151,15 @@ class World:
             message.id = channel.id
         self.state.post(message, {"parse": ["users", "roles", "everyone"], "replied_user": ping})
         return await self._then(message, wait)
+
+    async def relay(self, creator, channel, name, text, *, files=(), embeds=(), wait=True):
+        """Post under any name through the creator's webhook, as proxies and bridges do."""
+        home = channel.parent if channel.type == THREAD else channel
+        webhook = next((each for each in home.webhooks if each.creator is creator), None)
+        webhook = webhook or self.add_webhook(home, creator)
+        message = Message.by_webhook(webhook, channel, name, text)
+        message.files, message.embeds = [Attachment(*file) for file in files], list(embeds)
+        return await self._then(self.state.post(message), wait)
 
     async def mention(self, user, channel, text="", **options):
         return await self.say(user, channel, f"{self.bot.mention} {text}".strip(), **options)
