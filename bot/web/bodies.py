@@ -1,7 +1,6 @@
 """Reads a request's JSON body, within limits, and checks it against a pydantic model."""
 
 import asyncio
-import codecs
 from typing import Any, TypeVar
 
 import pydantic_core
@@ -35,6 +34,8 @@ async def read_body(request: web.Request, model: type[BodyT]) -> BodyT:
 
 
 async def _read_bytes(request: web.Request) -> bytes:
+    if (coding := request.headers.get("Content-Encoding", "identity")).lower() != "identity":
+        raise WebError(f"Send the body uncompressed, and not in {coding!r:.40}.", 415)
     too_large = WebError(f"A request's body may have {MAX_BODY_BYTES // 2**20} MiB.", 413)
     if (request.content_length or 0) > MAX_BODY_BYTES:
         raise too_large
@@ -53,7 +54,9 @@ def _validate(data: bytes, model: type[BodyT]) -> BodyT:
     too_deep = WebError(f"The body's JSON may be nested {MAX_NESTING} levels deep.")
     try:
         # Unlike the standard library's parser, this one refuses lone surrogates.
-        document = pydantic_core.from_json(data.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
+        document = pydantic_core.from_json(data.decode("utf-8-sig"), allow_inf_nan=False)
+    except UnicodeDecodeError as error:
+        raise WebError(f"The body must be in UTF-8, and byte {error.start + 1:,} is not.") from None
     except ValueError as error:
         if "recursion limit" in str(error):
             raise too_deep from None

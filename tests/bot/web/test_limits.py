@@ -23,14 +23,15 @@ async def refusal(client, data):
     [
         (b"", "not valid JSON"),
         (b"{'messages': []}", "not valid JSON"),
-        (b'{"messages": "\xff"}', "not valid JSON"),
+        ('{"messages": "天空"}'.encode("gbk"), "must be in UTF-8, and byte 15 is not"),
+        ("{}".encode("utf-16"), "must be in UTF-8"),
         (b'{"pipeline": "\\ud800"}', "not valid JSON"),
         (b'{"temperature": NaN}', "not valid JSON"),
         (b"[]", "must be a JSON object"),
         (b'{"a":' + b"[" * 64 + b"]" * 64 + b"}", "64 levels"),
         (b"[" * 100_000, "64 levels"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 async def test_a_body_that_is_no_json_object(client, data, cause):
     status, message = await refusal(client, data)
@@ -111,3 +112,9 @@ async def test_a_shutdown_ends_a_stream_with_an_error(app, backend, configure):
         await client.stop_server()
         *_, last = [event async for event in read_events(response)]
     assert last["error"]["message"] == "The server is shutting down."
+
+
+async def test_a_compressed_body_is_refused_as_such(client):
+    async with client.post(CHAT, json=HELLO, compress="gzip") as response:
+        assert response.status == 415
+        assert "uncompressed" in (await response.json())["error"]["message"]

@@ -55,7 +55,8 @@ async def test_inside_the_discord_bot_the_web_shares_its_model_and_queue(world, 
             await bot.until(lambda: world.gateway.is_connected)
             client = WebClient(*re.search(r"(http://\S+)/#key=(\S+)", bot.output).groups())
             stream = await client.post(CHAT, json=HELLO | {"stream": True})
-            first = await anext(read_events(stream))
+            events = read_events(stream)
+            _, first = await anext(events), await anext(events)
             assert first["choices"][0]["delta"]["content"] == "For the web"
 
             # The web has the model's one place, until its client goes away.
