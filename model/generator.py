@@ -29,6 +29,9 @@ from .request import Named, RawText, Redraw, Request
 
 log = logging.getLogger(__name__)
 
+# Far more than real text has, so that only what cannot fit is refused before it is tokenized.
+MAX_CHARACTERS_PER_TOKEN = 32
+
 
 @dataclass(frozen=True)
 class Requester:
@@ -63,6 +66,16 @@ class Generator:
             async with contextlib.aclosing(job.generate(request)) as events:
                 async for event in events:
                     yield event
+
+    def require_fit(self, prompt: RawText, model: str = "") -> None:
+        """Raise RequestError for a prompt that is plainly too long, and spare the worker's time."""
+        window = self.models.context_tokens(model or self.models.default)
+        unit, most = "tokens", window
+        if isinstance(prompt, str):
+            unit, most = "characters", window * MAX_CHARACTERS_PER_TOKEN
+        if len(prompt) > most:
+            size = f"{len(prompt):,} {unit}, in a context of {window:,} tokens"
+            raise RequestError(f"The prompt is too long: {size}.", ErrorCode.CONTEXT_FULL)
 
     async def tokenize(
         self, text: RawText, model: str = "", start_token: bool = False

@@ -29,9 +29,9 @@ class DeadEndError(StepError):
         super().__init__(step, problem)
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence to append to an error, or nothing if no known name is close."""
-    nearest = difflib.get_close_matches(name[:100].lower(), list(known), n=1)
+    nearest = difflib.get_close_matches(name[:100].lower(), list(known), 1, cutoff)
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 

@@ -117,6 +117,8 @@ def _as_webui(settings: Settings) -> Translation:
 
 def _assemble(translation: Translation, registry: Registry) -> Assembly:
     assembly = translation.assemble(registry, may_save=True)
-    if left_out := translation.left_out + assembly.left_out:
-        raise PresetError(f"Not supported: {'; '.join(left_out[:10])}.")
+    if translation.left_out:
+        raise PresetError(f"Not supported: {'; '.join(translation.left_out[:10])}.")
+    if assembly.left_out:
+        raise PresetError(f"Cannot be used as given: {'; '.join(assembly.left_out[:10])}.")
     return assembly

@@ -4,18 +4,19 @@ import dataclasses
 from typing import Any
 
 from ....model.events import Event, Finished
-from ....model.request import Request, split_system
+from ....model.request import split_system
 from ....strategies.logprobs import Logprob
 from ...chat.planning import THINKING
 from ..services import Services
 from .choice import Choice, Piece
 from .fields import ChatBody
 from .models import ServedModel
-from .planning import plan_request, require_fit, with_seeds
+from .planning import plan_request, with_seeds
 
 
 async def chat_choices(services: Services, body: ChatBody, served: ServedModel) -> list[Choice]:
-    require_fit(services, served.model, "".join(message.content for message in body.messages))
+    text = "".join(message.content for message in body.messages)
+    services.generator.require_fit(text, served.model)
     system, messages = split_system([message.as_message() for message in body.messages])
     request = dataclasses.replace(
         await plan_request(services, body, served),
@@ -37,19 +38,17 @@ class ChatChoice(Choice):
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
-    def __init__(self, index: int, request: Request, with_ids: bool) -> None:
-        super().__init__(index, request, with_ids)
-        self._has_sent_role = False
-
     def add(self, event: Event) -> list[Piece]:
         if isinstance(event, Finished) and event.finish == "eos":
             # The end token is no part of the message.
             self._open.token = None
         return super().add(event)
 
+    def opening_chunks(self) -> list[dict[str, Any]]:
+        return [self._json({"delta": {"role": "assistant", "content": ""}}, [], is_last=False)]
+
     def _delta(self, piece: Piece) -> dict[str, Any]:
-        delta = {} if self._has_sent_role else {"role": "assistant", "content": ""}
-        self._has_sent_role = True
+        delta = {}
         if piece.text or piece.token:
             delta["content"] = piece.text
         if piece.reasoning:

@@ -65,6 +65,10 @@ class Choice(abc.ABC):
                 pass
         return [] if self._open.token else self._close()
 
+    def opening_chunks(self) -> list[dict[str, Any]]:
+        """What a stream says of this choice before any choice has text."""
+        return []
+
     def chunk(self, piece: Piece) -> dict[str, Any]:
         return self._json(self._delta(piece), [piece], is_last=False)
 

@@ -12,7 +12,7 @@ from ..services import Services
 from .choice import Choice, Piece
 from .fields import CompletionBody
 from .models import ServedModel
-from .planning import plan_request, require_fit, with_seeds
+from .planning import plan_request, with_seeds
 
 
 async def completion_choices(
@@ -20,7 +20,7 @@ async def completion_choices(
 ) -> list[Choice]:
     """`n` choices for each prompt, which are those that the prompt would get alone."""
     for prompt in body.prompt:
-        require_fit(services, served.model, prompt)
+        services.generator.require_fit(prompt, served.model)
     has_logprobs = body.logprobs is not None
     planned = await plan_request(services, body, served)
     choices: list[Choice] = []

@@ -3,14 +3,11 @@
 import dataclasses
 import secrets
 
-from ....model.request import RawText, Request
+from ....model.request import Request
 from ..errors import WebError
 from ..services import Services
 from .fields import GenerationBody
 from .models import ServedModel
-
-# Far more than real text has, so that only what cannot fit is refused before it is tokenized.
-MAX_CHARACTERS_PER_TOKEN = 32
 
 
 async def plan_request(services: Services, body: GenerationBody, served: ServedModel) -> Request:
@@ -56,16 +53,3 @@ async def find_limitations(services: Services, model: str, pipeline: str) -> lis
 def with_seeds(request: Request, count: int) -> list[Request]:
     """A request for each of `count` choices. Their seeds count up from the request's own."""
     return [dataclasses.replace(request, seed=request.seed + index) for index in range(count)]
-
-
-def require_fit(services: Services, model: str, prompt: RawText) -> None:
-    """Refuse a prompt that is plainly too long, before it takes the worker's time."""
-    window = services.generator.models.context_tokens(model)
-    unit, most = "tokens", window
-    if isinstance(prompt, str):
-        unit, most = "characters", window * MAX_CHARACTERS_PER_TOKEN
-    if len(prompt) > most:
-        raise WebError(
-            f"The prompt is too long: {len(prompt):,} {unit}, in a context of {window:,} tokens.",
-            code="context_length_exceeded",
-        )

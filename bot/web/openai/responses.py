@@ -74,18 +74,23 @@ class Completion:
     async def _streamed(self, request: web.Request) -> EventStream:
         """The stream begins once the model has accepted a prompt, so a refusal has its status."""
         stream = EventStream(request)
+        # The openai SDK fails unless the choices first appear in their order.
+        unsent = [chunk for choice in self._choices for chunk in choice.opening_chunks()]
+        writing = asyncio.Lock()
         is_first = True
 
         async def send(choice: Choice, pieces: list[Piece]) -> None:
             nonlocal is_first
-            await stream.begin()
-            chunks = [choice.chunk(piece) for piece in pieces]
-            if choice.finished:
-                chunks.append(choice.last_chunk())
-            for chunk in chunks:
-                settings = self._settings(choice) if is_first else {}
-                is_first = False
-                await stream.send(self._head | {"choices": [chunk]} | settings)
+            async with writing:
+                await stream.begin()
+                unsent.extend(map(choice.chunk, pieces))
+                if choice.finished:
+                    unsent.append(choice.last_chunk())
+                for chunk in unsent:
+                    settings = self._settings(choice) if is_first else {}
+                    is_first = False
+                    await stream.send(self._head | {"choices": [chunk]} | settings)
+                unsent.clear()
 
         await self._generate(send)
         # Its empty list of choices breaks clients that have not asked for it.

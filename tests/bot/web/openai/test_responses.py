@@ -2,6 +2,7 @@
 
 import asyncio
 
+import openai
 import pytest
 
 from samplecord.bot.web.openai import responses
@@ -23,20 +24,42 @@ async def test_a_stream_has_a_chunk_without_choices_only_on_request(client):
     *chunks, done = await client.events(CHAT, HELLO | STREAM)
     assert done == "[DONE]"
     assert [chunk["choices"][0]["delta"] for chunk in chunks] == [
-        {"role": "assistant", "content": "You"},
+        {"role": "assistant", "content": ""},
+        {"content": "You"},
         {"content": " said:"},
         {"content": " Hello"},
         {},
     ]
-    assert [chunk["choices"][0]["finish_reason"] for chunk in chunks] == [None] * 3 + ["stop"]
+    assert [chunk["choices"][0]["finish_reason"] for chunk in chunks] == [None] * 4 + ["stop"]
     options = {"stream_options": {"include_usage": True}}
     *_, usage, _ = await client.events(CHAT, HELLO | STREAM | options)
     assert usage["choices"] == [] and usage["usage"]["completion_tokens"] == 4
 
 
+async def test_the_sdk_follows_choices_that_begin_in_any_order(client, backend):
+    first_may_begin = asyncio.Event()
+    backend.script = lambda request: [
+        *([] if request.seed else [first_may_begin]),
+        token(bytes([request.seed])),
+        f"Choice {request.seed}",
+        token(b"<end>"),
+    ]
+    fields = HELLO | {"model": "default", "n": 2, "seed": 0, "logprobs": True}
+    sdk = openai.AsyncOpenAI(base_url=f"{client.url}/v1", api_key=client.key)
+    async with sdk, sdk.chat.completions.stream(**fields) as stream:
+        async for _ in stream:
+            first_may_begin.set()
+        choices = (await stream.get_final_completion()).choices
+    assert [choice.message.content for choice in choices] == ["Choice 0", "Choice 1"]
+    assert [[entry.bytes for entry in choice.logprobs.content] for choice in choices] == [
+        [[0]],
+        [[1]],
+    ]
+
+
 async def test_reasoning_is_apart_from_the_answer(client, backend):
     backend.script = lambda request: [Reasoning("Hm."), "Yes"]
-    first, second, *_ = await client.events(CHAT, HELLO | STREAM)
+    _, first, second, *_ = await client.events(CHAT, HELLO | STREAM)
     assert first["choices"][0]["delta"]["reasoning_content"] == "Hm."
     assert second["choices"][0]["delta"] == {"content": "Yes"}
 
@@ -54,7 +77,7 @@ async def test_a_character_in_two_tokens(client, backend):
     assert list(choice["logprobs"]["top_logprobs"][0]) == ["bytes:\\xc4", "bytes:\\xc3"]
     assert choice["logprobs"]["text_offset"] == [3, 3, 4]
 
-    *chunks, _, _ = await client.events(CHAT, HELLO | STREAM | {"logprobs": True})
+    _, *chunks, _, _ = await client.events(CHAT, HELLO | STREAM | {"logprobs": True})
     sent = [chunk["choices"][0] for chunk in chunks]
     assert [choice["delta"]["content"] for choice in sent] == ["", "é"]
     assert [[entry["bytes"] for entry in choice["logprobs"]["content"]] for choice in sent] == [
@@ -83,7 +106,7 @@ async def test_a_failure_has_its_status_until_the_stream_has_begun(client, backe
     backend.script = lambda request: [Failed("It broke.", code)]
     assert (await client.json(CHAT, HELLO | STREAM, status))["error"]["message"] == "It broke."
     backend.script = lambda request: ["One", Failed("It broke.", code)]
-    _, last = await client.events(CHAT, HELLO | STREAM)
+    *_, last = await client.events(CHAT, HELLO | STREAM)
     assert last["error"]["message"] == "It broke."
 
 

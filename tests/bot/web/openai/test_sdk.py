@@ -106,7 +106,7 @@ def test_streamed_choices_are_the_whole_ones(sdk):
 def test_a_plugins_step_and_the_bytes_of_its_reply(sdk):
     fields = ASK | {"max_tokens": 30, "extra_body": {"pipeline": say("Ça va 🦊. END more")}}
     chunks = list(sdk.chat.completions.create(**fields, stream=True, logprobs=True))
-    entries = [chunk.choices[0].logprobs.content for chunk in chunks[:-1]]
+    entries = [chunk.choices[0].logprobs.content for chunk in chunks[1:-1]]
     assert b"".join(bytes(entry.bytes) for (entry,) in entries).decode() == "Ça va 🦊. END more"
     (choice,) = sdk.chat.completions.create(**fields, stop=" END").choices
     assert (choice.message.content, choice.finish_reason) == ("Ça va 🦊.", "stop")
