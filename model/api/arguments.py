@@ -25,17 +25,17 @@ _SHAPES = 'text, token ids, or a list such as [{"role": "user", "content": "Hi"}
 class Options(TypedDict, total=False):
     """The keyword arguments of `generate` and its other forms. docs/python.md describes them."""
 
-    pipeline: PipelineLike
+    pipeline: PipelineLike | None
     seed: int | None
-    max_tokens: int
-    stop: str | Sequence[str]
+    max_tokens: int | None
+    stop: str | Sequence[str] | None
     thinking: bool | None
-    prefix: str | Sequence[int]
+    prefix: str | Sequence[int] | None
     logprobs: int | None
     prompt_logprobs: bool
     explain: bool
-    files: Mapping[str, str]
-    secrets: Mapping[str, str]
+    files: Mapping[str, str] | None
+    secrets: Mapping[str, str] | None
 
 
 class _Checked(BaseModel):
@@ -64,38 +64,78 @@ class Order:
     prefix: RawText
 
 
-def make_orders(
-    prompts: Iterable[Prompt], options: Mapping[str, Any], plugins: PluginPaths
-) -> list[Order]:
-    """An order for each prompt. Raises TypeError for an unknown option, or else RequestError."""
-    require_known(options, _Checked.model_fields, 'Sampling is set in pipeline="top_k(50)".')
-    try:
-        checked = _Checked(**options)
-    except ValidationError as error:
-        raise RequestError(first_problem(error)) from None
-    pipeline, files = resolve_pipeline(checked.pipeline, plugins)
-    prefix = raw_text(checked.prefix, "prefix must be text or token ids.")
-    common = Request(
-        conversation="",
-        pipeline=pipeline,
-        seed=0,
-        max_tokens=checked.max_tokens,
-        stop=tuple(map(storable, checked.stop)),
-        trim=False,
-        label_speakers=False,
-        trace=checked.explain,
-        logprobs=checked.logprobs,
-        prompt_logprobs=checked.prompt_logprobs,
-        thinking=checked.thinking,
-        files=tuple(by_name({**files, **checked.files}).items()),
-        secrets=tuple(by_name(checked.secrets).items()),
-    )
-    return [Order(_for_prompt(common, prompt, checked.seed), prefix) for prompt in prompts]
+class OrderMaker:
+    """Checked options, which make an order of each prompt.
+
+    It raises TypeError for an unknown option, and RequestError for any other bad input.
+    """
+
+    def __init__(self, options: Mapping[str, Any], plugins: PluginPaths) -> None:
+        require_known(options, _Checked.model_fields, 'Sampling is set in pipeline="top_k(50)".')
+        given = {name: value for name, value in options.items() if value is not None}
+        try:
+            checked = _Checked(**given)
+        except ValidationError as error:
+            raise RequestError(first_problem(error)) from None
+        pipeline, files = resolve_pipeline(checked.pipeline, plugins)
+        self._seed = checked.seed
+        self._prefix = raw_text(checked.prefix, "prefix must be text or token ids.")
+        self._common = Request(
+            conversation="",
+            pipeline=pipeline,
+            seed=0,
+            max_tokens=checked.max_tokens,
+            stop=tuple(map(storable, checked.stop)),
+            trim=False,
+            label_speakers=False,
+            trace=checked.explain,
+            logprobs=checked.logprobs,
+            prompt_logprobs=checked.prompt_logprobs,
+            thinking=checked.thinking,
+            files=tuple(by_name({**files, **checked.files}).items()),
+            secrets=tuple(by_name(checked.secrets).items()),
+        )
+
+    def order(self, prompt: Any, seed: int | None = None) -> Order:
+        if seed is None:
+            seed = secrets.randbits(32) if self._seed is None else self._seed
+        # The queue runs one request of a conversation at a time, and these have no order.
+        request = dataclasses.replace(
+            self._common, conversation=uuid.uuid4().hex, seed=operator.index(seed)
+        )
+        if isinstance(prompt, Sequence) and prompt and isinstance(prompt[0], Mapping):
+            system, messages = split_system([_message(*pair) for pair in enumerate(prompt, 1)])
+            request = dataclasses.replace(request, system=system, messages=messages)
+        else:
+            text = raw_text(prompt, f"A prompt must be {_SHAPES}.")
+            request = dataclasses.replace(request, prompt=text)
+        return Order(request, self._prefix)
+
+    def batch(self, prompts: Iterable[Prompt], seeds: Iterable[int] | None) -> list[Order]:
+        if isinstance(prompts, str):
+            raise RequestError("A batch takes a list of prompts. For one prompt, use generate().")
+        listed = list(prompts)
+        each = [None] * len(listed) if seeds is None else list(seeds)
+        if len(each) != len(listed):
+            raise RequestError(f"Give a seed for each prompt: {len(listed)}, and not {len(each)}.")
+        orders = []
+        for index, (prompt, seed) in enumerate(zip(listed, each, strict=True)):
+            try:
+                orders.append(self.order(prompt, seed))
+            except RequestError as error:
+                raise in_batch(index, error) from None
+        return orders
 
 
-def require_known(names: Iterable[str], known: Iterable[str], otherwise: str) -> None:
+def in_batch(index: int, error: RequestError) -> RequestError:
+    """The error, with the place of its prompt."""
+    return RequestError(f"prompts[{index}]: {error}", error.code, error.step)
+
+
+def require_known(names: Iterable[str], known: Iterable[str], advice: str) -> None:
     for name in sorted({*names} - {*known}):
-        hint = did_you_mean(name, known) or f" {otherwise}"
+        # Stricter than usual, since top_k is no slip for stop.
+        hint = did_you_mean(name, known, cutoff=0.75) or f" {advice}"
         raise TypeError(f"There is no argument called {name}.{hint}")
 
 
@@ -109,31 +149,39 @@ def raw_text(value: Any, refusal: str) -> RawText:
     """Text, or ids from any sequence of integers, such as a tensor."""
     if isinstance(value, str):
         return storable(value)
-    if isinstance(value, bytes):
+    if isinstance(value, bytes | bytearray):
         raise RequestError(refusal)
+    shape = getattr(value, "shape", ())
+    if len(shape) > 1:
+        # A tokenizer gives its tensors as a batch of one row.
+        if shape[0] != 1:
+            raise RequestError(refusal)
+        value = value[0]
     try:
         return tuple(map(operator.index, value))
     except TypeError:
         raise RequestError(refusal) from None
 
 
-def _for_prompt(common: Request, prompt: Any, seed: int | None) -> Request:
-    # The queue runs one request of a conversation at a time, and these have no order.
-    request = dataclasses.replace(
-        common, conversation=uuid.uuid4().hex, seed=secrets.randbits(32) if seed is None else seed
-    )
-    if isinstance(prompt, Sequence) and prompt and isinstance(prompt[0], Mapping):
-        system, messages = split_system([_message(*pair) for pair in enumerate(prompt, start=1)])
-        return dataclasses.replace(request, system=system, messages=messages)
-    return dataclasses.replace(request, prompt=raw_text(prompt, f"A prompt must be {_SHAPES}."))
-
-
 def _message(number: int, message: Any) -> Message:
     match message:
+        case {"role": "developer"}:
+            return _message(number, {**message, "role": "system"})
         case {"role": "system" | "user" | "assistant" as role, "content": str(text)}:
             return Message(role, storable(text))
+        case {"content": [*parts]} if all(map(_is_text_part, parts)):
+            text = "\n".join(part["text"] for part in parts)
+            return _message(number, {**message, "content": text})
         case _:
             raise RequestError(
                 f'Message {number} needs a "role" of "system", "user" or "assistant", and text '
                 'as its "content".'
             )
+
+
+def _is_text_part(part: Any) -> bool:
+    match part:
+        case {"type": "text", "text": str()}:
+            return True
+        case _:
+            return False

@@ -1,8 +1,6 @@
 """`load`, and the model that it gives."""
 
 import asyncio
-import dataclasses
-import operator
 import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,10 +12,11 @@ from pydantic import ValidationError
 
 from ...config.options import ModelOptions
 from ...config.schema import Config
+from ...config.text import storable
 from ..errors import ModelError, RequestError
 from ..events import Tokenized
 from ..request import Named, RawText
-from .arguments import Options, Order, Prompt, first_problem, make_orders, raw_text, require_known
+from .arguments import Options, OrderMaker, Prompt, first_problem, raw_text, require_known
 from .pipelines import PathName, PluginPaths
 from .reply import Reply
 from .session import Session, wait_for
@@ -108,11 +107,16 @@ class Model:
 
     def encode(self, text: str) -> list[int]:
         """The ids of a text, with no start token added. Control tokens in it count."""
-        return list(self._tokenize(raw_text(text, "encode() takes text.")).ids)
+        if not isinstance(text, str):
+            raise RequestError("encode() takes text.")
+        return list(self._tokenize(storable(text)).ids)
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of some ids, with their control tokens."""
-        return self._tokenize(raw_text(ids, "decode() takes token ids.")).text
+        refusal = "decode() takes token ids."
+        if isinstance(ids, str):
+            raise RequestError(refusal)
+        return self._tokenize(raw_text(ids, refusal)).text
 
     def reload_plugins(self) -> None:
         """Read the plugins again. One that fails keeps its earlier steps, and raises ModelError."""
@@ -144,7 +148,7 @@ class Model:
         return f"<Model {self.name} on {self.device}{'' if self._close.alive else ', closed'}>"
 
     def _starter(self, prompt: Prompt, options: Mapping[str, Any]) -> Start:
-        [order] = make_orders([prompt], options, self._plugins)
+        order = OrderMaker(options, self._plugins).order(prompt)
         return lambda show: self._session.submit(partial(self._session.reply, order, show))
 
     def _start_batch(
@@ -154,24 +158,11 @@ class Model:
         return_errors: bool,
         options: Mapping[str, Any],
     ) -> Future[list[Reply]]:
-        if isinstance(prompts, str):
-            raise RequestError("A batch takes a list of prompts. For one prompt, use generate().")
-        orders = make_orders(prompts, options, self._plugins)
-        if seeds is not None:
-            orders = _with_seeds(orders, list(map(operator.index, seeds)))
+        orders = OrderMaker(options, self._plugins).batch(prompts, seeds)
         return self._session.submit(partial(self._session.replies, orders, return_errors))
 
     def _tokenize(self, text: RawText) -> Tokenized:
         return wait_for(self._session.submit(partial(self._session.generator.tokenize, text)))
-
-
-def _with_seeds(orders: Sequence[Order], seeds: Sequence[int]) -> list[Order]:
-    if len(seeds) != len(orders):
-        raise RequestError(f"Give a seed for each prompt: {len(orders)}, and not {len(seeds)}.")
-    return [
-        Order(dataclasses.replace(order.request, seed=seed), order.prefix)
-        for order, seed in zip(orders, seeds, strict=True)
-    ]
 
 
 def _ignore(text: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessor
+from transformers import LogitsProcessor, PreTrainedTokenizerBase
 
 from ...strategies import PipelineError, StepError, Vocabulary
 from ...strategies.pipeline.pipeline import Pipeline
@@ -26,20 +26,22 @@ def logits_processor(
     seed: int | None = None,
     pick: bool = True,
     plugins: PathName | Iterable[PathName] = (),
-    files: Mapping[str, str] = {},
-    secrets: Mapping[str, str] = {},
+    files: Mapping[str, str] | None = None,
+    secrets: Mapping[str, str] | None = None,
 ) -> LogitsProcessor:
     """A processor that runs a pipeline. Raises RequestError if a step needs more than logits.
 
     It leaves only the token that the picker drew, so no later setting of `generate` has any effect.
     With `pick=False` it leaves all that the picker would draw from, and transformers chooses.
     """
+    if not isinstance(tokenizer, PreTrainedTokenizerBase):
+        raise TypeError("tokenizer must be the model's own, as from AutoTokenizer.from_pretrained.")
     paths, preset_files = PluginPaths(plugins), {}
     try:
         if not isinstance(pipeline, Pipeline):
             text, preset_files = resolve_pipeline(pipeline, paths)
             pipeline = paths.registry().parse(text)
-        named = by_name({**preset_files, **files}), by_name(secrets)
+        named = by_name({**preset_files, **(files or {})}), by_name(secrets or {})
         return PipelineProcessor(pipeline, tokenizer, seed, pick, *named)
     except (PipelineError, StepError) as error:
         raise RequestError(f"This pipeline cannot be a LogitsProcessor. {error}") from None
@@ -90,7 +92,8 @@ class PipelineProcessor(LogitsProcessor):
         elif began < length <= self._seen.shape[1] + 1 and _equal(ids[:, :began], self._prompts):
             raise RequestError(
                 "A pipeline follows each row token by token, so it cannot be used with num_beams "
-                "or assisted decoding."
+                "or assisted decoding. If this is a new prompt that goes on from the last one, "
+                "give it a new processor."
             )
         else:
             self._samplers = []

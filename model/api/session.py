@@ -14,7 +14,8 @@ from ..errors import ErrorCode, RequestError
 from ..events import Failed, ModelInfo, Text
 from ..factory import open_generator
 from ..generator import Generator, Requester
-from .arguments import Order
+from ..request import RawText, Request
+from .arguments import Order, in_batch
 from .reply import Reply, reply_from
 
 Result = TypeVar("Result")
@@ -64,6 +65,7 @@ class Session:
 
     async def reply(self, order: Order, show: Callable[[str], None] = lambda text: None) -> Reply:
         """Run an order to its end. `show` gets the answer as it comes."""
+        self.generator.require_fit(_whole_prompt(order.request))
         async with self._places:
             prefix = (await self.generator.tokenize(order.prefix)).ids if order.prefix else ()
             request = dataclasses.replace(order.request, prefix=prefix)
@@ -87,7 +89,7 @@ class Session:
             except RequestError as error:
                 if return_errors:
                     return error
-                raise RequestError(f"prompts[{index}]: {error}", error.code, error.step) from None
+                raise in_batch(index, error) from None
 
         tasks = [asyncio.create_task(outcome(*pair)) for pair in enumerate(orders)]
         try:
@@ -142,6 +144,12 @@ async def _cancel(tasks: Sequence[asyncio.Task[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _whole_prompt(request: Request) -> RawText:
+    if request.prompt is not None:
+        return request.prompt
+    return request.system + "".join(message.text for message in request.messages)
 
 
 def _closed() -> RequestError:

@@ -19,6 +19,7 @@ import transformers
 
 import samplecord.model
 from samplecord.model import ModelError, RequestError, load, logits_processor
+from samplecord.model.api.arguments import Options
 from support.models import greedy_oracle
 from support.replies import TRICK_STEPS, eventually, say
 
@@ -175,13 +176,15 @@ def test_plugins_are_reloaded_and_a_broken_one_keeps_its_steps(model, plugin_fol
         (HI[0], {}, "A prompt must be"),
         (["Hi"], {}, "A prompt must be"),
         (b"Hi", {}, "A prompt must be"),
+        (torch.tensor([[5], [6]]), {}, "A prompt must be"),
+        ([{"role": "user", "content": [{"type": "image"}]}], {}, "Message 1 needs"),
         ([], {}, "empty"),
         ([*HI, {"role": "tool", "content": "1"}], {}, "Message 2 needs"),
         (HI, {"max_tokens": -1}, "max_tokens"),
         (HI, {"logprobs": 21}, "logprobs"),
         (HI, {"prefix": [10**6]}, "no token 1000000"),
         (HI, {"pipeline": "top_q(5)"}, "Did you mean top_p"),
-        (HI, {"pipeline": None}, "pipeline must be"),
+        (HI, {"pipeline": 5}, "pipeline must be"),
         (HI, {"pipeline": Path("absent.json")}, "absent.json cannot be read"),
     ],
 )
@@ -195,14 +198,45 @@ def test_bad_input_is_refused_with_its_cause(model, prompt, options, words):
 def test_a_wrong_argument_gets_a_hint(model):
     with pytest.raises(TypeError, match="Did you mean max_tokens"):
         model.generate(HI, max_new_tokens=3)
-    with pytest.raises(TypeError, match="Sampling is set in pipeline"):
-        model.generate(HI, temperature=0.5)
+    for name in ("temperature", "top_k", "top_p"):
+        with pytest.raises(TypeError, match="Sampling is set in pipeline"):
+            model.generate(HI, **{name: 1})
     with pytest.raises(TypeError, match="Did you mean context_tokens"):
         load(context_token=99)
     with pytest.raises(ModelError, match="threads"):
         load(threads=-1)
     with pytest.raises(RequestError, match="a seed for each prompt"):
         model.generate_batch([HI], seeds=[1, 2])
+    with pytest.raises(RequestError, match=r"prompts\[1\]: A prompt must be"):
+        model.generate_batch([HI, None])
+    with pytest.raises(RequestError, match="takes text"):
+        model.encode([1])
+    with pytest.raises(RequestError, match="takes token ids"):
+        model.decode("Hi")
+
+
+def test_none_is_an_options_default(model):
+    nothing = dict.fromkeys(Options.__annotations__.keys() - {"seed", "max_tokens"})
+    given, plain = (model.generate(HI, seed=1, max_tokens=3, **each) for each in (nothing, {}))
+    assert (given.token_ids, given.pipeline) == (plain.token_ids, plain.pipeline)
+
+
+def test_prompts_may_have_the_shapes_that_other_libraries_give(model, tokenizer):
+    def ids_of(prompt):
+        return model.generate(prompt, max_tokens=0).prompt_ids
+
+    parts = [{"type": "text", "text": "Be"}, {"type": "text", "text": "brief"}]
+    assert ids_of([{"role": "developer", "content": parts}, *HI]) == ids_of(
+        [{"role": "system", "content": "Be\nbrief"}, *HI]
+    )
+    assert ids_of(tokenizer("Hi you", return_tensors="pt").input_ids) == ids_of("Hi you")
+
+
+def test_a_huge_prompt_is_refused_without_being_tokenized(model):
+    for prompt in ("a " * 10**6, [{"role": "user", "content": "a " * 10**6}]):
+        with pytest.raises(RequestError, match="2,000,000 characters") as raised:
+            model.generate(prompt)
+        assert raised.value.code == "context_full"
 
 
 async def test_a_reply_stops_when_nobody_waits_for_it(model):

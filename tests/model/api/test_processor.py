@@ -77,3 +77,15 @@ def test_a_step_that_needs_the_engine_is_refused_at_once(letters, pipeline):
 def test_beams_are_refused(generate, letters):
     with pytest.raises(RequestError, match="num_beams"):
         generate(["ab"], logits_processor("top_k(9)", letters, pick=False), num_beams=3)
+
+
+def test_a_prompt_that_goes_on_from_the_last_one_is_told_the_remedy(generate, letters):
+    processor = logits_processor("greedy", letters)
+    generate(["ab"], processor)
+    with pytest.raises(RequestError, match="give it a new processor"):
+        generate(["abab"], processor)
+
+
+def test_a_models_name_is_no_tokenizer():
+    with pytest.raises(TypeError, match="AutoTokenizer"):
+        logits_processor("greedy", "some/model")
