@@ -16,7 +16,7 @@ from ..strategies.logprobs import TokenLogprobs
 from ..strategies.route import Detour, Route
 from ..strategies.trace import TokenTrace
 from .errors import ErrorCode, RequestError
-from .request import Request
+from .request import Extras, Request
 
 Finish = Literal["eos", "length", "stop", "cancelled"]
 
@@ -70,6 +70,7 @@ class Started:
     companion_steps: tuple[int, ...] = ()
     # The pipeline as it runs, with its picker. A remote server tells none.
     pipeline: str = ""
+    extras: Extras = field(default_factory=Extras)
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,7 @@ class Preview:
     text: str
     tokens: int
     start: int
+    extras: Extras = field(default_factory=Extras)
 
 
 @dataclass(frozen=True)

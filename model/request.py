@@ -16,6 +16,26 @@ MOST_LOGPROBS = 20
 
 
 @dataclass(frozen=True)
+class Note:
+    """Background for the model, such as an entry of a lorebook. It stands before a message."""
+
+    text: str
+    # If its message is dropped, a needed note moves to the last one. Any other is dropped too.
+    is_needed: bool = True
+    # For the caller to know it by. The model does not see it.
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a prompt had room for, of the parts that it can do without."""
+
+    # How many of the request's examples, from the first.
+    examples: int = 0
+    has_notes: bool = False
+
+
+@dataclass(frozen=True)
 class Message:
     """One message of a conversation."""
 
@@ -28,6 +48,9 @@ class Message:
     # in full. The model gets this text when the quoted message is not in the prompt.
     quote_distance: int = 0
     with_whole_quote: str = ""
+    notes: tuple[Note, ...] = ()
+    # The assistant wrote it unasked, so a prompt may begin with it.
+    is_greeting: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +66,10 @@ class Request:
     seed: int
     max_tokens: int
     system: str = ""
+    # Texts that follow the system prompt. They are dropped, from the last, before any message is.
+    examples: tuple[str, ...] = ()
+    # Instructions that follow the last message.
+    postscript: str = ""
     stop: tuple[str, ...] = ()
     bot_name: str = "Assistant"
     # Where the conversation's previous prompt began. While a prompt from there still fits, it is

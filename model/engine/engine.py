@@ -115,7 +115,7 @@ class Engine:
 
     def preview(self, request: Request) -> Preview:
         prompt = self._prompts.build(request)
-        return Preview(prompt.text, len(prompt.ids), prompt.start)
+        return Preview(prompt.text, len(prompt.ids), prompt.start, prompt.extras)
 
     def tokenize(
         self, text: RawText, start_token: bool = False, is_typed: bool = False

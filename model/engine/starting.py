@@ -15,6 +15,7 @@ from ..errors import ErrorCode, RequestError
 from ..events import Started
 from ..forward.paged_cache import PAGE
 from ..forward.runner import Runner
+from ..prompt.extras import limited_to, messages_from
 from ..prompt.marks import KNOWN_MARKS, Marks
 from ..prompt.template import Prompt, PromptBuilder
 from ..request import MOST_LOGPROBS, Message, Request
@@ -55,7 +56,14 @@ class Starter:
         kept = self.kept if request.keep_logits else None
         asking = tuple(search.lead.sampler.progress.companions)
         return Sequence(job, request.conversation, search, lanes, room, kept), Started(
-            prompt.ids, prompt.start, limit, prompt.whole_quotes, room, asking, str(pipeline)
+            prompt.ids,
+            prompt.start,
+            limit,
+            prompt.whole_quotes,
+            room,
+            asking,
+            str(pipeline),
+            prompt.extras,
         )
 
     def search(
@@ -98,13 +106,16 @@ class Starter:
         return min(request.max_tokens, self.window - max(map(len, prompts)) - len(request.prefix))
 
     def _companion_prompt(self, request: Request, prompt: Prompt, companion: Companion) -> Prompt:
-        messages = request.messages[prompt.start :]
+        request = limited_to(request, prompt.extras)
+        messages = messages_from(request, prompt.start)
         if companion.messages is not None:
             messages = tuple(
                 Message("user" if role == "user" else "assistant", text)
                 for role, text in companion.messages
             )
         system = request.system if companion.system is None else companion.system
+        if companion.system is not None:
+            request = dataclasses.replace(request, examples=(), postscript="")
         raw = request.prompt if companion.messages is None else None
         if raw is not None and companion.system is not None:
             # Raw text has no system prompt, so all of it is replaced, as transformers does.

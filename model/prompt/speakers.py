@@ -6,9 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..request import Message, Request
+from ..request import Extras, Message, Request
+from .extras import extras_of, messages_from
 
 USER, ASSISTANT = "User", "Assistant"
+# Many templates refuse a conversation that does not begin with a user.
+_BEFORE_GREETING = "[The chat begins.]"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,9 @@ class Transcript:
     # The index of the first of the request's messages that it holds.
     start: int
     whole_quotes: bool
+    # The system prompt, with the examples.
+    system: str
+    extras: Extras
 
 
 def transcribe(request: Request, start: int, always_label: bool = False) -> Transcript:
@@ -33,11 +39,12 @@ def transcribe(request: Request, start: int, always_label: bool = False) -> Tran
         dataclasses.replace(message, text=message.with_whole_quote)
         if request.whole_quotes and message.quote_distance > index
         else message
-        for index, message in enumerate(request.messages[start:])
+        for index, message in enumerate(messages_from(request, start))
     ]
+    system = _paragraphs(request.system, *request.examples)
     if not request.label_speakers:
         turns = [{"role": message.role, "content": message.text} for message in messages]
-        return Transcript(turns, (), start, request.whole_quotes)
+        return Transcript(turns, (), start, request.whole_quotes, system, extras_of(request))
     labels = _labels(messages)
     if len(labels) < 2:
         labels = dict.fromkeys(labels, USER) if always_label else {}
@@ -45,17 +52,26 @@ def transcribe(request: Request, start: int, always_label: bool = False) -> Tran
     false_label = re.compile(rf"(?<=[\n\r])(?=[ \t]{{0,8}}(?:{names}) ?:)", re.IGNORECASE)
 
     def line(message: Message) -> str:
-        if message.role != "user" or not labels:
-            return message.text
-        # Quoted, so that nobody can put words in another person's mouth.
-        return f"{labels[message.author]}: {false_label.sub('> ', message.text)}"
+        text = message.text
+        if message.role == "user" and labels:
+            # Quoted, so that nobody can put words in another person's mouth.
+            text = f"{labels[message.author]}: {false_label.sub('> ', text)}"
+        return _paragraphs(*(note.text for note in message.notes), text)
 
     turns = [
         {"role": role, "content": "\n".join(map(line, run))}
         for role, run in itertools.groupby(messages, key=lambda message: message.role)
     ]
     turns = turns or [{"role": "user", "content": ""}]
-    return Transcript(turns, tuple(labels.values()), start, request.whole_quotes)
+    turns[-1]["content"] = _paragraphs(turns[-1]["content"], request.postscript)
+    if messages and messages[0].is_greeting:
+        turns.insert(0, {"role": "user", "content": _BEFORE_GREETING})
+    speakers = tuple(labels.values())
+    return Transcript(turns, speakers, start, request.whole_quotes, system, extras_of(request))
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def _labels(messages: Sequence[Message]) -> dict[str, str]:

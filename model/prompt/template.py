@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...strategies.errors import describe_fault
 from ..errors import ModelError, RequestError
-from ..request import RawText, Request
+from ..request import Extras, RawText, Request
 from .clock import pin_clock
 from .control_tokens import ControlTokens
 from .marks import Marks, template_source
@@ -31,6 +31,7 @@ class Prompt:
     # The model's marks, by which the reply is read.
     marks: Marks
     whole_quotes: bool
+    extras: Extras = field(default_factory=Extras)
 
 
 class PromptBuilder:
@@ -82,10 +83,10 @@ class PromptBuilder:
     def _prompt(self, request: Request, start: int) -> Prompt:
         transcript = transcribe(request, start, always_label=not self._has_template)
         turns = transcript.turns
-        if request.system and (self._takes_system or not request.label_speakers):
-            turns.insert(0, {"role": "system", "content": request.system})
-        elif request.system:
-            turns[0]["content"] = f"{request.system}\n\n{turns[0]['content']}"
+        if transcript.system and (self._takes_system or not request.label_speakers):
+            turns.insert(0, {"role": "system", "content": transcript.system})
+        elif transcript.system:
+            turns[0]["content"] = f"{transcript.system}\n\n{turns[0]['content']}"
         for turn in turns:
             turn["content"] = self._control_tokens.cut(turn["content"], _SEAM)
         arguments = self.thinking.arguments(request.thinking)
@@ -109,6 +110,7 @@ class PromptBuilder:
             transcript.speakers,
             self._marks,
             request.whole_quotes,
+            transcript.extras,
         )
 
     def _fill_template(self, turns: list[dict[str, str]], **arguments: object) -> str:

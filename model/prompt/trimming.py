@@ -7,12 +7,15 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..errors import ErrorCode, RequestError
-from ..request import Message, Request
+from ..request import Extras, Message, Request
+from .extras import extras_of, limited_to
 
 # A prompt must leave the reply at least this many tokens.
 _SHORTEST_REPLY = 16
 # Trimming goes down to this share of the room, so that the next few prompts start the same.
 _AFTER_TRIMMING = 0.75
+# Notes are dropped if they leave the reply less than this share of the window.
+_REPLY_BESIDE_NOTES = 1 / 16
 
 P = TypeVar("P")
 
@@ -24,28 +27,44 @@ def fit_prompt(
 
     `build` makes a request's prompt from the message at an index on, and `count` gives its tokens.
     """
-    prompt_from = functools.cache(functools.partial(build, request))
-    room = window - len(request.prefix)
     if not request.trim:
-        require_room(request, window, count(prompt_from(0)))
-        return prompt_from(0)
+        whole = build(request, 0)
+        require_room(request, window, count(whole))
+        return whole
+    plain = dataclasses.replace(request, examples=())
+    prompt_from = functools.cache(functools.partial(build, plain))
+    room = window - len(request.prefix)
     starts = possible_starts(request)
+    size = count(prompt_from(starts[-1]))
+    is_tight = room - size < min(request.max_tokens, window * _REPLY_BESIDE_NOTES)
+    if is_tight and extras_of(request).has_notes:
+        return fit_prompt(limited_to(request, Extras()), window, build, count)
     limit = room - min(_SHORTEST_REPLY, request.max_tokens)
-    if (size := count(prompt_from(starts[-1]))) > limit:
+    if size > limit:
         if request.whole_quotes and any(
             message.quote_distance for message in request.messages[starts[-1] :]
         ):
             return fit_prompt(
                 dataclasses.replace(request, whole_quotes=False), window, build, count
             )
-        shortest = dataclasses.replace(request, messages=(Message("user", "."),))
+        shortest = dataclasses.replace(plain, messages=(Message("user", "."),))
         raise _refusal(request, window, limit, size, count(build(shortest, 0)))
     room -= min(request.max_tokens, room // 2)
-    for start in (starts[0], request.previous_start):
-        if start in starts and count(prompt_from(start)) <= room:
-            return prompt_from(start)
+    if count(prompt_from(starts[0])) <= room:
+        # By halves, since each change to the prompt's start costs the cache.
+        examples = request.examples
+        while examples:
+            prompt = build(dataclasses.replace(request, examples=examples), starts[0])
+            if count(prompt) <= room:
+                return prompt
+            examples = examples[: len(examples) // 2]
+        return prompt_from(starts[0])
+    if request.previous_start in starts and count(prompt_from(request.previous_start)) <= room:
+        return prompt_from(request.previous_start)
+    # Beside a long system prompt, half of what it leaves is kept.
+    target = max(room * _AFTER_TRIMMING, (size + room) / 2)
     fitting = bisect.bisect_left(
-        starts[:-1], True, key=lambda start: count(prompt_from(start)) <= room * _AFTER_TRIMMING
+        starts[:-1], True, key=lambda start: count(prompt_from(start)) <= target
     )
     return prompt_from(starts[fitting])
 
@@ -59,8 +78,12 @@ def require_room(request: Request, window: int, prompt_tokens: int) -> None:
 
 
 def possible_starts(request: Request) -> list[int]:
-    """Where a prompt may begin: at a user's message, or with all of those taken as given."""
-    starts = [index for index, message in enumerate(request.messages) if message.role == "user"]
+    """Where a prompt may begin: at a user's message or a greeting, or with all of them as given."""
+    starts = [
+        index
+        for index, message in enumerate(request.messages)
+        if message.role == "user" or message.is_greeting
+    ]
     return starts if starts and request.label_speakers else sorted({0, *starts})
 
 

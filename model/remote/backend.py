@@ -96,7 +96,8 @@ class RemoteBackend:
         is_folded = not self._quirks.takes_system and can_fold_system(request)
         sent = fold_system(prompt.turns) if is_folded else prompt.turns
         turns = [f"[{turn['role']}]\n{turn['content']}" for turn in sent]
-        return Preview("\n".join([_PREVIEW_NOTE, *turns]), estimate_tokens(prompt), prompt.start)
+        text = "\n".join([_PREVIEW_NOTE, *turns])
+        return Preview(text, estimate_tokens(prompt), prompt.start, prompt.extras)
 
     async def tokenize(
         self, text: RawText, start_token: bool = False, is_typed: bool = False

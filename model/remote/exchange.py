@@ -129,7 +129,7 @@ class Exchange:
         def begin(prompt: Transcript, share: int = 1) -> Question:
             limit = max(1, min(request.max_tokens, window - estimate_tokens(prompt)) // share)
             self._parser = self._parser_for(prompt)
-            self._emit(Started((), prompt.start, limit, prompt.whole_quotes))
+            self._emit(Started((), prompt.start, limit, prompt.whole_quotes, extras=prompt.extras))
             seed = request.seed % _SEEDS
             return Question(prompt.turns, sampling, seed, limit, window, request.thinking)
 

@@ -1,9 +1,11 @@
 """The turns that a server is sent. Its tokenizer is not at hand, so sizes are estimates."""
 
+import dataclasses
 import math
 import re
 
 from ..errors import RequestError
+from ..prompt.extras import limited_to
 from ..prompt.speakers import Transcript, transcribe
 from ..prompt.trimming import fit_prompt, possible_starts
 from ..request import Request
@@ -33,7 +35,13 @@ def build_prompt(request: Request, window: int) -> Transcript:
 
 
 def shorten_prompt(request: Request, refused: Transcript) -> Transcript | None:
-    """The prompt without the older half of its messages, or None if only the last one is left."""
+    """The prompt without its examples, or else without the older half of its messages.
+
+    None if only the last message is left.
+    """
+    request = limited_to(request, dataclasses.replace(refused.extras, examples=0))
+    if refused.extras.examples:
+        return _prompt(request, refused.start)
     later = [start for start in possible_starts(request) if start > refused.start]
     return _prompt(request, later[len(later) // 2]) if later else None
 
@@ -51,8 +59,8 @@ def can_fold_system(request: Request) -> bool:
 
 def _prompt(request: Request, start: int) -> Transcript:
     prompt = transcribe(request, start)
-    if request.system:
-        prompt.turns.insert(0, {"role": "system", "content": request.system})
+    if prompt.system:
+        prompt.turns.insert(0, {"role": "system", "content": prompt.system})
     for turn in prompt.turns:
         # A server tokenizes the filled template whole, so a typed control token would be obeyed.
         turn["content"] = _CONTROL_TOKEN.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", turn["content"])
