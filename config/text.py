@@ -5,6 +5,8 @@ from typing import BinaryIO
 
 import chardet
 
+from .language import tr
+
 MAX_TEXT_BYTES = 2**20
 _UNICODE = (
     "utf-8",
@@ -37,9 +39,9 @@ def decode_text(data: bytes) -> str:
     try:
         text = data.decode(detected["encoding"] or "utf-8")
     except UnicodeDecodeError:
-        raise NotTextError("is not a text file") from None
+        raise NotTextError(tr("is not a text file")) from None
     if _BINARY.search(text):
-        raise NotTextError("is not a text file")
+        raise NotTextError(tr("is not a text file"))
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
 
 
@@ -47,7 +49,7 @@ def read_small_text(file: BinaryIO) -> str:
     """The text of a file that a person wrote. One that is far too large is refused unread."""
     data = file.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
-        raise NotTextError("is over 1 MiB. Check that it is the right file")
+        raise NotTextError(tr("is over 1 MiB. Check that it is the right file"))
     return decode_text(data)
 
 

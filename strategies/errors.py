@@ -5,6 +5,8 @@ import signal
 import threading
 from collections.abc import Iterable
 
+from ..config.language import tr
+
 
 class PipelineError(ValueError):
     """Pipeline text or an edit was refused. The message is written for the person who typed it."""
@@ -16,23 +18,26 @@ class StepError(RuntimeError):
     def __init__(self, step: str, problem: str) -> None:
         super().__init__(step, problem)
         self.step = step
+        self._message = tr("The step {step} {problem}", step=step, problem=problem)
 
     def __str__(self) -> str:
-        return "The step {} {}".format(*self.args)
+        return self._message
 
 
 class DeadEndError(StepError):
     """No token is allowed at a position, so the reply cannot go on."""
 
     def __init__(self, step: str, position: int) -> None:
-        problem = f"allows none of the tokens that are possible as token {position + 1}."
+        problem = tr(
+            "allows none of the tokens that are possible as token {number}.", number=position + 1
+        )
         super().__init__(step, problem)
 
 
 def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence to append to an error, or nothing if no known name is close."""
     nearest = difflib.get_close_matches(name[:100].lower(), list(known), 1, cutoff)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    return tr(" Did you mean {name}?", name=nearest[0]) if nearest else ""
 
 
 def clip(text: str, length: int = 40) -> str:

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 
 from cachetools import TTLCache
 
+from ...config.language import marked, tr
 from ...config.schema import Access, LiveConfig
 from ...config.storage.settings import SettingsStore
 from .caller import Admitted, Caller, Rank
 from .errors import ChatError, NotAllowedError
+
+_REQUESTS = marked("requests")
 
 
 class Gate:
@@ -32,7 +35,7 @@ class Gate:
                 for lists in both_lists:
                     lists.check(caller)
                 if caller.in_dm and not config.access.dms:
-                    raise ChatError("This bot does not answer direct messages.")
+                    raise ChatError(tr("This bot does not answer direct messages."))
             if any(lists.managers & _identities(caller) for lists in both_lists):
                 rank = max(rank, Rank.MANAGER)
             elif settings.playground:
@@ -43,7 +46,7 @@ class Gate:
 class RateLimit:
     """Allows each person the config's `requests_per_minute`, or a multiple of it."""
 
-    def __init__(self, config: LiveConfig, multiple: int = 1, what: str = "requests") -> None:
+    def __init__(self, config: LiveConfig, multiple: int = 1, what: str = _REQUESTS) -> None:
         self._config = config
         self._multiple = multiple
         self._what = what
@@ -59,8 +62,13 @@ class RateLimit:
             times.popleft()
         if len(times) >= limit:
             raise ChatError(
-                f"You have reached the limit of {limit} {self._what} a minute. Please try again "
-                f"in {math.ceil(times[-limit] + 60 - now)} s."
+                tr(
+                    "You have reached the limit of {limit} {things} a minute. Please try again in "
+                    "{seconds} s.",
+                    limit=limit,
+                    things=tr(self._what),
+                    seconds=math.ceil(times[-limit] + 60 - now),
+                )
             )
         times.append(now)
         self._recent[caller.person.id] = times
@@ -103,10 +111,10 @@ class _Lists:
 
     def check(self, caller: Caller) -> None:
         if _rules_out(_identities(caller), self.allow_people, self.block_people):
-            raise NotAllowedError("You are not allowed to use this bot here.")
+            raise NotAllowedError(tr("You are not allowed to use this bot here."))
         channels = _keys("channel", caller.ancestor_ids)
         if not caller.in_dm and _rules_out(channels, self.allow_channels, self.block_channels):
-            raise NotAllowedError("This bot is not available in this channel.")
+            raise NotAllowedError(tr("This bot is not available in this channel."))
 
 
 def _keys(kind: str, names: Iterable[object]) -> frozenset[str]:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import AsyncIterator, Collection
 
+from ...config.language import tr
 from ...config.schema import LiveConfig
 from ...config.storage.database import StorageError
 from ...config.storage.location import Location
@@ -121,8 +122,11 @@ class Conversations:
         except StorageError as error:
             self._yet_to_delete[person.id] = person
             raise ChatError(
-                "Nothing is deleted yet: the bot's disk is full, or its database failed. I will "
-                "try again every minute until I am restarted. Use /forgetme later to make sure."
+                tr(
+                    "Nothing is deleted yet: the bot's disk is full, or its database failed. I "
+                    "will try again every minute until I am restarted. Use /forgetme later to "
+                    "make sure."
+                )
             ) from error
         self._yet_to_delete.pop(person.id, None)
         self._forget(deleted)

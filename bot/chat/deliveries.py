@@ -3,6 +3,7 @@
 import contextlib
 import copy
 
+from ...config.language import marked, tr
 from ...config.storage.database import StorageError
 from ...config.storage.deliveries import Unfinished
 from ...config.storage.delivery import Content, Delivery, Progress
@@ -12,8 +13,8 @@ from ...model.events import Failed
 from .errors import explain_unsatisfied
 from .live_reply import LiveReply
 
-INTERRUPTED = "Interrupted by a restart."
-_FINISH_NOTES = {"cancelled": "Stopped.", "length": "Cut off at the length limit."}
+INTERRUPTED = marked("Interrupted by a restart.")
+_FINISH_NOTES = {"cancelled": marked("Stopped."), "length": marked("Cut off at the length limit.")}
 
 
 class Deliveries:
@@ -98,17 +99,17 @@ def _ending(left: Unfinished, turn: Turn | None) -> Content:
     if error := left.delivery.progress.withdrawal:
         return Content(error=error)
     if not turn or turn.status != "done":
-        return Content(content.text, (*content.notes, INTERRUPTED))
+        return Content(content.text, (*content.notes, tr(INTERRUPTED)))
     if not left.turn_is_current:
         # A new attempt that came to nothing must not cost the old answer.
-        return Content(turn.text, (INTERRUPTED,))
+        return Content(turn.text, (tr(INTERRUPTED),))
     if turn.record and (note := _FINISH_NOTES.get(turn.record.finish)):
-        notes = [*content.notes, note]
+        notes = [*content.notes, tr(note)]
         if turn.record.unsatisfied:
             notes.append(explain_unsatisfied(turn.record.unsatisfied))
         return Content(turn.text, tuple(notes))
     if not turn.text.strip():
-        return Content(notes=(*content.notes, "The model's reply was empty."))
+        return Content(notes=(*content.notes, tr("The model's reply was empty.")))
     return Content(turn.text, content.notes)
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from ...config.language import marked, sentences, tr
 from ...config.storage.database import StorageError
 from ...model.errors import ErrorCode, ModelError, RequestError
 from ...model.events import Failed
@@ -10,18 +11,18 @@ from ...strategies import PipelineError
 
 log = logging.getLogger(__name__)
 
-NEEDS_LOGITS = "That needs a local or Ray model: a remote server gives text and no logits."
-NOT_STARTED = "This channel's model has not started yet. Send it a message first."
-NOT_A_REPLY = "That is not a reply of mine in this conversation, or it has been deleted."
-QUESTION_DELETED = "The message that this reply answers has been deleted."
+NEEDS_LOGITS = marked("That needs a local or Ray model: a remote server gives text and no logits.")
+NOT_STARTED = marked("This channel's model has not started yet. Send it a message first.")
+NOT_A_REPLY = marked("That is not a reply of mine in this conversation, or it has been deleted.")
+QUESTION_DELETED = marked("The message that this reply answers has been deleted.")
 
 # The model layer says what failed. What to do about it depends on the front end.
 _ADVICE = {
-    ErrorCode.SYSTEM_TOO_LONG: "Shorten it with /setsystem.",
+    ErrorCode.SYSTEM_TOO_LONG: marked("Shorten it with /setsystem."),
     ErrorCode.CONTEXT_FULL: "Try /regenerate.",
-    ErrorCode.OUT_OF_MEMORY: "Try again, or shorten the context with /reset.",
+    ErrorCode.OUT_OF_MEMORY: marked("Try again, or shorten the context with /reset."),
     ErrorCode.STEP_SWITCHED_OFF: (
-        "It stays off until /plugins reload. Take it out with /pipeline remove {step}."
+        marked("It stays off until /plugins reload. Take it out with /pipeline remove {step}.")
     ),
 }
 
@@ -36,14 +37,14 @@ class NotAllowedError(ChatError):
 
 def explain_failure(failure: Failed) -> str:
     """The failure's message, with the command that helps, if one does."""
-    advice = _ADVICE.get(failure.code, "").format(step=failure.step)
-    return f"{failure.message} {advice}".rstrip()
+    advice = tr(_ADVICE.get(failure.code, ""), step=failure.step)
+    return sentences(failure.message, advice)
 
 
 def explain_unsatisfied(constraints: Sequence[str]) -> str:
     """The note under a reply that ended before these constraints were satisfied."""
-    names = " and ".join(dict.fromkeys(constraints))
-    return f"The reply was cut off before it was valid under {names}."
+    names = tr(" and ").join(dict.fromkeys(constraints))
+    return tr("The reply was cut off before it was valid under {names}.", names=names)
 
 
 def explain_error(error: Exception) -> str:
@@ -55,6 +56,8 @@ def explain_error(error: Exception) -> str:
     if isinstance(error, ModelError):
         # It may name a folder or an address, which is the operator's business.
         log.warning("%s", error)
-        return "The model could not be started, and the bot's log says why. /model lists others."
+        return tr(
+            "The model could not be started, and the bot's log says why. /model lists others."
+        )
     log.error("Unexpected error", exc_info=error)
-    return "Something went wrong on my side. The bot's log has the details."
+    return tr("Something went wrong on my side. The bot's log has the details.")

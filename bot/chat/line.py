@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
+from ...config.language import tr
 from ..tasks import Locks
 from .errors import ChatError
 
@@ -15,7 +16,7 @@ class Line:
     """A bounded line in which people take turns, so that nobody waits for all of another's work."""
 
     def __init__(self, work: str) -> None:
-        # What waits in it, in the plural, for refusals.
+        # What waits in it, in the plural and marked, for refusals.
         self._work = work
         self._people: list[str] = []
         self._own_turns = Locks()
@@ -26,10 +27,19 @@ class Line:
         """Wait for the person's turn, or raise ChatError if the line is full."""
         if self._people.count(person) >= MOST_PER_PERSON:
             raise ChatError(
-                f"You already have {MOST_PER_PERSON} {self._work} waiting. Please let them finish."
+                tr(
+                    "You already have {limit} {things} waiting. Please let them finish.",
+                    limit=MOST_PER_PERSON,
+                    things=tr(self._work),
+                )
             )
         if len(self._people) >= MOST_IN_ALL:
-            raise ChatError(f"Too many {self._work} are waiting. Please try again in a moment.")
+            raise ChatError(
+                tr(
+                    "Too many {things} are waiting. Please try again in a moment.",
+                    things=tr(self._work),
+                )
+            )
         self._people.append(person)
         try:
             async with self._own_turns[person], self._turn:

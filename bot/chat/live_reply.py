@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 
+from ...config.language import Language, current_language, marked, sentences, speaking, tr, trn
 from ...config.storage.turn import Turn
 from ...model.events import (
     Event,
@@ -21,10 +22,12 @@ from ...model.request import Request
 from ...strategies.trace import TokenTrace
 from .errors import explain_error, explain_failure, explain_unsatisfied
 
-OUT_OF_TIME = (
+OUT_OF_TIME = marked(
     "Cut off, because the pipeline's steps used up the time that one reply may take "
     "(sampling_seconds). Choose a quicker pipeline."
 )
+
+_STOPPED = marked("Stopped.")
 
 # Gives notes on a reply that has finished, such as where a replay left the original.
 Review = Callable[["LiveReply"], Sequence[str]]
@@ -32,8 +35,12 @@ Review = Callable[["LiveReply"], Sequence[str]]
 
 def describe_search(searching: Searching) -> str:
     """A population's progress, for people."""
-    replies = "1 reply" if searching.replies == 1 else f"{searching.replies} replies"
-    return f"Writing {replies} to choose from: token {searching.tokens:,}…"
+    return trn(
+        "Writing {count} reply to choose from: token {token:,}…",
+        "Writing {count} replies to choose from: token {token:,}…",
+        searching.replies,
+        token=searching.tokens,
+    )
 
 
 @dataclass(eq=False)
@@ -47,6 +54,8 @@ class LiveReply:
     review: Review | None = None
     # The turns of which its request holds a copy.
     sources: frozenset[int] = frozenset()
+    # That of the person who asked, for its notes and buttons.
+    language: Language = field(default_factory=current_language)
 
     text: str = ""
     reasoning: str = ""
@@ -59,7 +68,7 @@ class LiveReply:
     searching: Searching | None = None
     finished: Finished | None = None
     failed: Failed | None = None
-    stop_reason: str = "Stopped."
+    stop_reason: str = field(default_factory=lambda: tr(_STOPPED))
     # Its question was deleted, so there is nothing to try again.
     withdrawn: bool = False
     on_stop: Callable[[], None] = lambda: None
@@ -80,8 +89,10 @@ class LiveReply:
     def can_continue(self) -> bool:
         return self.turn.record is not None and self.turn.record.can_continue
 
-    def stop(self, reason: str = "Stopped.") -> None:
-        self.stop_reason = reason
+    def stop(self, reason: str = _STOPPED) -> None:
+        """`reason` is only marked, since whoever stops a reply may read another language."""
+        with speaking(self.language):
+            self.stop_reason = tr(reason)
         self.on_stop()
 
     async def changes(self) -> AsyncIterator[None]:
@@ -110,7 +121,7 @@ class LiveReply:
             case Finished():
                 self.finished = event
                 if event.out_of_time:
-                    self.stop_reason = OUT_OF_TIME
+                    self.stop_reason = tr(OUT_OF_TIME)
             case Failed():
                 self.failed = dataclasses.replace(event, message=explain_failure(event))
         self._changed.set()
@@ -128,7 +139,9 @@ class LiveReply:
         try:
             return list(self.review(self)) if self.review else []
         except Exception as error:
-            return [f"The reply could not be checked afterwards. {explain_error(error)}"]
+            return [
+                sentences(tr("The reply could not be checked afterwards."), explain_error(error))
+            ]
 
     def _validity_notes(self) -> list[str]:
         # The stored record is of the text that is shown, which may be the old answer again.
@@ -137,10 +150,10 @@ class LiveReply:
 
     def _why_no_answer(self) -> str:
         if not self.reasoning.strip():
-            return "The model's reply was empty."
+            return tr("The model's reply was empty.")
         if self.request and self.request.thinking is False:
-            return "The model only reasoned, though thinking is off. Raise /setmaxtokens."
-        return "The model only reasoned. Use /setthinking off, or raise /setmaxtokens."
+            return tr("The model only reasoned, though thinking is off. Raise /setmaxtokens.")
+        return tr("The model only reasoned. Use /setthinking off, or raise /setmaxtokens.")
 
     def _closing_notes(self) -> list[str]:
         if not self.finished or self.finished.finish == "cancelled" or self.finished.out_of_time:
@@ -152,12 +165,12 @@ class LiveReply:
             and self.request.whole_quotes
             and not self.started.whole_quotes
         ):
-            notes.append("The quoted message is too long for the model to see all of it.")
+            notes.append(tr("The quoted message is too long for the model to see all of it."))
         if not self.text.strip():
             notes.append(self._why_no_answer())
         if self.finished.finish == "length" and self.started and self.request:
             # /continue gets a new allowance. A branch's kept tokens count towards the old one.
             kept = 0 if self.request.trim else len(self.request.prefix)
             limit = kept + self.started.max_tokens
-            notes.append(f"Cut off at the length limit of {limit:,} tokens.")
+            notes.append(tr("Cut off at the length limit of {limit:,} tokens.", limit=limit))
         return notes

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from secrets import token_hex
 
+from ...config.language import marked, sentences, tr
 from ...config.schema import Config, LiveConfig
 from ...config.storage.location import Location
 from ...config.storage.settings import SettingsStore
@@ -24,13 +25,17 @@ from .plugins import Plugins
 
 # The files travel to the model with every request.
 _MOST_CHARACTERS = 4_000_000
+_MISSING = {
+    "file": marked("There is no file called @{name}."),
+    "secret": marked("There is no secret called @{name}."),
+}
 _ADD_IN_CHAT = {
-    "file": "Add it with /file upload.",
-    "secret": "Add it with /secret set {name}.",
+    "file": marked("Add it with /file upload."),
+    "secret": marked("Add it with /secret set {name}."),
 }
 _ADD_IN_CONFIG = {
-    "file": 'Add it to the config, as in files = {{"{name}" = "PATH"}}.',
-    "secret": 'Add it to the config, as in secrets_env = {{"{name}" = "VARIABLE"}}.',
+    "file": marked('Add it to the config, as in files = {{"{name}" = "PATH"}}.'),
+    "secret": marked('Add it to the config, as in secrets_env = {{"{name}" = "VARIABLE"}}.'),
 }
 
 
@@ -141,8 +146,8 @@ def _missing_error(
     kind: NamedKind, name: str, known: Collection[str], remedies: Mapping[str, str]
 ) -> MissingNameError:
     hint = did_you_mean(f"@{name}", [f"@{other}" for other in known])
-    remedy = remedies[kind].format(name=name)
-    return MissingNameError(f"There is no {kind} called @{name}.{hint} {remedy}")
+    problem = tr(_MISSING[kind], name=name)
+    return MissingNameError(sentences(problem + hint, tr(remedies[kind], name=name)))
 
 
 def _config_files(config: Config, names: Collection[str]) -> dict[str, str]:
@@ -154,10 +159,16 @@ def _config_files(config: Config, names: Collection[str]) -> dict[str, str]:
         except OSError as error:
             # The path is the operator's business.
             raise ChatError(
-                f"The config's file @{name} cannot be read: {error.strerror}."
+                tr(
+                    "The config's file @{name} cannot be read: {strerror}.",
+                    name=name,
+                    strerror=error.strerror,
+                )
             ) from None
         except NotTextError as error:
-            raise ChatError(f"The config's file @{name} {error}.") from None
+            raise ChatError(
+                tr("The config's file @{name} {error}.", name=name, error=error)
+            ) from None
     return files
 
 
@@ -173,7 +184,10 @@ def _config_secrets(config: Config, names: Collection[str]) -> dict[str, str]:
     for name in config.secrets_env.keys() & names:
         if name not in config.secret_values:
             raise ChatError(
-                f"The variable that the config names for the secret @{name} is not set."
+                tr(
+                    "The variable that the config names for the secret @{name} is not set.",
+                    name=name,
+                )
             )
         secrets[name] = config.secret_values[name].get_secret_value()
     return secrets
@@ -182,7 +196,10 @@ def _config_secrets(config: Config, names: Collection[str]) -> dict[str, str]:
 def _named_values(files: Mapping[str, str], secrets: Mapping[str, str], salt: str) -> NamedValues:
     if sum(map(len, files.values())) > _MOST_CHARACTERS:
         raise ChatError(
-            f"The files of one pipeline may have {_MOST_CHARACTERS:,} characters in all."
+            tr(
+                "The files of one pipeline may have {limit:,} characters in all.",
+                limit=_MOST_CHARACTERS,
+            )
         )
     fingerprints = {f"file @{name}": _fingerprint(text, "") for name, text in files.items()}
     fingerprints |= {f"secret @{name}": _fingerprint(text, salt) for name, text in secrets.items()}

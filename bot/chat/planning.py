@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
+from ...config.language import tr
 from ...config.schema import Config
 from ...config.storage.settings import Settings
 from ...config.storage.turn import Record, Turn
@@ -99,7 +100,10 @@ def chosen_model(settings: Settings, models: ModelPool) -> str:
     name = settings.model or models.default
     if name not in models.entries:
         raise ChatError(
-            f"The model {name} is no longer in the bot's config. Choose another with /model."
+            tr(
+                "The model {name} is no longer in the bot's config. Choose another with /model.",
+                name=name,
+            )
         )
     return name
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from cachetools import LRUCache, TTLCache
 
+from ...config.language import LANGUAGES, Language, current_language, marked, tr
 from ...config.schema import Config
 from ...model.pool import ModelPool
 from ...strategies import PipelineError
@@ -26,7 +27,6 @@ FILE_SECONDS = 60
 _SMALL_FILE_BYTES = 4096
 _MOST_REMEMBERED = 1000
 _FAULT_REMEMBERED_SECONDS = 60
-_WAY_BACK = "or choose another with /pipeline set, /pipeline reset or /preset use."
 
 
 class Plugins:
@@ -39,12 +39,14 @@ class Plugins:
         self._sandbox = sandbox
         self._models = models
         self._reloading = asyncio.Lock()
-        self._steps_line = Line("commands with plugin steps")
-        self._files_line = Line("preset files")
+        self._steps_line = Line(marked("commands with plugin steps"))
+        self._files_line = Line(marked("preset files"))
         # By text and the versions of its plugins, so that messages and completion need no child.
         self._parsed = LRUCache[tuple[str, ...], ParsedPipeline](_MOST_REMEMBERED)
         # By saved text, so that not every message in its channel waits for the same hang.
-        self._faults = TTLCache[str, str](_MOST_REMEMBERED, _FAULT_REMEMBERED_SECONDS)
+        self._faults = TTLCache[tuple[str, Language], str](
+            _MOST_REMEMBERED, _FAULT_REMEMBERED_SECONDS
+        )
 
     @property
     def catalog(self) -> Catalog:
@@ -60,7 +62,7 @@ class Plugins:
 
     async def parse_saved(self, person: str, text: str) -> ParsedPipeline:
         """Read a stored pipeline. It is never rewritten, so it works again with its plugin."""
-        if fault := self._faults.get(text):
+        if fault := self._faults.get((text, current_language())):
             raise ChatError(fault)
         catalog = self.catalog
         try:
@@ -68,19 +70,27 @@ class Plugins:
             parsed = self._parsed.get(key) or await self.parse(person, text)
         except UnknownStepError as error:
             raise ChatError(
-                f"The saved pipeline uses the step {error.step}, and no loaded plugin supplies it. "
-                f"The pipeline is kept: restore the plugin and run /plugins reload, {_WAY_BACK}"
+                tr(
+                    "The saved pipeline uses the step {step}, and no loaded plugin supplies it. "
+                    "The pipeline is kept: restore the plugin and run /plugins reload, or choose "
+                    "another with /pipeline set, /pipeline reset or /preset use.",
+                    step=error.step,
+                )
             ) from None
         except SandboxError as error:
-            self._faults[text] = fault = (
-                f"The saved pipeline cannot be used. {error} Mend the plugin and run "
-                f"/plugins reload, {_WAY_BACK}"
+            self._faults[text, current_language()] = fault = tr(
+                "The saved pipeline cannot be used. {error} Mend the plugin and run /plugins "
+                "reload, or choose another with /pipeline set, /pipeline reset or /preset use.",
+                error=error,
             )
             raise ChatError(fault) from None
         except PipelineError as error:
             raise ChatError(
-                f"The saved pipeline no longer fits its plugin. {error} Restore the plugin, "
-                + _WAY_BACK
+                tr(
+                    "The saved pipeline no longer fits its plugin. {error} Restore the plugin, or "
+                    "choose another with /pipeline set, /pipeline reset or /preset use.",
+                    error=error,
+                )
             ) from None
         if catalog is self.catalog:
             self._parsed[key] = parsed
@@ -146,7 +156,8 @@ class Plugins:
         parsed = await self._run(person, function, *arguments)
         if catalog is self.catalog:
             self._parsed[_key(catalog, parsed.text)] = parsed
-            self._faults.pop(parsed.text, None)
+            for language in LANGUAGES:
+                self._faults.pop((parsed.text, language), None)
         return parsed
 
     async def _run(
@@ -164,4 +175,9 @@ class Plugins:
 
 def _key(catalog: Catalog, text: str) -> tuple[str, ...]:
     """All that parsing the text depends on. Raises UnknownStepError if a plugin is gone."""
-    return text, *(catalog.find(call.name).fingerprint for call in read_calls(text))
+    # The advice is in the language of whoever had it parsed.
+    return (
+        text,
+        current_language(),
+        *(catalog.find(call.name).fingerprint for call in read_calls(text)),
+    )

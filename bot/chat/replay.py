@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cachetools import TTLCache
 
+from ...config.language import listed, marked, sentences, tr, trn
 from ...config.schema import LiveConfig
 from ...config.storage.turn import Record, Turn
 from ...config.storage.turns import TurnStore
@@ -29,7 +30,11 @@ _MOST_TRACE_ENTRIES = 100_000
 _KEPT_SECONDS = 15 * 60
 # Paging through a kept explanation costs a picture and no model time.
 _VIEWS_PER_REQUEST = 3
-_ROUNDING = "Rounding, which batching can change, tipped a close draw."
+_CHANGED = {
+    "file": marked("The file {name} has changed since."),
+    "secret": marked("The secret {name} has changed since."),
+}
+_ROUNDING = marked("Rounding, which batching can change, tipped a close draw.")
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Recalled:
 
     def require_version(self, version: str) -> None:
         if version != self.version:
-            raise ChatError("That reply has been replaced since. Use /explain again.")
+            raise ChatError(tr("That reply has been replaced since. Use /explain again."))
 
 
 class Replayer:
@@ -76,13 +81,13 @@ class Replayer:
 
     async def recall(self, conversation: str, turn: Turn) -> Recalled:
         if turn.status == "pending":
-            raise ChatError("That reply is still being written.")
+            raise ChatError(tr("That reply is still being written."))
         if not (record := turn.record):
             raise ChatError(
-                "That reply has no record here: it failed, or was copied into this thread."
+                tr("That reply has no record here: it failed, or was copied into this thread.")
             )
         if not record.token_ids:
-            raise ChatError(NEEDS_LOGITS)
+            raise ChatError(tr(NEEDS_LOGITS))
         # The whole history, as at the time: how a quote is worded depends on what came before it.
         history = await self._turns.history(
             conversation, record.context_tokens, before=turn.id, turns_read=record.turns_read
@@ -122,9 +127,14 @@ class Replayer:
             companion_steps=again.started.companion_steps if again.started else (),
         )
         changes = self._changes(record, plan, again) + _changed_values(record, named)
-        warnings = [f"{change} This may not be what happened." for change in changes]
+        warnings = [sentences(change, tr("This may not be what happened.")) for change in changes]
         if not warnings and (redrawn := explanation.redrawn_at):
-            warnings = [f"Token {redrawn[0] + 1} is drawn differently now. {_ROUNDING}"]
+            warnings = [
+                sentences(
+                    tr("Token {number} is drawn differently now.", number=redrawn[0] + 1),
+                    tr(_ROUNDING),
+                )
+            ]
         explanation = dataclasses.replace(explanation, warnings=warnings)
         self.explanations[recalled.turn.id] = basis, explanation
         return explanation
@@ -136,13 +146,15 @@ class Replayer:
         recalled = await self._recall_again(caller, recalled)
         turn, record = recalled.turn, recalled.record
         if turn.refers_to not in recalled.plan.turn_ids:
-            raise ChatError(QUESTION_DELETED)
+            raise ChatError(tr(QUESTION_DELETED))
         chosen_at = (*(earlier for earlier in record.chosen_at if earlier < index), index)
         record = dataclasses.replace(record, chosen_at=chosen_at)
         plan = dataclasses.replace(recalled.plan, earlier=record)
         prefix = (*record.token_ids[:index], candidate.token)
         plan = self._from(prefix, route_of(record).settled_at(index + 1), plan, record.max_tokens)
-        note = f"Branched at token {index + 1}, to “{candidate.label}”."
+        note = tr(
+            "Branched at token {index}, to “{label}”.", index=index + 1, label=candidate.label
+        )
         return self._replies.branch(caller, turn, plan, note)
 
     async def replay(
@@ -175,12 +187,14 @@ class Replayer:
         try:
             return (await self._named.resolve(caller.location, record.pipeline)).fingerprints
         except MissingNameError as error:
-            raise ChatError(f"That reply used a file or a secret that is gone. {error}") from None
+            raise ChatError(
+                sentences(tr("That reply used a file or a secret that is gone."), error)
+            ) from None
 
     async def _recall_again(self, caller: Admitted, recalled: Recalled) -> Recalled:
         """After a wait in line, during which the reply or its context may have changed."""
         if not (turn := await self._turns.get(caller.conversation, recalled.turn.id)):
-            raise ChatError(NOT_A_REPLY)
+            raise ChatError(tr(NOT_A_REPLY))
         latest = await self.recall(caller.conversation, turn)
         latest.require_version(recalled.version)
         return latest
@@ -202,15 +216,29 @@ class Replayer:
         """Sentences on what differs between a reply's record and the run that made it again."""
         changes = []
         if gone := len(record.turns_read) - len(plan.turn_ids):
-            have = "has" if gone == 1 else "have"
-            changes.append(f"Of the turns that the reply read, {gone} {have} been deleted since.")
+            changes.append(
+                trn(
+                    "Of the turns that the reply read, {count} has been deleted since.",
+                    "Of the turns that the reply read, {count} have been deleted since.",
+                    gone,
+                )
+            )
         elif again.started and prompt_hash(again.started.prompt_ids) != record.prompt_hash:
-            changes.append("A turn that the reply read, or the chat template, has changed since.")
+            changes.append(
+                tr("A turn that the reply read, or the chat template, has changed since.")
+            )
         if count := record.under_other_prompt:
-            changes.append(f"Its context changed after token {count}, before the reply went on.")
+            changes.append(
+                tr(
+                    "Its context changed after token {count}, before the reply went on.",
+                    count=count,
+                )
+            )
         now = self._plugins.fingerprints(plan.request.pipeline)
         if steps := [name for name in now if record.plugins.get(name, now[name]) != now[name]]:
-            changes.append(f"The plugin that supplies {', '.join(steps)} has changed since.")
+            changes.append(
+                tr("The plugin that supplies {steps} has changed since.", steps=listed(steps))
+            )
         return changes
 
     def _review(
@@ -219,39 +247,68 @@ class Replayer:
         """The notes under a replay: whether it is the same, and if not, where and why."""
         record, request = recalled.record, plan.request
         changes = self._changes(record, plan, again) + _changed_values(record, named)
-        lead = f"A replay with seed {record.seed}"
+        lead = tr("A replay with seed {seed}", seed=record.seed)
         if request.pipeline != record.pipeline:
-            lead += " and another pipeline"
+            lead = tr("A replay with seed {seed} and another pipeline", seed=record.seed)
         kept = _kept_notes(record, len(request.prefix))
         tokens = again.finished.token_ids if again.finished else ()
         index = first_difference(record.token_ids, tokens)
         # The bot's limit on a reply's length may be below this reply's.
         if index in (None, len(tokens)):
-            same = "the same first" if index else "the same"
-            count = "1 token" if len(tokens) == 1 else f"{len(tokens):,} tokens"
-            return [f"{lead}: {same} {count}.", *kept, *changes]
+            return [_same_tokens(lead, len(tokens), is_whole=not index), *kept, *changes]
         is_same_pipeline = request.pipeline == record.pipeline
         if index == len(record.token_ids) and record.can_continue and is_same_pipeline:
-            same = f"the same up to token {index:,}, where the reply was stopped"
-            return [f"{lead}: {same}.", *kept, *changes]
+            same = tr(
+                "{replay}: the same up to token {number:,}, where the reply was stopped.",
+                replay=lead,
+                number=index,
+            )
+            return [same, *kept, *changes]
         if not changes and is_same_pipeline:
-            changes = [_ROUNDING]
+            changes = [tr(_ROUNDING)]
         where = _quote_difference(recalled.turn.text, again.text)
-        return [f"{lead} parts from the reply at token {index + 1}{where}.", *kept, *changes]
+        parted = tr(
+            "{replay} parts from the reply at token {number}{where}.",
+            replay=lead,
+            number=index + 1,
+            where=where,
+        )
+        return [parted, *kept, *changes]
 
 
 def require_traceable(pipeline: ParsedPipeline, tokens: int) -> None:
     if tokens * len(pipeline.steps) > _MOST_TRACE_ENTRIES:
         raise ChatError(
-            f"That is too much to trace: {tokens:,} tokens through {len(pipeline.steps)} steps. "
-            f"The two numbers multiplied must not exceed {_MOST_TRACE_ENTRIES:,}."
+            tr(
+                "That is too much to trace: {tokens:,} tokens through {count} steps. The two "
+                "numbers multiplied must not exceed {limit:,}.",
+                tokens=tokens,
+                count=len(pipeline.steps),
+                limit=_MOST_TRACE_ENTRIES,
+            )
         )
 
 
 def _changed_values(record: Record, now: Mapping[str, str]) -> list[str]:
     """A sentence for each file and secret that is not what it was for the reply."""
     changed = [name for name in now if record.named.get(name, now[name]) != now[name]]
-    return [f"The {name} has changed since." for name in changed]
+    return [tr(_CHANGED[kind], name=name) for kind, name in map(str.split, changed)]
+
+
+def _same_tokens(replay: str, count: int, is_whole: bool) -> str:
+    if is_whole:
+        return trn(
+            "{replay}: the same {count} token.",
+            "{replay}: the same {count:,} tokens.",
+            count,
+            replay=replay,
+        )
+    return trn(
+        "{replay}: the same first {count} token.",
+        "{replay}: the same first {count:,} tokens.",
+        count,
+        replay=replay,
+    )
 
 
 def _kept_notes(record: Record, count: int) -> list[str]:
@@ -259,8 +316,8 @@ def _kept_notes(record: Record, count: int) -> list[str]:
     if not count:
         return []
     if count - 1 in record.chosen_at:
-        return [f"The branch is kept up to token {count}."]
-    return [f"The reply is kept up to token {count}, from where it was continued."]
+        return [tr("The branch is kept up to token {count}.", count=count)]
+    return [tr("The reply is kept up to token {count}, from where it was continued.", count=count)]
 
 
 def _entries_in(explanation: Explanation) -> int:
@@ -272,5 +329,5 @@ def _quote_difference(old: str, new: str) -> str:
     shared = first_difference(old, new) or 0
     start = old.rfind(" ", max(0, shared - 20), shared) + 1 or shared
     before = old[max(0, start - 30) : start].strip()
-    after = f", after “…{before}”" if before else ""
-    return f"{after}: “{clip(new[start:], 30)}” for “{clip(old[start:], 30)}”"
+    after = tr(", after “…{text}”", text=before) if before else ""
+    return after + tr(": “{new}” for “{old}”", new=clip(new[start:], 30), old=clip(old[start:], 30))

@@ -6,6 +6,7 @@ import itertools
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 
+from ...config.language import marked, tr
 from ...config.schema import LiveConfig
 from ...config.storage.storage import Storage
 from ...config.storage.turn import Record, Turn
@@ -25,7 +26,7 @@ from .plugins import Plugins
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_CHARACTERS = 100_000
-_MODEL_CHANGED = "The model has changed since that reply. Try /regenerate."
+_MODEL_CHANGED = marked("The model has changed since that reply. Try /regenerate.")
 _STOP_SECONDS = 3
 
 # Called when the reply's turn has come, since only then is the history complete.
@@ -61,7 +62,10 @@ class ReplyRunner:
         """Store a message, and start the reply to it."""
         if len(question.text) > MAX_MESSAGE_CHARACTERS:
             raise ChatError(
-                f"That message is too long: over {MAX_MESSAGE_CHARACTERS:,} characters."
+                tr(
+                    "That message is too long: over {limit:,} characters.",
+                    limit=MAX_MESSAGE_CHARACTERS,
+                )
             )
         job = self._enqueue(caller)
         try:
@@ -87,9 +91,13 @@ class ReplyRunner:
     def resume(self, caller: Admitted, turn: Turn) -> LiveReply:
         """Go on with a reply that was cut off or stopped."""
         if turn.record and not turn.record.token_ids:
-            raise ChatError("Going on with a reply needs a local or Ray model. Try /regenerate.")
+            raise ChatError(
+                tr("Going on with a reply needs a local or Ray model. Try /regenerate.")
+            )
         if not turn.record or not turn.record.can_continue:
-            raise ChatError("Only a reply that was cut off or stopped can go on. Try /regenerate.")
+            raise ChatError(
+                tr("Only a reply that was cut off or stopped can go on. Try /regenerate.")
+            )
         job = self._enqueue(caller, turn.record, replacing=turn)
         reply = LiveReply(turn, caller.conversation)
         return self._start(
@@ -124,16 +132,16 @@ class ReplyRunner:
         for reply in self._active.values():
             if {reply.turn.id, reply.turn.refers_to} & gone:
                 reply.withdrawn = True
-                reply.stop("Stopped, because the message was deleted.")
+                reply.stop(marked("Stopped, because the message was deleted."))
             elif reply.sources & gone:
-                reply.stop("Stopped, because a message that it needs was deleted.")
+                reply.stop(marked("Stopped, because a message that it needs was deleted."))
 
     async def close(self, grace_seconds: float = 0) -> None:
         """Refuse new replies, let the others finish if they can, and stop those that cannot."""
         self._closing = True
         await self._tasks.wait(grace_seconds)
         for reply in self._active.values():
-            reply.stop("Stopped, because the bot is shutting down.")
+            reply.stop(marked("Stopped, because the bot is shutting down."))
         await self._tasks.wait(_STOP_SECONDS)
         await self._tasks.cancel()
 
@@ -144,13 +152,13 @@ class ReplyRunner:
         models = self._generator.models
         model = earlier.model_name if earlier else chosen_model(caller.settings, models)
         if model not in models.entries:
-            raise ChatError(_MODEL_CHANGED)
+            raise ChatError(tr(_MODEL_CHANGED))
         if loaded := models.loaded(model):
             _require_same_model(loaded.info, earlier)
         if replacing and replacing.id in self._active:
-            raise ChatError("That reply is still being written. Stop it first.")
+            raise ChatError(tr("That reply is still being written. Stop it first."))
         if self._closing:
-            raise ChatError("The bot is shutting down. Please try again in a minute.")
+            raise ChatError(tr("The bot is shutting down. Please try again in a minute."))
         # All DMs take their turn as one group, or each would count as much as a whole server.
         requester = Requester("dms" if caller.in_dm else caller.location.server, caller.person.id)
         job = self._generator.enqueue(requester, caller.conversation, model)
@@ -201,7 +209,7 @@ class ReplyRunner:
         )
         if not history.turns or history.turns[-1].id != reply.turn.refers_to:
             reply.withdrawn = True
-            raise ChatError(QUESTION_DELETED)
+            raise ChatError(tr(QUESTION_DELETED))
         if resumed:
             return plan_resumed(caller, self._config.current, history, resumed)
         return plan_reply(caller, self._config.current, history)
@@ -212,7 +220,7 @@ class ReplyRunner:
         """Pass the model's events to the reply. Returns its record, if it came to anything."""
         _require_same_model(model, plan.earlier)
         if plan.request.trace and not model.has_logits:
-            raise ChatError(NEEDS_LOGITS)
+            raise ChatError(tr(NEEDS_LOGITS))
         await self._plugins.parse_saved(reply.turn.author, plan.request.pipeline)
         fingerprints = self._plugins.fingerprints(plan.request.pipeline)
         named = await self._named.resolve(caller.location, plan.request.pipeline)
@@ -271,4 +279,4 @@ def _planned(plan: Plan) -> _Planner:
 
 def _require_same_model(model: ModelInfo, earlier: Record | None) -> None:
     if earlier and (model.name, model.revision) != (earlier.model, earlier.revision):
-        raise ChatError(_MODEL_CHANGED)
+        raise ChatError(tr(_MODEL_CHANGED))

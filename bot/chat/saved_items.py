@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ...config.language import marked, sentences, tr
 from ...config.storage.location import Location
 from ...config.storage.settings import Kind
 from ...config.storage.storage import Storage
@@ -22,6 +23,20 @@ from .settings import ChannelSettings
 MODEL_PRESET = "model"
 _MOST_SAVED = 200
 _MOST_FILES = 50
+_FULL = {
+    "preset": marked("A server may keep {limit} presets. Delete one first."),
+    "persona": marked("A server may keep {limit} personas. Delete one first."),
+    "rule": marked("A server may keep {limit} rules. Delete one first."),
+    "file": marked("A server may keep {limit} files. Delete one first."),
+    "secret": marked("A server may keep {limit} secrets. Delete one first."),
+}
+_MISSING = {
+    "preset": marked("There is no preset called {name}."),
+    "persona": marked("There is no persona called {name}."),
+    "rule": marked("There is no rule called {name}."),
+    "file": marked("There is no file called {name}."),
+    "secret": marked("There is no secret called {name}."),
+}
 # Named in the notes on an import, for the settings that are no part of a pipeline.
 _REMEDIES = {
     "seed": "/setseed",
@@ -55,7 +70,7 @@ class SavedItems:
         async with self._locks[location.server, kind]:
             old = await self._find(location, kind, name)
             if old is None and len(await self.names(location, kind)) >= most:
-                raise ChatError(f"A server may keep {most} {kind}s. Delete one first.")
+                raise ChatError(tr(_FULL[kind], limit=most))
             if old is None or replace:
                 await self._storage.settings.save(location, kind, name, value)
         return old
@@ -91,9 +106,11 @@ class Presets:
     def from_model(self, caller: Admitted) -> ParsedPreset:
         backend = self._settings.loaded_model(caller.settings)
         if not backend:
-            raise ChatError(NOT_STARTED)
+            raise ChatError(tr(NOT_STARTED))
         if not backend.info.has_logits:
-            raise ChatError("A remote server does not give out its model's generation_config.json.")
+            raise ChatError(
+                tr("A remote server does not give out its model's generation_config.json.")
+            )
         config = backend.info.generation_config
         return self._plugins.read_generation_config(config, _REMEDIES)
 
@@ -112,13 +129,15 @@ class Presets:
             return await self._plugins.parse_saved(caller.person.id, named[name])
         if re.fullmatch(r"[\w.-]+", name) and name not in steps:
             hint = did_you_mean(name, [*named, *steps])
-            raise ChatError(f"There is no preset or step called {clip(name)}.{hint}")
+            raise ChatError(
+                tr("There is no preset or step called {name}.{hint}", name=clip(name), hint=hint)
+            )
         return await self._plugins.parse(caller.person.id, text)
 
 
 def find_item(items: Mapping[str, Any], kind: Kind, name: str) -> Any:
     """The item of that name, or a ChatError that suggests another."""
     if name not in items:
-        hint = did_you_mean(name, items) or f" /{kind} list shows them."
-        raise ChatError(f"There is no {kind} called {clip(name)}.{hint}")
+        hint = did_you_mean(name, items).strip() or tr("/{kind} list shows them.", kind=kind)
+        raise ChatError(sentences(tr(_MISSING[kind], name=clip(name)), hint))
     return items[name]

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 
+from ...config.language import marked, tr
 from ...config.schema import LiveConfig
 from ...config.storage.location import Location
 from ...config.storage.settings import Settings, SettingsStore
@@ -53,7 +54,9 @@ class ChannelSettings:
         # By conversation. An edit may wait for a plugin, so those behind it must be bounded.
         self._edits = weakref.WeakValueDictionary[str, Line]()
         # By model: the questions that commands put to it, outside the queue of replies.
-        self._lines = collections.defaultdict[str, Line](lambda: Line("commands for the model"))
+        self._lines = collections.defaultdict[str, Line](
+            lambda: Line(marked("commands for the model"))
+        )
         self._checks: set[asyncio.Task[None]] = set()
 
     async def resolve(self, location: Location) -> Settings:
@@ -74,7 +77,9 @@ class ChannelSettings:
     ) -> tuple[ParsedPipeline, ParsedPipeline]:
         """Store `edit(latest pipeline, *arguments)`. Returns the pipeline before and after."""
         person = caller.person.id
-        edits = self._edits.setdefault(caller.conversation, Line("changes to this pipeline"))
+        edits = self._edits.setdefault(
+            caller.conversation, Line(marked("changes to this pipeline"))
+        )
         async with edits.turn(person), self._locks[caller.conversation]:
             latest = await self.resolve(caller.location)
             before = await self._plugins.parse_saved(person, latest.pipeline)
@@ -94,7 +99,7 @@ class ChannelSettings:
     async def undo_pipeline(self, location: Location) -> None:
         async with self._locks[location.conversation]:
             if not await self._store.undo_pipeline(location):
-                raise ChatError("There is no change to undo here.")
+                raise ChatError(tr("There is no change to undo here."))
 
     async def check_steps(self, caller: Admitted, steps: Sequence[ParsedStep]) -> None:
         """Refuse steps that name a missing file or secret, or that the model cannot run."""
@@ -124,7 +129,7 @@ class ChannelSettings:
         async with self._lines[model].turn(caller.person.id):
             # Loading it could unload another, and only a reply from the queue may do that.
             if self._models.entries[model].kind == "local" and not self._models.loaded(model):
-                raise ChatError(NOT_STARTED)
+                raise ChatError(tr(NOT_STARTED))
             yield
 
     async def pipeline(self, caller: Admitted) -> ParsedPipeline:
@@ -142,7 +147,10 @@ class ChannelSettings:
     def advice(self, pipeline: ParsedPipeline) -> list[str]:
         """Sentences on the steps that will not do what they seem to."""
         hung = [name for name in pipeline.names if name in self._models.switched_off]
-        warnings = [f"{name} hung, and is switched off until /plugins reload." for name in hung]
+        warnings = [
+            tr("{name} hung, and is switched off until /plugins reload.", name=name)
+            for name in hung
+        ]
         return warnings + pipeline.advice
 
     def limitations(self, settings: Settings, pipeline: ParsedPipeline) -> list[str]:
@@ -151,7 +159,10 @@ class ChannelSettings:
         if self._models.entries[model].kind != "remote":
             return []
         as_sent = BuiltInSteps(self._plugins.catalog.sources).parse(pipeline.text)
-        return [f"On {model}: {text}" for text in self._models.limitations(model, as_sent)]
+        return [
+            tr("On {model}: {text}", model=model, text=text)
+            for text in self._models.limitations(model, as_sent)
+        ]
 
     async def obstacles(self, caller: Admitted, settings: Settings) -> list[str]:
         """Sentences on whatever keeps the saved pipeline or thinking from working as it is set."""
@@ -165,8 +176,11 @@ class ChannelSettings:
         thinking, backend = THINKING[settings.thinking], self.loaded_model(settings)
         if backend and thinking is not None and thinking not in backend.info.thinking_choices:
             limitations.append(
-                f"The chat template of {self.model_or_default(settings)} has no switch for "
-                "thinking, so the model does as it was trained."
+                tr(
+                    "The chat template of {model_or_default} has no switch for thinking, so the "
+                    "model does as it was trained.",
+                    model_or_default=self.model_or_default(settings),
+                )
             )
         return limitations
 

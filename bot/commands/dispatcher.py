@@ -1,5 +1,6 @@
 """Runs commands. Slash commands, buttons, forms and typed lines are all checked here."""
 
+from ...config.language import marked, tr
 from ...strategies import PipelineError
 from ..chat.access import RateLimit
 from ..chat.caller import Admitted, Caller
@@ -21,15 +22,17 @@ class Dispatcher:
     def __init__(self, chat: Chat) -> None:
         self._gate = chat.gate
         self._rate_limit = chat.rate_limit
-        self._command_limit = RateLimit(chat.config, _COMMANDS_PER_REQUEST, "commands")
-        self._completion_limit = RateLimit(chat.config, _COMPLETIONS_PER_REQUEST, "completions")
+        self._command_limit = RateLimit(chat.config, _COMMANDS_PER_REQUEST, marked("commands"))
+        self._completion_limit = RateLimit(
+            chat.config, _COMPLETIONS_PER_REQUEST, marked("completions")
+        )
         groups = [group.with_parts_of(chat) for group in GROUPS]
         self._group_of = {command.name: group for group in groups for command in group.commands()}
 
     async def admit(self, caller: Caller, command: Command) -> Admitted:
         """Raise ChatError unless the caller may use the command here."""
         if command.owner_only and not caller.person.is_owner:
-            raise NotAllowedError("Only the bot's owner can do that.")
+            raise NotAllowedError(tr("Only the bot's owner can do that."))
         admitted = await self._gate.admit(caller, command.ignores_lists)
         require_rank(admitted, command.rank)
         return admitted

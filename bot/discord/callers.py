@@ -6,6 +6,7 @@ from typing import Any
 import discord
 from cachetools import LRUCache, TTLCache
 
+from ...config.language import tr
 from ...config.storage.location import Location
 from ...config.text import storable
 from ..chat.caller import Channel, Person, Rank
@@ -114,8 +115,10 @@ class Memberships:
             roles = self._roles[user_id]
         if roles is None:
             raise ChatError(
-                "I only talk to people who share a server with me. If you do, mention me there "
-                "once, and then write again."
+                tr(
+                    "I only talk to people who share a server with me. If you do, mention me "
+                    "there once, and then write again."
+                )
             )
         return roles
 

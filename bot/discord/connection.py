@@ -6,6 +6,7 @@ import logging
 
 import discord
 
+from ...config.language import choose_language, speaking, tr
 from ..chat.caller import Channel
 from ..chat.chat import Chat
 from ..commands.dispatcher import Dispatcher
@@ -15,6 +16,7 @@ from .account import BAD_TOKEN, Account, DiscordError, log_in, make_client
 from .callers import channels_of, root_key
 from .events import Events
 from .front_end import DiscordFrontEnd
+from .locales import DescriptionTranslator
 from .outbox import Outbox
 from .retries import DELIVERY_ERRORS, retrying
 
@@ -77,16 +79,23 @@ class DiscordBot:
                 async with internals.open_client(self.client, self._http_sessions):
                     await self._set_up(self.client)
                     await _connect(self.client)
-                    raise DiscordError("Discord closed the connection. Start the bot again.")
+                    raise DiscordError(tr("Discord closed the connection. Start the bot again."))
             except discord.PrivilegedIntentsRequired:
                 if not self._content_intent:
-                    raise DiscordError("Discord refused the bot's intents. Upgrade it.") from None
+                    raise DiscordError(
+                        tr("Discord refused the bot's intents. Upgrade it.")
+                    ) from None
                 log.warning("Discord refused the Message Content Intent. Going on without it.")
                 self._content_intent = False
             except discord.ConnectionClosed as closed:
                 if closed.code != _MUST_SHARD or self._sharded:
-                    final = f"Discord closed the connection for good, with code {closed.code}."
-                    raise DiscordError(BAD_TOKEN if closed.code == _BAD_TOKEN else final) from None
+                    final = tr(
+                        "Discord closed the connection for good, with code {code}.",
+                        code=closed.code,
+                    )
+                    raise DiscordError(
+                        tr(BAD_TOKEN) if closed.code == _BAD_TOKEN else final
+                    ) from None
                 log.info("Discord asks for sharding. Connecting again with shards.")
                 self._sharded = True
 
@@ -96,18 +105,28 @@ class DiscordBot:
         if self._outbox is None:
             root = root_key(client.user.id if client.user else 0)
             self._outbox = Outbox(client, root, self._chat.deliveries, self._tasks)
-            await self._outbox.resume()
+            # Nobody's locale is stored, so only the config can choose for these replies.
+            with speaking(choose_language(self._chat.config.current.language)):
+                await self._outbox.resume()
         self._outbox.client = client
         owners = self._account.owners
         front = DiscordFrontEnd(client, self._chat, self._commands, owners, self._outbox)
         tree = Events(front, self._tasks).attach()
         if not is_first:
             return
+        await tree.set_translator(DescriptionTranslator(self._chat.config))
         try:
             await retrying(tree.sync)
         except DELIVERY_ERRORS as error:
             log.warning("The slash commands were not updated; earlier ones stay: %s", error)
-        print(f"Invite {self._account.name} to a server: {self._account.invite_link}", flush=True)
+        print(
+            tr(
+                "Invite {name} to a server: {invite_link}",
+                name=self._account.name,
+                invite_link=self._account.invite_link,
+            ),
+            flush=True,
+        )
 
 
 async def _connect(client: discord.Client) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import discord
 
+from ...config.language import tr
+
 
 @dataclass
 class Contents:
@@ -28,7 +30,7 @@ def contents_of(message: discord.Message) -> Contents:
             _add_embed(contents, embed)
         _add_components(contents, part.components)
         if part.stickers:
-            contents.others.append("a sticker")
+            contents.others.append(tr("a sticker"))
     if poll := message.poll:
         answers = [f"- {answer.text}" for answer in poll.answers]
         contents.texts.append(_labelled("Poll", poll.question, *answers))
@@ -43,9 +45,9 @@ def _add_embed(contents: Contents, embed: discord.Embed) -> None:
         _labelled("Embed", *heading, embed.description, *fields, embed.footer.text)
     )
     if embed.type in ("video", "gifv"):
-        contents.others.append("a video")
+        contents.others.append(tr("a video"))
     elif embed.type == "image" or embed.image.url:
-        contents.others.append("a picture")
+        contents.others.append(tr("a picture"))
 
 
 def _add_components(contents: Contents, components: Iterable[discord.Component]) -> None:
@@ -69,12 +71,12 @@ def _add_components(contents: Contents, components: Iterable[discord.Component])
                     _add_picture(contents, item.description)
             case discord.FileComponent():
                 if all(file.id != component.media.attachment_id for file in contents.files):
-                    contents.others.append("a file inside a component")
+                    contents.others.append(tr("a file inside a component"))
 
 
 def _add_picture(contents: Contents, description: str | None) -> None:
     contents.texts.append(_labelled("Description of a picture", description))
-    contents.others.append("a picture")
+    contents.others.append(tr("a picture"))
 
 
 def _labelled(label: str, *lines: str | None) -> str:

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlencode
 
 import discord
 
+from ...config.language import tr
 from ..commands.result import Action, Form, Menu
 from ..commands.table import COMMANDS
 from .splitting import shorten
@@ -32,7 +33,7 @@ def modal_of(form: Form) -> discord.ui.Modal:
     modal = discord.ui.Modal(title=form.title, custom_id=form.command)
     style = discord.TextStyle.long
     modal.add_item(
-        discord.ui.TextInput(label="Text", custom_id="text", style=style, default=form.text)
+        discord.ui.TextInput(label=tr("Text"), custom_id="text", style=style, default=form.text)
     )
     modal.stop()
     return modal

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 import discord
 from cachetools import FIFOCache
 
+from ...config.language import set_language
 from ..tasks import Tasks
 from .callers import channel_key, guild_key
 from .front_end import DiscordFrontEnd
@@ -70,11 +71,13 @@ class Events:
 
     async def _message(self, message: discord.Message) -> None:
         if self._is_new(message.id):
+            set_language(self._front.locales.of_message(message))
             await self._messages.created(message)
 
     async def _interaction(self, interaction: discord.Interaction) -> None:
         # Slash commands have no custom id, and go to the command tree.
         if interaction.custom_id and self._is_new(interaction.id):
+            set_language(self._front.locales.of_interaction(interaction))
             await run_control(self._front, interaction)
 
     def _is_new(self, id_: int) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import discord
 from cachetools import LRUCache
 
+from ...config.language import tr
 from ...config.storage.location import Location
 from ...config.storage.turn import Turn
 from ..chat.caller import Admitted, Caller, Rank
@@ -27,6 +28,7 @@ from .callers import (
     person_of,
     root_key,
 )
+from .locales import Locales
 from .outbox import Outbox
 from .reading import read_message, unreadable_note
 from .retries import DELIVERY_ERRORS, retrying
@@ -52,6 +54,7 @@ class DiscordFrontEnd:
         self.outbox = outbox
         self._commands = commands
         self.memberships = Memberships()
+        self.locales = Locales(chat.config)
         self._owners = owners
         self._thread_notes = LRUCache[str, list[str]](_MOST_THREAD_NOTES)
         self._locks = Locks()
@@ -131,16 +134,18 @@ class DiscordFrontEnd:
     async def open_thread(self, caller: Caller, name: str) -> tuple[Location, str]:
         parent = self.client.get_channel(id_in(caller.location.channel))
         if not isinstance(parent, discord.TextChannel):
-            raise ChatError("I can open a thread only in a text channel.")
+            raise ChatError(tr("I can open a thread only in a text channel."))
         try:
             name = shorten(name, _THREAD_NAME_CHARACTERS)
             thread = await parent.create_thread(name=name, type=discord.ChannelType.public_thread)
         except discord.Forbidden:
-            raise ChatError("I need the Create Public Threads permission here.") from None
+            raise ChatError(tr("I need the Create Public Threads permission here.")) from None
         except DELIVERY_ERRORS as error:
             # Not retried: if only the answer was lost, there would be two threads.
-            reason = shorten(getattr(error, "text", "") or "no answer", 150)
-            raise ChatError(f"Discord did not open the thread ({reason}). Try again.") from None
+            reason = shorten(getattr(error, "text", "") or tr("no answer"), 150)
+            raise ChatError(
+                tr("Discord did not open the thread ({reason}). Try again.", reason=reason)
+            ) from None
         return dataclasses.replace(caller.location, thread=channel_key(thread.id)), thread.mention
 
     async def _with_dm_roles(self, caller: Caller) -> Caller:
@@ -171,13 +176,15 @@ class DiscordFrontEnd:
     async def _read_opening(
         self, home: discord.PartialMessageable, thread_id: int
     ) -> tuple[Turn | None, list[str]]:
-        subject = "this thread's first message"
+        subject = tr("this thread's first message")
         try:
             message = await retrying(lambda: home.fetch_message(thread_id))
         except discord.NotFound:
             return None, []
         except discord.Forbidden:
-            return None, [f"I could not read {subject}: that takes Read Message History."]
+            return None, [
+                tr("I could not read {subject}: that takes Read Message History.", subject=subject)
+            ]
         if message.type == discord.MessageType.thread_created:
             return None, []
         limit = self.chat.config.current.attachment_bytes

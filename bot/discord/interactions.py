@@ -9,6 +9,7 @@ from typing import Any
 
 import discord
 
+from ...config.language import marked, tr
 from ...config.text import storable
 from ..chat.caller import Caller
 from ..chat.errors import ChatError, explain_error
@@ -34,7 +35,7 @@ from .streaming import ReplyStream
 # Discord wants a first response within 3 s, network included.
 _DEFER_SECONDS = 1.0
 _FORM_CHARACTERS = 4000
-_ON_IT = "On it. The reply changes where it stands."
+_ON_IT = marked("On it. The reply changes where it stands.")
 
 
 async def caller_of(front: DiscordFrontEnd, interaction: discord.Interaction) -> Caller:
@@ -152,15 +153,15 @@ class CommandRun:
             # The view is out of date now, and the reply may be far up the channel.
             await self._defer()
             await self._interaction.edit_original_response(
-                content=_ON_IT, attachments=[], view=None
+                content=tr(_ON_IT), attachments=[], view=None
             )
         elif self._is_control:
             await self._defer()
         elif self._private:
-            await self._send([Part(_ON_IT)])
+            await self._send([Part(tr(_ON_IT))])
         elif not self._deferred:
             # Not deferred, because then link previews could not be turned off.
-            await respond_once(lambda: self._post(Part(render_note("Writing…")), first=True))
+            await respond_once(lambda: self._post(Part(render_note(tr("Writing…"))), first=True))
 
     async def _send(self, parts: list[Part]) -> None:
         for index, part in enumerate(parts):
@@ -204,6 +205,6 @@ def _upload_of(file: discord.Attachment) -> Upload:
         try:
             return await retrying(file.read)
         except DELIVERY_ERRORS:
-            raise ChatError("The file could not be downloaded. Attach it again.") from None
+            raise ChatError(tr("The file could not be downloaded. Attach it again.")) from None
 
     return Upload(file.filename, file.size, read)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 import discord
 
+from ...config.language import marked, sentences, tr
 from ...config.storage.turn import Turn
 from ..chat.caller import Caller
 from ..chat.errors import ChatError, NotAllowedError, explain_error
@@ -17,7 +18,7 @@ from .reading import read_message, skipped_in, text_of, unreadable_note
 from .retries import DELIVERY_ERRORS, retrying
 
 _CHAT_TYPES = (discord.MessageType.default, discord.MessageType.reply)
-_HIDDEN = (
+_HIDDEN = marked(
     "I can't read that message. Mention me (not my role), reply with the ping on, or use /ask."
 )
 
@@ -78,13 +79,15 @@ class Messages:
             return None
         await front.seed_thread(caller.location, message.id)
         if message.guild and not front.hears_everything and not _has_content(message):
-            raise ChatError(_HIDDEN)
+            raise ChatError(tr(_HIDDEN))
         question, notes = await self._read(message)
         quote = await self._quote(message, caller, notes)
         if not (question.text or question.attachments or quote):
             if not addressed:
                 return None
-            raise ChatError(" ".join([*notes, "Write something for me to answer, or see /help."]))
+            raise ChatError(
+                sentences(*notes, tr("Write something for me to answer, or see /help."))
+            )
         notes += front.take_thread_notes(caller.location)
         return await front.chat.replies.answer(caller, question, quote, notes)
 
@@ -124,7 +127,7 @@ class Messages:
                 return dataclasses.replace(turn, role="quote")
         hidden = isinstance(quoted, discord.Message) and not self._front.hears_everything
         lacks_intent = hidden and message.guild is not None
-        notes.append(unreadable_note("the message that you replied to", lacks_intent))
+        notes.append(unreadable_note(tr("the message that you replied to"), lacks_intent))
         return None
 
 

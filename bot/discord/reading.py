@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import discord
 
+from ...config.language import tr
 from ...config.storage.turn import Attachment, Turn
 from ...config.text import NotTextError, decode_text, storable
 from ...strategies.errors import clip
@@ -57,13 +58,19 @@ def skipped_in(message: discord.Message, stored: Turn) -> list[str]:
     """A note on each thing in a message that its stored turn lacks."""
     contents, read = contents_of(message), {file.id for file in stored.attachments}
     files = [file for file in contents.files if file.id not in read]
-    notes = [_media_note(file) or f"Skipped {_name(file)}: I could not read it." for file in files]
+    notes = [
+        _media_note(file) or tr("Skipped {name}: I could not read it.", name=_name(file))
+        for file in files
+    ]
     return notes + _notes_on(contents.others)
 
 
 def unreadable_note(subject: str, lacks_intent: bool) -> str:
-    cause = ": that takes the Message Content Intent" if lacks_intent else ""
-    return f"I could not read {subject}{cause}."
+    if lacks_intent:
+        return tr(
+            "I could not read {subject}: that takes the Message Content Intent.", subject=subject
+        )
+    return tr("I could not read {subject}.", subject=subject)
 
 
 async def read_message(
@@ -96,30 +103,38 @@ async def _read_attachments(
         if note := _media_note(file):
             notes.append(note)
         elif file.size > room:
-            notes.append(f"Skipped {name}: I read up to {byte_limit:,} bytes of files a message.")
+            notes.append(
+                tr(
+                    "Skipped {name}: I read up to {byte_limit:,} bytes of files a message.",
+                    name=name,
+                    byte_limit=byte_limit,
+                )
+            )
         else:
             try:
                 read.append(Attachment(file.id, name, decode_text(await retrying(file.read))))
                 room -= file.size
             except NotTextError as error:
-                notes.append(f"Skipped {name}: it {error}.")
+                notes.append(tr("Skipped {name}: it {error}.", name=name, error=error))
             except DELIVERY_ERRORS:
-                notes.append(f"Skipped {name}: it could not be downloaded.")
+                notes.append(tr("Skipped {name}: it could not be downloaded.", name=name))
     return read, notes
 
 
 def _media_note(file: discord.Attachment) -> str | None:
     """The note for a file that is not worth downloading."""
     if file.is_voice_message():
-        return "Skipped a voice message: I read only text."
+        return tr("Skipped a voice message: I read only text.")
     is_media = (file.content_type or "").startswith(_MEDIA)
     if is_media and not file.filename.lower().endswith(_TEXT_LABELLED_AS_MEDIA):
-        return f"Skipped {_name(file)}: I read only text files."
+        return tr("Skipped {name}: I read only text files.", name=_name(file))
     return None
 
 
 def _notes_on(others: Sequence[str]) -> list[str]:
-    return [f"Skipped {other}: I read only text." for other in dict.fromkeys(others)]
+    return [
+        tr("Skipped {other}: I read only text.", other=other) for other in dict.fromkeys(others)
+    ]
 
 
 def _name(file: discord.Attachment) -> str:

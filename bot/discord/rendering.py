@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import discord
 
+from ...config.language import marked, tr
 from ..chat.live_reply import LiveReply, describe_search
 from ..commands.result import Action, Block, Code, CommandResult, File, Link
 from ..lab.views.figures import Figure
@@ -17,6 +18,13 @@ from .splitting import LIMIT, length, shorten, split_message
 _MOST_MESSAGES = 3
 _MOST_WITHOUT_FILES = 10
 _ALT_CHARACTERS = 1024
+_BUTTONS = {
+    "stop": marked("Stop"),
+    "regenerate": marked("Regenerate"),
+    "continue": marked("Continue"),
+    "reasoning": marked("Reasoning"),
+    "explain": marked("Explain"),
+}
 # An underscore inside a word, as in top_k, is no markup.
 _MARKUP = re.compile(r"[\\*~|`]|(?<![^\W_])_|_(?![^\W_])|\](?=\()|<(?=[@#:/]|[at]:)|^[#>-]", re.M)
 
@@ -35,7 +43,7 @@ class Part:
 
 
 def regenerate_button(turn: int) -> Action:
-    return _button("Regenerate", turn)
+    return _button("regenerate", turn)
 
 
 def escape(text: str) -> str:
@@ -62,12 +70,12 @@ async def render_result(result: CommandResult, may_attach: bool) -> list[Part]:
     messages = split_message("\n".join(map(_render_block, blocks)))
     if len(messages) > _MOST_MESSAGES and may_attach:
         prose = [_render_block(block) for block in blocks if isinstance(block, str | Link)]
-        messages = split_message("\n".join(["The whole answer is in the file.", *prose]))
+        messages = split_message("\n".join([tr("The whole answer is in the file."), *prose]))
         messages = messages[:_MOST_MESSAGES]
         files.append(File("answer.txt", str(result).encode()))
     elif len(messages) > _MOST_WITHOUT_FILES:
-        messages[_MOST_WITHOUT_FILES - 1 :] = [render_note("The rest needs Attach Files here.")]
-    pairs = itertools.zip_longest(messages or ["" if files else "Done."], files)
+        messages[_MOST_WITHOUT_FILES - 1 :] = [render_note(tr("The rest needs Attach Files here."))]
+    pairs = itertools.zip_longest(messages or ["" if files else tr("Done.")], files)
     return [
         Part(content or "", () if index else result.controls, file)
         for index, (content, file) in enumerate(pairs)
@@ -85,7 +93,7 @@ def render_reply(reply: LiveReply) -> list[Part]:
             contents[-1] += f"\n{line}"
         else:
             contents += split_message(line)
-    buttons = _closing_buttons(reply) if done else (_button("Stop", reply.turn.id),)
+    buttons = _closing_buttons(reply) if done else (_button("stop", reply.turn.id),)
     last = len(contents) - 1
     return [Part(text, buttons if index == last else ()) for index, text in enumerate(contents)]
 
@@ -101,10 +109,10 @@ def _render_block(block: Block) -> str:
 
 def _status_lines(reply: LiveReply) -> list[str]:
     if reply.position:
-        return [render_note(f"Waiting in line: number {reply.position}.")]
+        return [render_note(tr("Waiting in line: number {position}.", position=reply.position))]
     if reply.searching:
         return [render_note(describe_search(reply.searching))]
-    return [render_note("Thinking…")] if reply.reasoning and not reply.text.strip() else []
+    return [render_note(tr("Thinking…"))] if reply.reasoning and not reply.text.strip() else []
 
 
 def _closing_lines(reply: LiveReply) -> list[str]:
@@ -116,13 +124,13 @@ def _closing_buttons(reply: LiveReply) -> tuple[Action, ...]:
     if reply.withdrawn or reply.is_unsaved:
         return ()
     offered = {
-        "Regenerate": True,
-        "Continue": reply.can_continue,
-        "Reasoning": bool(reply.turn.reasoning.strip()),
-        "Explain": bool(reply.turn.record and reply.turn.record.token_ids),
+        "regenerate": True,
+        "continue": reply.can_continue,
+        "reasoning": bool(reply.turn.reasoning.strip()),
+        "explain": bool(reply.turn.record and reply.turn.record.token_ids),
     }
-    return tuple(_button(label, reply.turn.id) for label, wanted in offered.items() if wanted)
+    return tuple(_button(command, reply.turn.id) for command, wanted in offered.items() if wanted)
 
 
-def _button(label: str, turn: int) -> Action:
-    return Action(label, label.lower(), {"reply": f"#{turn}"})
+def _button(command: str, turn: int) -> Action:
+    return Action(tr(_BUTTONS[command]), command, {"reply": f"#{turn}"})

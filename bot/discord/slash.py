@@ -8,6 +8,7 @@ from typing import Any
 import discord
 from discord import app_commands
 
+from ...config.language import marked, set_language
 from ...config.text import storable
 from ..chat.errors import ChatError
 from ..commands.command import Command, Option
@@ -18,6 +19,7 @@ from .splitting import length, shorten
 
 # Numbers are text too, so that "0,7" and "random" reach us and errors can name the range.
 _OPTION_TYPES = {"text": str, "flag": bool, "file": discord.Attachment}
+_GROUP = marked("{name} commands")
 _MOST_CHOICES = 25
 _CHOICE_CHARACTERS = 100
 
@@ -44,6 +46,7 @@ class SlashCommands(app_commands.CommandTree):
                 self._add_message_menu(command)
 
     async def interaction_check(self, interaction: discord.Interaction) -> bool:
+        set_language(self._front.locales.of_interaction(interaction))
         return self._claim(interaction.id)
 
     async def on_error(self, interaction: discord.Interaction, error: Exception) -> None:
@@ -80,7 +83,10 @@ class SlashCommands(app_commands.CommandTree):
     def _group(self, name: str) -> app_commands.Group:
         group = self.get_command(name)
         if not isinstance(group, app_commands.Group):
-            group = app_commands.Group(name=name, description=f"{name} commands")
+            description = app_commands.locale_str(
+                _GROUP.format(name=name), template=_GROUP, values={"name": name}
+            )
+            group = app_commands.Group(name=name, description=description)
             self.add_command(group)
         return group
 

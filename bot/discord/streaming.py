@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import discord
 
+from ...config.language import marked, speaking, tr
 from ...config.storage.delivery import Delivery, InteractionToken, Posting
 from ..chat.deliveries import Deliveries
 from ..chat.errors import explain_error
@@ -21,6 +22,9 @@ log = logging.getLogger(__name__)
 _CHANNEL_GONE = 10003
 _MESSAGE_GONE = 10008
 _AUTOMOD = (200000, 200001)
+
+_BLOCKED = marked("This server's AutoMod blocked {what}.")
+_REFUSED = marked("Discord refused {what}.")
 
 
 class ReplyStream:
@@ -103,7 +107,8 @@ class ReplyStream:
         except Exception as error:
             if _may_pass(error):
                 return False
-            self._give_up(error)
+            with speaking(self.reply.language):
+                self._give_up(error)
         return True
 
     def abandon(self) -> None:
@@ -111,7 +116,8 @@ class ReplyStream:
         self._is_abandoned = True
 
     def _parts(self) -> list[Part]:
-        return self._substitute or render_reply(self.reply)
+        with speaking(self.reply.language):
+            return self._substitute or render_reply(self.reply)
 
     def _needs_edit(self, message: int, part: Part) -> bool:
         if message in self._lost:
@@ -199,8 +205,9 @@ class ReplyStream:
         if isinstance(error, DELIVERY_ERRORS):
             where = self.reply.conversation
             log.warning("A reply could not be posted in full in %s: %s", where, error)
-            who = "This server's AutoMod blocked" if code in _AUTOMOD else "Discord refused"
-            reason = f"{who} {'the rest of this reply' if kept else 'my reply'}."
+            what = tr("the rest of this reply") if kept else tr("my reply")
+            refusal = _BLOCKED if code in _AUTOMOD else _REFUSED
+            reason = tr(refusal, what=what)
         else:
             reason = explain_error(error)
         self._substitute = self._with_regenerate(kept, Part(render_error(reason)))

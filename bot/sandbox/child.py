@@ -1,7 +1,7 @@
 """The sandbox's main loop. It runs in the child process, and holds the plugins' code.
 
-A request is a pickled function and its arguments, on one line. Responses are lines of JSON, so that
-reading one can run no plugin code in the bot:
+A request is a pickled function, its arguments and a language, on one line. Responses are lines of
+JSON, so that reading one can run no plugin code in the bot:
 
     ["importing", source or null]    the plugin that is imported now
     ["building", source or null]     the plugin whose step is built now
@@ -19,6 +19,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ...config.language import set_language
 from ...model.worker.protocol import attach_to_parent
 from ...strategies import PipelineError, Registry
 from ...strategies.errors import describe_fault
@@ -56,7 +57,8 @@ class Child:
 
     def answer(self, request: bytes) -> None:
         try:
-            method, arguments = pickle.loads(base64.b64decode(request))
+            method, arguments, language = pickle.loads(base64.b64decode(request))
+            set_language(language)
             self._send("result", method(self, *arguments))
         except PipelineError as error:
             unknown = error.step if isinstance(error, UnknownStepError) else ""

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter
 
+from ...config.language import ENGLISH, current_language, marked, speaking, tr
 from ...model.worker.launch import kill
 from ...strategies import PipelineError
 from ...strategies.plugins.loader import Source
@@ -30,24 +31,25 @@ Result = TypeVar("Result")
 IMPORT_SECONDS = 30
 _START_SECONDS = 120
 _LONGEST_LINE = 2**28
-_SHUT_DOWN = "has stopped, because the bot is shutting down"
+_SHUT_DOWN = marked("has stopped, because the bot is shutting down")
 
 
 class SandboxError(PipelineError):
     """The child hung, ended or raised. `suspects` are the plugins whose code it was running."""
 
-    def __init__(self, problem: str, suspects: Sequence[Source] = ()) -> None:
-        names = " or ".join(source.name for source in suspects)
-        culprit = f"The plugin {names}" if suspects else "The process that reads steps and presets"
-        super().__init__(f"{culprit} {problem}.")
-        self.problem = problem
+    def __init__(self, problem: str, suspects: Sequence[Source] = (), **values: object) -> None:
+        """`problem` is the marked end of a sentence, and `values` fill its placeholders."""
+        super().__init__(_blame(suspects, tr(problem, **values)))
+        with speaking(ENGLISH):
+            self.problem = tr(problem, **values)
+            self.for_log = _blame(suspects, self.problem)
 
 
 class _ImportFault(SandboxError):
     """The fault came while one plugin was imported."""
 
-    def __init__(self, problem: str, source: Source) -> None:
-        super().__init__(problem, [source])
+    def __init__(self, problem: str, source: Source, **values: object) -> None:
+        super().__init__(problem, [source], **values)
         self.source = source
 
 
@@ -144,7 +146,8 @@ class SandboxProcess:
         process = self._process
         if not (process and process.stdin):
             raise SandboxError(_SHUT_DOWN)
-        process.stdin.write(base64.b64encode(pickle.dumps((method, arguments))) + b"\n")
+        request = pickle.dumps((method, arguments, current_language()))
+        process.stdin.write(base64.b64encode(request) + b"\n")
         try:
             kind, body = await _Request(process, seconds).answer()
         except BaseException as error:
@@ -153,7 +156,7 @@ class SandboxProcess:
             if isinstance(error, SandboxError):
                 if self._is_closed:
                     raise SandboxError(_SHUT_DOWN) from None
-                log.warning("%s", error)
+                log.warning("%s", error.for_log)
             raise
         if kind == "refused":
             message, unknown = body
@@ -191,12 +194,15 @@ class _Request:
                         if self._building:
                             self._built[self._building] = None
                     elif kind == "raised":
-                        raise self._fault(f"raised {body}")
+                        raise self._fault(marked("raised {fault}"), fault=body)
                     else:
                         return kind, body
-                raise self._fault(f"crashed with exit code {await self._process.wait()}")
+                code = await self._process.wait()
+                raise self._fault(marked("crashed with exit code {code}"), code=code)
         except TimeoutError:
-            raise self._fault(f"hung for {self._seconds:g} seconds") from None
+            raise self._fault(
+                marked("hung for {seconds:g} seconds"), seconds=self._seconds
+            ) from None
 
     async def _responses(self) -> AsyncIterator[tuple[str, Any]]:
         pipe = self._process.stdout
@@ -204,10 +210,18 @@ class _Request:
             if line.startswith(b'["'):
                 yield json.loads(line)
 
-    def _fault(self, problem: str) -> SandboxError:
+    def _fault(self, problem: str, **values: object) -> SandboxError:
         if self._importing:
-            return _ImportFault(problem, self._importing)
-        return SandboxError(problem, [self._building] if self._building else list(self._built))
+            return _ImportFault(problem, self._importing, **values)
+        suspects = [self._building] if self._building else list(self._built)
+        return SandboxError(problem, suspects, **values)
+
+
+def _blame(suspects: Sequence[Source], problem: str) -> str:
+    if not suspects:
+        return tr("The process that reads steps and presets {problem}.", problem=problem)
+    names = tr(" or ").join(source.name for source in suspects)
+    return tr("The plugin {names} {problem}.", names=names, problem=problem)
 
 
 @functools.cache

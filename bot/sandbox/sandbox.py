@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import Iterable
 
+from ...config.language import sentences, tr
 from ...config.loader import ConfigError
 from ...config.schema import Config
 from ...config.secrets import secret_variables
@@ -85,4 +86,4 @@ def check_pipeline(config: Config, registry: Registry) -> None:
 
 
 def unusable_pipeline(error: PipelineError) -> ConfigError:
-    return ConfigError(f"The configured pipeline cannot be used. {error}")
+    return ConfigError(sentences(tr("The configured pipeline cannot be used."), error))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from prompt_toolkit.completion import CompleteEvent, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
+from ...config.language import tr
 from ..chat.caller import Caller
 from ..chat.errors import ChatError
 from ..commands.command import Choice, Command
@@ -19,7 +20,7 @@ async def complete_line(
     if not line.startswith("/"):
         return []
     names = [
-        Completion(f"/{name}", -len(line), display_meta=command.summary)
+        Completion(f"/{name}", -len(line), display_meta=tr(command.summary))
         for name, command in (COMMANDS | dict(own)).items()
         if f"/{name}".startswith(line.lower())
     ]

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TextIO
 
 from rich.console import Console
 
+from ...config.language import sentences, tr
 from ...model.events import Searching
 from ..chat.errors import ChatError
 from ..chat.live_reply import LiveReply, describe_search
@@ -82,7 +83,7 @@ class TextOutput:
         has_thought = False
         async for _ in reply.changes():
             if reply.reasoning and not has_thought and not shown:
-                self._write("(Thinking. /reasoning shows it afterwards.)\n", _DIM)
+                self._write(tr("(Thinking. /reasoning shows it afterwards.)") + "\n", _DIM)
             has_thought = bool(reply.reasoning)
             shown = self._write_new(reply, shown)
             if reply.searching:
@@ -92,13 +93,13 @@ class TextOutput:
         if reply.failed:
             self.error(reply.failed.message)
         if reply.notes:
-            hint = " /continue goes on." if reply.can_continue else ""
-            self._write(f"({' '.join(reply.notes)}{hint})\n", _DIM)
+            hint = tr("/continue goes on.") if reply.can_continue else ""
+            self._write(f"({sentences(*reply.notes, hint)})\n", _DIM)
 
     def _write_new(self, reply: LiveReply, shown: str) -> str:
         text = reply.text.lstrip()
         if not text.startswith(shown) and shown in reply.reasoning:
-            self._write("\n(That was the model's reasoning.)\n", _DIM)
+            self._write("\n" + tr("(That was the model's reasoning.)") + "\n", _DIM)
             shown = ""
         # After a failed regeneration the text goes back to the old answer, which was shown before.
         if not text.startswith(shown):
@@ -134,7 +135,7 @@ class JsonOutput:
         self._write({"error": message})
 
     def blank_line(self) -> None:
-        self.error("The line is blank.")
+        self.error(tr("The line is blank."))
 
     async def reply(self, reply: LiveReply) -> None:
         await reply.done.wait()
@@ -166,5 +167,11 @@ def save_file(file: File) -> Path:
         with path.open("xb") as opened:
             opened.write(file.data)
     except OSError as error:
-        raise ChatError(f"{path.absolute()} cannot be written: {error.strerror}.") from None
+        raise ChatError(
+            tr(
+                "{absolute} cannot be written: {strerror}.",
+                absolute=path.absolute(),
+                strerror=error.strerror,
+            )
+        ) from None
     return path.absolute()

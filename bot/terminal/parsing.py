@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from ...config.language import tr
 from ..chat.errors import ChatError
 from ..commands.command import Arguments, Command, Upload
 from ..commands.table import find_command
@@ -55,7 +56,7 @@ def read_arguments(command: Command, text: str) -> Arguments:
     """The arguments in the text after a command's name. A file option's path is an upload."""
     text = text.strip()
     if text and not command.options:
-        raise ChatError(f"/{command.name} takes no value.")
+        raise ChatError(tr("/{name} takes no value.", name=command.name))
     values = split_values(command, text)
     files = [option.name for option in command.options if option.kind == "file"]
     # A path with spaces needs no quotes, if it is all that follows.
@@ -93,12 +94,14 @@ def _path(text: str) -> Path:
 
 def _upload(path: Path) -> Upload:
     if not os.path.isfile(path):  # noqa: PTH113
-        raise ChatError(f"There is no file {str(path)[:300]}.")
+        raise ChatError(tr("There is no file {path}.", path=str(path)[:300]))
 
     async def read() -> bytes:
         try:
             return await asyncio.to_thread(path.read_bytes)
         except OSError as error:
-            raise ChatError(f"{path} cannot be read: {error.strerror}.") from None
+            raise ChatError(
+                tr("{path} cannot be read: {strerror}.", path=path, strerror=error.strerror)
+            ) from None
 
     return Upload(path.name, path.stat().st_size, read)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from prompt_toolkit.completion import Completion
 
+from ...config.language import choose_language, marked, shell_locales, speaking, tr
 from ...config.storage.location import Location
 from ...strategies.errors import clip
 from ..chat.caller import LOCAL_SERVER, Caller, Person, Rank
@@ -26,7 +27,9 @@ from .outputs import Output, save_file
 from .parsing import may_hold_secret, read_arguments, split_command
 
 ROOT = LOCAL_SERVER.root
-_OWN_HELP = "Terminal: /channel NAME, /user NAME, /quit. Ctrl-C stops a reply, and Ctrl-D leaves."
+_OWN_HELP = marked(
+    "Terminal: /channel NAME, /user NAME, /quit. Ctrl-C stops a reply, and Ctrl-D leaves."
+)
 
 
 class Terminal:
@@ -39,21 +42,23 @@ class Terminal:
         self._conversations = chat.conversations
         self._replies = chat.replies
         self._commands = commands
+        self._config = chat.config
         self._output = output
         self._caller = Caller(_person("You"), _location("general"), self)
         self._leaving = False
         self._stopped_by_next_line = False
         name = Option("name", "Any name")
         own = (
-            Command("channel", "Switch to another channel", self._switch_channel, (name,)),
-            Command("user", "Speak as someone else", self._switch_user, (name,)),
-            Command("quit", "Leave", self._quit),
+            Command("channel", marked("Switch to another channel"), self._switch_channel, (name,)),
+            Command("user", marked("Speak as someone else"), self._switch_user, (name,)),
+            Command("quit", marked("Leave"), self._quit),
         )
         self._own = {command.name: command for command in own}
 
     async def run(self, source: Input) -> None:
         while not self._leaving and (line := await source.read(self._prompt())) is not None:
-            await self.handle(line, source)
+            with speaking(choose_language(self._config.current.language, *shell_locales())):
+                await self.handle(line, source)
 
     async def handle(self, line: str, source: Input) -> None:
         """Every line gives exactly one answer, reply or error."""
@@ -65,7 +70,7 @@ class Terminal:
                 await self._conversations.add_typed_line(self._caller.person, line)
             with _on_ctrl_c(source, self._stop_replies):
                 result = (
-                    CommandResult("Stopped.")
+                    CommandResult(tr("Stopped."))
                     if already_stopped and is_stop(line)
                     else await self._execute(line.strip())
                 )
@@ -90,20 +95,25 @@ class Terminal:
         self._caller = dataclasses.replace(self._caller, location=_location(path))
         return (
             self._caller.location,
-            f"#{_label(self._caller.conversation)} and switched to it",
+            tr("#{thread} and switched to it", thread=_label(self._caller.conversation)),
         )
 
     async def _execute(self, line: str) -> CommandResult | LiveReply:
         if len(line) > MAX_MESSAGE_CHARACTERS:
-            raise ChatError(f"That line is too long: over {MAX_MESSAGE_CHARACTERS:,} characters.")
+            raise ChatError(
+                tr(
+                    "That line is too long: over {limit:,} characters.",
+                    limit=MAX_MESSAGE_CHARACTERS,
+                )
+            )
         if not line.startswith("/"):
             return await self._run(COMMANDS["ask"], {"prompt": line})
         command, rest = split_command(line, self._own)
         if command.name == "help" and rest.strip("/ ").lower() in self._own:
-            return CommandResult(_OWN_HELP)
+            return CommandResult(tr(_OWN_HELP))
         result = await self._run(command, read_arguments(command, rest))
         if command.name == "help" and not rest and isinstance(result, CommandResult):
-            return CommandResult(*result.blocks, _OWN_HELP)
+            return CommandResult(*result.blocks, tr(_OWN_HELP))
         return result
 
     async def _run(self, command: Command, arguments: Arguments) -> CommandResult | LiveReply:
@@ -120,9 +130,9 @@ class Terminal:
             return (
                 await self._execute(f"/{answer.form.command} {text}")
                 if text
-                else CommandResult("No change.")
+                else CommandResult(tr("No change."))
             )
-        saved = [f"Saved to {save_file(file)}" for file in answer.files]
+        saved = [tr("Saved to {path}", path=save_file(file)) for file in answer.files]
         return CommandResult(*answer.blocks, *saved, hint=answer.hint)
 
     async def _show_reply(self, reply: LiveReply, source: Input) -> None:
@@ -151,15 +161,17 @@ class Terminal:
         self._caller = dataclasses.replace(
             self._caller, location=_location(_checked(name).lstrip("#"))
         )
-        return CommandResult(f"Now in #{_label(self._caller.conversation)}.")
+        return CommandResult(
+            tr("Now in #{conversation}.", conversation=_label(self._caller.conversation))
+        )
 
     async def _switch_user(self, name: str) -> CommandResult:
         self._caller = dataclasses.replace(self._caller, person=_person(_checked(name)))
-        return CommandResult(f"Now speaking as {self._caller.person.name}.")
+        return CommandResult(tr("Now speaking as {name}.", name=self._caller.person.name))
 
     async def _quit(self) -> CommandResult:
         self._leaving = True
-        return CommandResult("Bye.")
+        return CommandResult(tr("Bye."))
 
 
 def _person(name: str) -> Person:
@@ -178,7 +190,9 @@ def _label(key: str) -> str:
 
 def _checked(name: str) -> str:
     if len(name) > 200 or not name.strip("#/ ") or re.search(r"[\x00-\x1f]", name):
-        raise ChatError(f"A name has 1 to 200 characters on one line, unlike {clip(name)!r}.")
+        raise ChatError(
+            tr("A name has 1 to 200 characters on one line, unlike {name!r}.", name=clip(name))
+        )
     return name
 
 

@@ -1,7 +1,16 @@
 """The language of whoever is being answered, and messages in it. Any folder may import this."""
 
 from .catalogs import catalog
-from .choice import ENGLISH, LANGUAGES, Language, choose_language, current_language, speaking
+from .choice import (
+    ENGLISH,
+    LANGUAGES,
+    Language,
+    choose_language,
+    current_language,
+    set_language,
+    shell_locales,
+    speaking,
+)
 from .messages import listed, marked, sentences, tr, trn
 
 __all__ = [
@@ -14,6 +23,8 @@ __all__ = [
     "listed",
     "marked",
     "sentences",
+    "set_language",
+    "shell_locales",
     "speaking",
     "tr",
     "trn",

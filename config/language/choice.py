@@ -1,6 +1,7 @@
 """Which language a request is answered in."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -31,14 +32,25 @@ def choose_language(setting: Language | Literal["auto"], *locales: str) -> Langu
     return ENGLISH
 
 
+def shell_locales() -> list[str]:
+    """The locales that the environment asks for, in the order in which gettext reads them."""
+    names = ("LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG")
+    return next(filter(None, map(os.environ.get, names)), "").split(":")
+
+
 def current_language() -> Language:
     """The language of the request that is being served."""
     return _current.get()
 
 
+def set_language(language: Language) -> None:
+    """Make messages in this language, for the rest of the task and in the tasks that it starts."""
+    _current.set(language)
+
+
 @contextlib.contextmanager
 def speaking(language: Language) -> Iterator[None]:
-    """Make messages in this language, within the block and in the tasks that it starts."""
+    """As `set_language`, but only within the block."""
     previous = _current.set(language)
     try:
         yield

@@ -32,10 +32,10 @@ def listed(items: Iterable[object]) -> str:
     return tr(", ").join(map(str, items))
 
 
-def sentences(*parts: str) -> str:
+def sentences(*parts: object) -> str:
     """The sentences that are not empty, as one text. A full-width stop needs no space after it."""
     text = ""
-    for part in filter(None, parts):
+    for part in map(str, filter(None, parts)):
         is_spaced = text and not text.endswith(("。", "？", "！"))
         text += f" {part}" if is_spaced else part
     return text
