@@ -15,6 +15,7 @@ from ...config.loader import API_KEY_VARIABLE, ConfigError
 from .bodies import MAX_BODY_BYTES
 from .guards import Guards
 from .openai.routes import OpenAIRoutes
+from .playground.language import page_language
 from .playground.routes import add_routes as add_playground_routes
 from .services import Services
 from .traffic import Traffic, answer_errors
@@ -80,7 +81,8 @@ async def serve(listener: socket.socket, services: Services) -> AsyncIterator[Ad
     key = own_key.get_secret_value() if own_key else secrets.token_urlsafe(24)
     guards, traffic = Guards(config, key), Traffic(config)
     application = web.Application(
-        middlewares=[answer_errors, guards.check, traffic.limit], client_max_size=MAX_BODY_BYTES
+        middlewares=[page_language(config), answer_errors, guards.check, traffic.limit],
+        client_max_size=MAX_BODY_BYTES,
     )
     application.on_response_prepare.append(guards.add_headers)
     add_routes(application, services)

@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from ....config.language import tr
 from ...sandbox.catalog import ParameterInfo, StepInfo
 
 _KINDS = {"boolean": "flag", "string": "text"}
@@ -17,8 +18,8 @@ def describe_step(step: StepInfo) -> dict[str, Any]:
         "plugin": step.plugin if step.fingerprint else "",
         "role": step.role,
         "is_picker": step.is_picker,
-        "summary": step.summary,
-        "details": step.details,
+        "summary": tr(step.summary),
+        "details": [tr(paragraph) for paragraph in step.details],
         "controls": [_control(parameter) for parameter in step.parameters],
     }
 
@@ -29,7 +30,7 @@ def _control(parameter: ParameterInfo) -> dict[str, Any]:
     starts = [*usual, *parameter.examples, *parameter.choices]
     control: dict[str, Any] = {
         "name": parameter.name,
-        "description": parameter.description,
+        "description": tr(parameter.description),
         "allowed": parameter.allowed,
         "default": parameter.default,
         "start": next(iter(starts), _BLANKS.get(parameter.json_type, '""')),

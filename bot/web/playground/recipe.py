@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
+from ....config.language import tr
 from ....config.schema import MAX_SYSTEM_CHARACTERS, Thinking
 from ....model.request import Message, Request
 from ....strategies.route import Route
@@ -56,7 +57,7 @@ class Recipe(Body):
             label_speakers=False,
             trim=False,
             pipeline=pipeline,
-            seed=values.whole_number(self.seed, 0, 2**63 - 1, "The seed"),
+            seed=values.whole_number(self.seed, 0, 2**63 - 1, tr("The seed")),
             stop=tuple(values.stop_strings(self.stop or "none")),
             max_tokens=self.max_tokens,
             prefix=self.prefix,

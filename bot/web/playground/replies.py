@@ -8,6 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
+from ....config.language import tr
 from ....model.events import (
     Event,
     Failed,
@@ -93,7 +94,7 @@ class ReplyRoutes:
     async def _request(self, recipe: Recipe) -> tuple[ParsedPipeline, Request]:
         limit = self._chat.config.current.max_tokens_limit
         if recipe.max_tokens > limit:
-            raise WebError(f"A reply may have {limit:,} tokens (max_tokens_limit).")
+            raise WebError(tr("A reply may have {limit:,} tokens (max_tokens_limit).", limit=limit))
         # The page has had this text parsed, so the answer is remembered. The shield is for the
         # case that it is not: a parse that is given up costs the sandbox a restart.
         pipeline = await asyncio.shield(self._chat.plugins.parse_saved(WEB, recipe.pipeline))
@@ -131,7 +132,7 @@ class _Narrator:
     def tell(self, event: Event) -> Iterator[dict[str, Any]]:
         match event:
             case Queued():
-                yield {"type": "waiting", "text": f"Waiting in line, at place {event.position}."}
+                yield {"type": "queued", "position": event.position}
             case Searching():
                 yield {"type": "waiting", "text": describe_search(event)}
             case Started():

@@ -5,13 +5,14 @@ import dataclasses
 
 from aiohttp import web
 
+from ....config.language import marked, tr
 from ...chat.caller import Admitted, Channel
 from ...commands.table import COMMANDS
 from ..bodies import Body, read_body
 from ..errors import WebError
 from ..services import WEB, Services
 
-_NOT_IN_BOT = (
+_NOT_IN_BOT = marked(
     "This server does not run inside the Discord bot. Set web_port in the config, and open "
     "the link that the bot prints when it starts. Or paste this command into the channel."
 )
@@ -66,7 +67,7 @@ class SharingRoutes:
         body = await read_body(request, ChannelBody)
         known = {channel.location.channel: channel.location for channel in self._channels()}
         if body.channel not in known:
-            raise WebError("The bot is not in that channel.", param="channel")
+            raise WebError(tr("The bot is not in that channel."), param="channel")
         there = dataclasses.replace(await self._services.caller(), location=known[body.channel])
         settings = await self._services.chat.settings.resolve(there.location)
         caller = dataclasses.replace(there, settings=settings)
@@ -74,7 +75,7 @@ class SharingRoutes:
 
     def _channels(self) -> list[Channel]:
         if self._services.channels is None:
-            raise WebError(_NOT_IN_BOT, code="not_in_bot")
+            raise WebError(tr(_NOT_IN_BOT), code="not_in_bot")
         return self._services.channels()
 
     async def _run(self, caller: Admitted, command: str, **arguments: str) -> web.Response:

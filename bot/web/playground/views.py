@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from ....config.language import tr
 from ....model.events import Finished
 from ...chat.errors import explain_unsatisfied
 from ...lab.comparison import Entry
 from ...lab.explanation import Draw, Explanation
-from ...lab.labels import percent
+from ...lab.labels import PART, percent
 from ...lab.views.decision import decision
 from ...lab.views.sections import sections
 
@@ -27,7 +28,8 @@ def token_view(draw: Draw, index: int) -> dict[str, Any]:
         "index": index,
         "id": draw.trace.token,
         "is_chosen": draw.is_chosen_by_person,
-        "piece": draw.piece,
+        # The page draws a sliver for part of a character, so that Chinese stays readable.
+        "piece": "" if draw.piece == PART and draw.label != PART else draw.piece,
         "label": draw.label,
         "pending": draw.pending.hex(),
         "share": round(draw.probability, 4),
@@ -43,7 +45,7 @@ def summary_view(explanation: Explanation, finished: Finished) -> dict[str, Any]
     entry = Entry("", "", explanation.pipeline, explanation.traces)
     notes = [explain_unsatisfied(finished.unsatisfied)] if finished.unsatisfied else []
     if finished.out_of_time:
-        notes.append("Its steps took more time than the config's sampling_seconds allows.")
+        notes.append(tr("Its steps took more time than the config's sampling_seconds allows."))
     return {
         "finish": finished.finish,
         "most_contested": next(iter(explanation.by_contest), None),

@@ -1,5 +1,6 @@
 // Calls the server with the key. The key stays in this tab, and out of the address and the history.
 
+import { tr } from "./language.js";
 import { state, update } from "./state.js";
 
 const KEY = "samplecord.key";
@@ -64,11 +65,13 @@ async function send(route, body, signal) {
   if (response.ok) return response;
   if (response.status === 401) {
     update({ connection: key ? "wrong-key" : "needs-key" });
-    throw new ServerError("The server did not accept the key.", "disconnected");
+    throw new ServerError(tr("The server did not accept the key."), "disconnected");
   }
   // A proxy's answer may not be JSON.
   const { error } = await response.json().catch(() => ({}));
-  throw new ServerError(error?.message ?? `The server answered ${response.status}.`, error?.code);
+  const message =
+    error?.message ?? tr("The server answered {status}.", { status: response.status });
+  throw new ServerError(message, error?.code);
 }
 
 function wellFormed(name, value) {
@@ -82,6 +85,6 @@ async function connected(promise) {
   } catch (error) {
     if (error.name === "AbortError") throw error;
     if (state.connection === "ready") update({ connection: "disconnected", refusal: "" });
-    throw new ServerError("The connection to the server was lost.", "disconnected");
+    throw new ServerError(tr("The connection to the server was lost."), "disconnected");
   }
 }

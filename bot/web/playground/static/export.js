@@ -1,9 +1,18 @@
 // Saves a reply and its explanation as one HTML file, which has no script and loads nothing.
 
 import { element } from "./dom.js";
+import { sentences, tr } from "./language.js";
 import * as tree from "./tree.js";
 import { candidateTable } from "./views/candidates.js";
-import { ending, legend, sectionList, tokenElement, withDetours } from "./views/tokens.js";
+import {
+  ending,
+  endIndex,
+  legend,
+  sectionList,
+  tokenElement,
+  tokenHeading,
+  withDetours,
+} from "./views/tokens.js";
 
 const STYLE_SHEETS = ["theme", "tokens", "inspector", "export"];
 const POLICY = "default-src 'none'; style-src 'unsafe-inline'";
@@ -18,7 +27,7 @@ export async function exportReply(reply) {
 async function pageOf(reply) {
   const title = element("title", {}, tree.get(reply.prompt).text.slice(0, 80));
   return [
-    '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+    `<!doctype html><html lang="${document.documentElement.lang}"><head><meta charset="utf-8">`,
     `<meta http-equiv="Content-Security-Policy" content="${POLICY}">`,
     '<meta name="viewport" content="width=device-width, initial-scale=1">',
     title.outerHTML,
@@ -39,26 +48,27 @@ function overview(reply) {
   const earlier = tree.pathTo(reply).slice(0, -1);
   const isChat = earlier[0].mode === "chat";
   const facts = [
-    ["Model", model],
-    ["Pipeline", pipeline],
-    ["Seed", seed],
-    ["System", isChat && system],
-    ...earlier.map((node) => [tree.isReply(node) ? "Reply" : "Prompt", node.text]),
+    [tr("Model"), model],
+    [tr("Pipeline"), pipeline],
+    [tr("Seed"), seed],
+    [tr("System prompt"), isChat && system],
+    ...earlier.map((node) => [tree.isReply(node) ? tr("Reply") : tr("Prompt"), node.text]),
   ].filter(([, text]) => text);
   const links = tree.tokensOf(reply).map((token) => {
     return tokenElement(token, "a", { href: `#token-${token.index + 1}` });
   });
+  links[endIndex(reply, links.length)]?.classList.add("end");
   return element(
     "main",
     {},
-    element("h1", {}, "A reply, token by token"),
+    element("h1", {}, tr("A reply, token by token")),
     element(
       "dl",
       {},
       facts.map(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]),
     ),
     element("p.tokens", { dir: "auto" }, withDetours(links, reply.route.detours)),
-    element("p.quiet", {}, `${ending(reply)} Click a token to see what decided it.`),
+    element("p.quiet", {}, sentences(ending(reply), tr("Click a token to see what decided it."))),
     legend(),
     sectionList(reply),
   );
@@ -73,7 +83,7 @@ function explanations(reply) {
     return element(
       isFirst ? "section.first" : "section",
       { id: `token-${token.index + 1}` },
-      element("h2", {}, `Token ${token.index + 1} of ${tokens.length}`),
+      element("h2", {}, tokenHeading(token.index, tokens.length)),
       element("p.decision", {}, token.decision),
       element("div.table-scroller", {}, candidateTable(token, steps)),
     );

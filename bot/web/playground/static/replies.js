@@ -3,6 +3,7 @@
 import { ServerError, stream } from "./api.js";
 import { announce } from "./dom.js";
 import * as drafts from "./drafts.js";
+import { tr } from "./language.js";
 import { currentReply, forgetMissing, otherSide, switchSide } from "./navigation.js";
 import { changeSettings, randomSeed, state, update } from "./state.js";
 import * as tree from "./tree.js";
@@ -21,11 +22,13 @@ export function stop() {
   for (const side of sides()) aborters.get(state.shown[side])?.abort();
 }
 
-/** Why no reply can be written with the present pipelines, or nothing. */
+/** Why no reply can be written now, or nothing. */
 export function obstacle() {
+  if (state.connection !== "ready") return tr("Waiting for the server…");
   const side = sides().find((each) => state.drafts[each]?.error || !state.drafts[each]?.parsed);
   if (!side) return "";
-  return state.isComparing ? `Mend pipeline ${side} first.` : "Mend the pipeline first.";
+  if (state.isComparing) return tr("Mend pipeline {side} first.", { side });
+  return tr("Mend the pipeline first.");
 }
 
 /** Send a message, or text to continue. Resolves to whether it was sent. */
@@ -156,7 +159,9 @@ async function receive(reply) {
       take(reply, event);
       update();
     }
-    if (reply.status === "writing") throw new ServerError("The reply broke off before its end.");
+    if (reply.status === "writing") {
+      throw new ServerError(tr("The reply broke off before its end."));
+    }
   } catch (error) {
     const failure = { status: "failed", error: { message: error.message, code: error.code } };
     Object.assign(reply, aborter.signal.aborted ? { status: "stopped" } : failure);
@@ -169,7 +174,9 @@ async function receive(reply) {
 
 function take(reply, event) {
   reply.waiting = event.type === "waiting" ? event.text : "";
-  if (event.type === "started") {
+  if (event.type === "queued") {
+    reply.waiting = tr("Waiting in line, at place {position}.", { position: event.position });
+  } else if (event.type === "started") {
     const { prefix, chosen_at, route } = event;
     reply.recipe = { ...reply.recipe, prefix, chosen_at, route, candidate: null, typed: null };
     reply.route = route;

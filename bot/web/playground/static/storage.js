@@ -1,5 +1,6 @@
 // Keeps the tree and the workspace in this browser. The server stores none of it.
 
+import { tr } from "./language.js";
 import { state, update } from "./state.js";
 
 const WORKSPACE = "samplecord.workspace";
@@ -67,5 +68,5 @@ export function saveWorkspace() {
 }
 
 function report(error) {
-  update({ storageProblem: error?.message || "It gave no reason." });
+  update({ storageProblem: error?.message || tr("It gave no reason.") });
 }

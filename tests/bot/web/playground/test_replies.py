@@ -84,7 +84,7 @@ async def test_a_branch_is_the_one_that_the_terminal_makes(app, client):
 async def test_typed_text_in_pieces_of_characters_is_shown_whole(client):
     reply = await write(client, messages=[], prompt="She said", typed=" 猫!", max_tokens=1)
     typed = reply.tokens[:-1]
-    assert reply.text.startswith(" 猫!") and "猫" in "".join(token["piece"] for token in typed)
+    assert reply.text.startswith(" 猫!") and "".join(token["piece"] for token in typed) == " 猫!"
     assert all(token["decision"].startswith("You chose") for token in typed)
     completing = next(token for token in typed if "猫" in token["piece"])
     asked = reply.trying(index=completing["index"], pending=completing["pending"])

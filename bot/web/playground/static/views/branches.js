@@ -1,12 +1,13 @@
 // The tree of prompts, replies and branches, with the newest conversation first.
 
 import { byId, element, fill, iconButton } from "../dom.js";
+import { tr } from "../language.js";
 import { show } from "../navigation.js";
 import { discard } from "../replies.js";
 import { state } from "../state.js";
 import * as tree from "../tree.js";
 
-const NOTHING_YET = "Your replies appear here, with each branch under the reply that it left.";
+const NOTHING_YET = tr("Your replies appear here, with each branch under the reply that it left.");
 const list = byId("tree");
 
 byId("new").addEventListener("click", () => {
@@ -64,13 +65,13 @@ function row(node, children) {
     element("span", { dir: "auto" }, side && state.isComparing && element("b", {}, side), text),
     isReply && element("small", {}, caption(node, children)),
   );
-  const remove = iconButton("close", "Delete", () => confirmDeletion(node), { tabindex: -1 });
+  const remove = iconButton("close", tr("Delete"), () => confirmDeletion(node), { tabindex: -1 });
   return element("div.node-row", {}, main, remove);
 }
 
 function opening(reply) {
   const text = reply.opening.replaceAll("↵\n", " ").trim();
-  if (!text) return { writing: "…", failed: "Failed" }[reply.status] ?? "Empty";
+  if (!text) return { writing: "…", failed: tr("Failed") }[reply.status] ?? tr("Empty");
   return reply.at == null ? text : `…${text}`;
 }
 
@@ -83,11 +84,11 @@ function caption(reply, children) {
   const name = (step) => step.split("(")[0];
   const gone = theirs.map(name).filter((step) => !own.map(name).includes(step));
   const parts = [
-    isBranch && `from token ${reply.at + 1}`,
+    isBranch && tr("from token {number}", { number: reply.at + 1 }),
     ...added,
-    ...gone.map((step) => `no ${step}`),
-    !added.length && !gone.length && String(own) !== String(theirs) && "another order",
-    reply.recipe.seed !== base.recipe.seed && `seed ${reply.recipe.seed}`,
+    ...gone.map((step) => tr("no {step}", { step })),
+    !added.length && !gone.length && String(own) !== String(theirs) && tr("another order"),
+    reply.recipe.seed !== base.recipe.seed && tr("seed {seed}", { seed: reply.recipe.seed }),
     reply.recipe.model !== base.recipe.model && reply.recipe.model,
   ];
   return parts.filter(Boolean).join(", ");
@@ -95,5 +96,7 @@ function caption(reply, children) {
 
 function confirmDeletion(node) {
   const count = tree.withDescendants(node).filter(tree.isReply).length;
-  if (confirm(count > 1 ? `Delete these ${count} replies?` : "Delete this reply?")) discard(node);
+  const question =
+    count > 1 ? tr("Delete these {count} replies?", { count }) : tr("Delete this reply?");
+  if (confirm(question)) discard(node);
 }

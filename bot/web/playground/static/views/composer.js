@@ -1,12 +1,13 @@
 // The box for a message, or for raw text to continue.
 
 import { byId } from "../dom.js";
+import { tr } from "../language.js";
 import { ask, isWriting, obstacle, stop } from "../replies.js";
 import { state } from "../state.js";
 
 const PLACEHOLDERS = {
-  chat: "Write a message",
-  raw: "Write text for the model to continue",
+  chat: tr("Write a message"),
+  raw: tr("Write text for the model to continue"),
 };
 
 const [message, send] = [byId("message"), byId("send")];
@@ -18,10 +19,12 @@ byId("composer").addEventListener("submit", (event) => {
 });
 
 message.addEventListener("keydown", (event) => {
+  // An input method needs these keys for itself.
+  if (event.isComposing) return;
   if (event.key === "Escape") return stop();
-  // Raw text has many lines, so there it takes Ctrl too. An input method needs Enter for itself.
+  // Raw text has many lines, so there it takes Ctrl too.
   const sends = state.mode === "chat" ? !event.shiftKey : event.ctrlKey || event.metaKey;
-  if (event.key !== "Enter" || event.isComposing || !sends) return;
+  if (event.key !== "Enter" || !sends) return;
   event.preventDefault();
   if (!isWriting() && !send.disabled) submit();
 });
@@ -41,10 +44,10 @@ export function compose(text) {
 }
 
 export function renderComposer() {
-  const label = isWriting() ? "Stop" : state.mode === "chat" ? "Send" : "Continue";
+  const label = isWriting() ? tr("Stop") : state.mode === "chat" ? tr("Send") : tr("Continue");
   if (send.textContent !== label) send.textContent = label;
-  send.disabled = !isWriting() && (Boolean(obstacle()) || state.connection !== "ready");
+  send.disabled = !isWriting() && Boolean(obstacle());
   send.title = obstacle() || (state.mode === "chat" ? "Enter" : "Ctrl+Enter");
   message.placeholder = obstacle() || PLACEHOLDERS[state.mode];
-  message.ariaLabel = state.mode === "chat" ? "Message" : "Text to continue";
+  message.ariaLabel = state.mode === "chat" ? tr("Message") : tr("Text to continue");
 }

@@ -3,6 +3,7 @@
 // Each returns {element, show}. Values go in and out as they are typed in pipeline text.
 
 import { element, showValue } from "../dom.js";
+import { plainNumber, tr } from "../language.js";
 
 const KINDS = { slider, flag, choice, text, value };
 
@@ -26,8 +27,8 @@ function slider({ low, high, step }, label, change) {
   });
   const number = element("input.code", {
     inputmode: low < 0 ? null : "decimal",
-    "aria-label": `${label}, exactly`,
-    onchange: () => change(number.value.replace(",", ".").trim() || range.value),
+    "aria-label": tr("{label}, exactly", { label }),
+    onchange: () => change(plainNumber(number.value) || range.value),
     onblur: () => showValue(number, shown),
   });
   let shown = "";

@@ -1,6 +1,7 @@
 // The conversation up to the current reply, or to two replies side by side.
 
 import { arrange, button, byId, element, fill, iconButton } from "../dom.js";
+import { sentences, tr } from "../language.js";
 import { currentReply, otherSide, show, switchSide } from "../navigation.js";
 import { ask, isWriting, writeBeside } from "../replies.js";
 import { state } from "../state.js";
@@ -9,9 +10,14 @@ import { compose } from "./composer.js";
 import { ReplyView } from "./reply.js";
 import { legend } from "./tokens.js";
 
+// Only one is translated, since the default model knows only English.
 const EXAMPLES = {
-  chat: ["Why is the sky blue?", "Write a short poem about rain.", "Invent a name for a bakery."],
-  raw: ["Once upon a time", "The best thing about mornings is", "def fibonacci(n):"],
+  chat: [
+    "Why is the sky blue?",
+    "Write a short poem about rain.",
+    tr("Invent a name for a bakery."),
+  ],
+  raw: ["Once upon a time", tr("The best thing about mornings is"), "def fibonacci(n):"],
 };
 const NEAR_BOTTOM_PIXELS = 40;
 
@@ -56,7 +62,7 @@ function viewOf(node) {
     compose(node.text);
   };
   const parts = [
-    iconButton("edit", "Edit this message", edit),
+    iconButton("edit", tr("Edit this message"), edit),
     element("p", { dir: "auto" }, node.text),
   ];
   return { element: element("div.prompt", {}, parts) };
@@ -75,10 +81,15 @@ function renderPair() {
     const { element: own, head, empty } = columns[side];
     own.classList.toggle("active", side === state.side);
     fill(head, [reply], () => [
-      button(side, () => switchSide(side), { class: "letter", title: `Tune pipeline ${side}` }),
+      button(side, () => switchSide(side), {
+        class: "letter",
+        title: tr("Tune pipeline {side}", { side }),
+      }),
       element("code", {}, reply?.recipe.pipeline),
     ]);
-    fill(empty, [side], () => button(`Write with pipeline ${side}`, () => writeBeside(side)));
+    fill(empty, [side], () =>
+      button(tr("Write with pipeline {side}", { side }), () => writeBeside(side)),
+    );
     views.get(reply?.id)?.render(side, partsAt);
     arrange(own, [head, reply ? views.get(reply.id).element : empty]);
   }
@@ -101,13 +112,16 @@ function firstDifference(one, other) {
 }
 
 function verdictOn({ A, B }, partsAt) {
-  if (!A || !B) return "Write the other side to compare the two.";
+  if (!A || !B) return tr("Write the other side to compare the two.");
+  const { seed } = A.recipe;
   const seeds =
-    A.recipe.seed === B.recipe.seed ? `Both have seed ${A.recipe.seed}.` : "The seeds differ.";
-  if (partsAt != null) return `${seeds} B parts from A at token ${partsAt + 1}.`;
+    seed === B.recipe.seed ? tr("Both have seed {seed}.", { seed }) : tr("The seeds differ.");
+  if (partsAt != null) {
+    return sentences(seeds, tr("B parts from A at token {number}.", { number: partsAt + 1 }));
+  }
   const [ours, theirs] = [tree.tokensOf(A).length, tree.tokensOf(B).length];
   const isWhole = A.status === "finished" && B.status === "finished" && ours === theirs;
-  return `${seeds} B is the same as A${isWhole ? "" : " so far"}.`;
+  return sentences(seeds, isWhole ? tr("B is the same as A.") : tr("B is the same as A so far."));
 }
 
 function introduction() {
@@ -117,22 +131,25 @@ function introduction() {
     ask(text);
   };
   return [
-    element("h2", {}, "See how a model picks each word"),
+    element("h2", {}, tr("See how a model picks each word")),
     element(
       "p",
       {},
-      "A model gives every possible next token a probability. The steps of the pipeline reshape " +
-        "and trim those, and then one token is drawn.",
+      sentences(
+        tr("A model writes in tokens, which are words or parts of words."),
+        tr("It gives every possible next token a probability."),
+        tr("The steps of the pipeline reshape and trim those, and then one token is drawn."),
+      ),
     ),
     element(
       "ol",
       {},
       step(
-        state.mode === "chat" ? "Send a message" : "Begin a text",
-        "The less likely a token was, the more orange it is.",
+        state.mode === "chat" ? tr("Send a message") : tr("Begin a text"),
+        tr("The less likely a token was, the more orange it is."),
       ),
-      step("Click a token", "See its rivals, and what each step did to them."),
-      step("Move a slider", "The bars follow, and you see where the reply would change."),
+      step(tr("Click a token"), tr("See its rivals, and what each step did to them.")),
+      step(tr("Move a slider"), tr("The bars follow, and you see where the reply would change.")),
     ),
     element(
       "div.row.wrap",

@@ -1,9 +1,10 @@
 // A modal dialog. The browser keeps the focus inside it, and closes it on Escape.
 
 import { element, iconButton } from "../dom.js";
+import { tr } from "../language.js";
 
 export function openDialog(title, ...content) {
-  const close = iconButton("close", "Close", () => dialog.close());
+  const close = iconButton("close", tr("Close"), () => dialog.close());
   const dialog = element(
     "dialog",
     { "aria-label": title, closedby: "any", onclose: () => dialog.remove() },

@@ -3,15 +3,20 @@
 import { setKey } from "../api.js";
 import { check, reloadPlugins } from "../connection.js";
 import { button, byId, element, fill, segments } from "../dom.js";
+import { tr, trNodes } from "../language.js";
 import { switchMode } from "../navigation.js";
 import { changeSettings, state, update } from "../state.js";
 
-const MODES = { chat: "Chat", raw: "Raw text" };
-const PANES = { branches: "Branches", conversation: "Reply", pipeline: "Pipeline" };
+const MODES = { chat: tr("Chat"), raw: tr("Raw text") };
+const PANES = { branches: tr("Branches"), conversation: tr("Reply"), pipeline: tr("Pipeline") };
 const KEY_TITLES = {
-  "needs-key": "The playground needs its key",
-  "wrong-key": "The server did not accept that key",
+  "needs-key": tr("The playground needs its key"),
+  "wrong-key": tr("The server did not accept that key"),
 };
+const NO_ANSWER = tr("The server does not answer.");
+const START_AGAIN = tr(
+  "Start it again, and this page reconnects by itself. Your branches are kept.",
+);
 
 byId("key-form").addEventListener("submit", (event) => {
   event.preventDefault();
@@ -32,7 +37,9 @@ export function renderGate() {
   byId("loading").hidden = Boolean(title);
   byId("key-title").textContent = title ?? "";
   if (title && !wasAsking) byId("key").focus();
-  if (state.refusal) byId("loading").querySelector("p").textContent = state.refusal;
+  if (state.connection !== "disconnected") return;
+  byId("loading").querySelector("h1").textContent = NO_ANSWER;
+  byId("loading").querySelector("p").textContent = state.refusal || START_AGAIN;
 }
 
 export function renderHeader() {
@@ -46,7 +53,7 @@ export function renderHeader() {
 function modelChoice(models, chosen) {
   if (models.length === 1) return chosen;
   const options = models.map(({ name, has_logits }) => {
-    const label = has_logits ? name : `${name} (remote, so no logits)`;
+    const label = has_logits ? name : tr("{name} (remote, so no logits)", { name });
     return element(
       "option",
       { value: name, selected: name === chosen, disabled: !has_logits },
@@ -54,42 +61,45 @@ function modelChoice(models, chosen) {
     );
   });
   const onchange = (event) => changeSettings({ model: event.target.value });
-  return element("select", { "aria-label": "Model", "data-focus": "model", onchange }, options);
+  return element("select", { "aria-label": tr("Model"), "data-focus": "model", onchange }, options);
 }
 
 export function renderNotices() {
   const { connection, refusal, status, storageProblem, setup } = state;
   fill(byId("notices"), [connection, refusal, status, storageProblem, setup], () => [
-    connection === "disconnected" &&
-      notice(
-        "The server does not answer.",
-        refusal || "Start it again, and this page reconnects by itself. Your branches are kept.",
-      ),
+    connection === "disconnected" && notice(NO_ANSWER, refusal || START_AGAIN),
     !setup.models.some((model) => model.has_logits) &&
       notice(
-        "The playground needs a local model.",
-        "A remote server gives text and no logits. Start again with --model and a model's id or file.",
+        tr("The playground needs a local model."),
+        tr(
+          "A remote server gives text and no logits. Start again with --model and a model's id or file.",
+        ),
       ),
     status.failures.map(({ plugin, problem }) =>
-      notice(`The plugin ${plugin} did not load.`, [
-        element("code", {}, problem),
-        " Mend its file and save it: it reloads by itself.",
-      ]),
+      notice(
+        tr("The plugin {plugin} did not load.", { plugin }),
+        tr("Mend its file and save it: it reloads by itself."),
+        problem,
+      ),
     ),
     status.switched_off.map((step) =>
-      notice(`The step ${step} hung, and is switched off.`, [
-        "Mend its plugin and save it, or ",
-        button("reload the plugins", reloadPlugins, { class: "link" }),
-      ]),
+      notice(
+        tr("The step {step} hung, and is switched off.", { step }),
+        trNodes("Mend its plugin and save it, or {reload}.", {
+          reload: button(tr("reload the plugins"), reloadPlugins, { class: "link" }),
+        }),
+      ),
     ),
     storageProblem &&
       notice(
-        "This browser did not store your branches.",
-        `${storageProblem} They last until you reload. Export those that you need, or delete some.`,
+        tr("This browser did not store your branches."),
+        tr("They last until you reload. Export those that you need, or delete some."),
+        storageProblem,
       ),
   ]);
 }
 
-function notice(title, advice) {
-  return element("p", {}, element("strong", {}, title), " ", advice);
+function notice(title, advice, cause) {
+  const detail = cause && element("code", {}, cause);
+  return element("p", {}, element("strong", {}, title), " ", advice, detail);
 }

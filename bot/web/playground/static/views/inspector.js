@@ -1,22 +1,24 @@
 // The chosen token: what decided it, its candidates, and the ways to branch there.
 
 import { button, byId, element, fill, iconButton, segments } from "../dom.js";
+import { sentences, tr } from "../language.js";
 import { focusedReply, select } from "../navigation.js";
 import { differs, isPreviewed, redrawnToken } from "../preview.js";
 import { branch } from "../replies.js";
 import { state, update } from "../state.js";
 import * as tree from "../tree.js";
 import { candidateTable } from "./candidates.js";
+import { tokenHeading } from "./tokens.js";
 
-const VERSIONS = { written: "As written", preview: "With your changes" };
+const VERSIONS = { written: tr("As written"), preview: tr("With your changes") };
 
 const head = element("div.inspector-head");
 const decision = element("p.decision", { id: "decision" });
 const scroller = element("div.table-scroller");
 const body = element("div.inspector-body", {}, decision, scroller);
 const typed = element("input", {
-  "aria-label": "Your own text",
-  placeholder: "your own text",
+  "aria-label": tr("Your own text"),
+  placeholder: tr("your own text"),
   autocapitalize: "off",
   autocomplete: "off",
   required: true,
@@ -25,13 +27,15 @@ const typed = element("input", {
 const form = element(
   "form.inspector-foot",
   { onsubmit: branchToTyped },
-  element("span", {}, "Click a candidate to go on from it, or type"),
+  element("span", {}, tr("Click a candidate to go on from it, or type")),
   typed,
-  element("button", {}, "Branch"),
+  element("button", {}, tr("Branch")),
 );
 const inspector = byId("inspector");
 inspector.append(head, body, form);
-inspector.addEventListener("keydown", (event) => event.key === "Escape" && close());
+inspector.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !event.isComposing) close();
+});
 body.addEventListener("keydown", moveAmongCandidates);
 
 const chosenToken = () => tree.tokensOf(focusedReply())[state.selection.index];
@@ -71,22 +75,26 @@ function heading(reply, index, count) {
   const chooseVersion = (version) => update({ isPreviewing: version === "preview" });
   const version = isPreviewed(reply) ? "preview" : "written";
   return [
-    iconButton("left", "Previous token", go(index - 1)),
-    iconButton("right", "Next token", go(index + 1)),
-    element("h2", {}, `${side}Token ${index + 1} of ${count}`),
-    contested === index && element("span.quiet.remark", {}, "the most contested"),
+    iconButton("left", tr("Previous token"), go(index - 1)),
+    iconButton("right", tr("Next token"), go(index + 1)),
+    element("h2", {}, side, tokenHeading(index, count)),
+    contested === index && element("span.quiet.remark", {}, tr("the most contested")),
     contested != null &&
       contested !== index &&
-      button("go to the most contested", go(contested), { class: "link remark" }),
+      button(tr("go to the most contested"), go(contested), { class: "link remark" }),
     element("span.spacer"),
     differs(reply) && element("div.segments", {}, segments(VERSIONS, version, chooseVersion)),
-    iconButton("close", "Close the token", close),
+    iconButton("close", tr("Close the token"), close),
   ];
 }
 
 function sentence(written, redrawn) {
   if (!redrawn?.error) return (redrawn?.token ?? written).decision;
-  return element("strong", {}, `${redrawn.error} The table shows the token as it was written.`);
+  return element(
+    "strong",
+    {},
+    sentences(redrawn.error, tr("The table shows the token as it was written.")),
+  );
 }
 
 function table(reply, written, redrawn) {

@@ -2,6 +2,7 @@
 
 import { arrange, button, byId, element, fill, iconButton, segments, showValue } from "../dom.js";
 import * as drafts from "../drafts.js";
+import { tr } from "../language.js";
 import { switchSide } from "../navigation.js";
 import { compare } from "../replies.js";
 import { state, update } from "../state.js";
@@ -9,7 +10,7 @@ import { openDiscordDialog, openPresetDialog } from "./sharing.js";
 import { StepCard } from "./step-card.js";
 import { openStepChooser } from "./step-chooser.js";
 
-const SIDES = { A: "Pipeline A", B: "Pipeline B" };
+const SIDES = { A: tr("Pipeline A"), B: tr("Pipeline B") };
 
 const text = byId("pipeline-text");
 // By step key. A card is built for one version of the plugins.
@@ -41,14 +42,14 @@ export function renderPipeline() {
   );
 
   fill(byId("pipeline-notes"), [error, parsed?.advice.join(), hasJustReloaded], () => [
-    hasJustReloaded && element("p.done", {}, "The plugins were reloaded."),
+    hasJustReloaded && element("p.done", {}, tr("The plugins were reloaded.")),
     error
       ? element("p.problem", {}, error)
       : parsed?.advice.map((note) => element("p.advice", {}, note)),
   ]);
   if (text === document.activeElement) typedOver = steps;
   if (!error || typedOver !== steps) showValue(text, parsed?.text ?? "");
-  text.ariaInvalid = Boolean(error);
+  text.ariaInvalid = Boolean(error) && state.connection === "ready";
   for (const id of ["save-preset", "send-to-discord"]) byId(id).disabled = Boolean(error);
 }
 
@@ -59,17 +60,17 @@ function tools() {
   };
   const names = Object.keys(state.setup.presets);
   return [
-    iconButton("undo", "Undo the last change to the pipeline", drafts.undo, {
+    iconButton("undo", tr("Undo the last change to the pipeline"), drafts.undo, {
       disabled: !drafts.canUndo(),
     }),
     element(
       "select",
-      { "aria-label": "Load a preset", "data-focus": "presets", onchange },
-      element("option", { value: "", hidden: true }, "Presets"),
+      { "aria-label": tr("Load a preset"), "data-focus": "presets", onchange },
+      element("option", { value: "", hidden: true }, tr("Presets")),
       names.map((name) => element("option", { value: name }, name)),
     ),
-    button("Compare", () => compare(!state.isComparing), {
-      title: "Two pipelines side by side, on one prompt and seed",
+    button(tr("Compare"), () => compare(!state.isComparing), {
+      title: tr("Two pipelines side by side, on one prompt and seed"),
       "aria-pressed": state.isComparing,
     }),
   ];

@@ -3,19 +3,20 @@
 import { button, element, fill } from "../dom.js";
 import * as drafts from "../drafts.js";
 import { exportReply } from "../export.js";
+import { tr, trNodes } from "../language.js";
 import { focusedReply, select } from "../navigation.js";
 import { changeTo, differs, isPreviewed } from "../preview.js";
 import { branch, obstacle, rewrite, rewriteWithNewSeed } from "../replies.js";
 import { changeSettings, state, update } from "../state.js";
 import * as tree from "../tree.js";
 import { focusCandidates } from "./inspector.js";
-import { ending, sectionList, tokenElement, withDetours } from "./tokens.js";
+import { endIndex, ending, sectionList, tokenElement, withDetours } from "./tokens.js";
 
 const ADVICE = {
-  context_length_exceeded: "Shorten the prompt, or press New to begin afresh.",
-  step_failed: "Change that step or switch it off, and try again.",
-  step_switched_off: "Switch that step off or mend its plugin, and try again.",
-  disconnected: "Try again when the server is back.",
+  context_length_exceeded: tr("Shorten the prompt, or press New to begin afresh."),
+  step_failed: tr("Change that step or switch it off, and try again."),
+  step_switched_off: tr("Switch that step off or mend its plugin, and try again."),
+  disconnected: tr("Try again when the server is back."),
 };
 
 export class ReplyView {
@@ -36,7 +37,9 @@ export class ReplyView {
       tabindex: 0,
       dir: "auto",
       "aria-orientation": "horizontal",
-      "aria-label": "The reply's tokens. Arrow keys choose one, and Enter goes to its candidates.",
+      "aria-label": tr(
+        "The reply's tokens. Arrow keys choose one, and Enter goes to its candidates.",
+      ),
       onclick: (event) => this.#click(event),
       onkeydown: (event) => this.#press(event),
     });
@@ -59,6 +62,7 @@ export class ReplyView {
     this.#mark("selected", state.selection?.reply === reply.id ? state.selection.index : null);
     this.#mark("changes", change?.token?.index);
     this.#mark("parts", partsAt);
+    this.#mark("end", endIndex(reply, this.#elements.length));
     fill(this.#change, [change], () => change && this.#changeNote(change));
     const isOpen = Boolean(side) || reply === focusedReply();
     const ownSide = side ?? state.side;
@@ -115,55 +119,57 @@ export class ReplyView {
 
   #changeNote({ token, is_certain, error }) {
     const reply = this.#reply;
-    const writeAgain = button("Write it again", () => rewrite(reply), { class: "primary" });
+    const writeAgain = button(tr("Write it again"), () => rewrite(reply), { class: "primary" });
     if (error) return [element("span", {}, error), writeAgain];
-    if (!token) return element("span", {}, "Your changes leave every token as it is.");
+    if (!token) return element("span", {}, tr("Your changes leave every token as it is."));
     const { index, rows } = token;
-    const sentence = [
-      "With your changes, ",
-      button(`token ${index + 1}`, () => select(reply, index), { class: "link" }),
-      is_certain ? " would be " : " may be ",
-      element("bdi.label", {}, rows.find((row) => row.mark === "drawn")?.label),
-      " in place of ",
-      element("bdi.label", {}, token.label),
-      ".",
-    ];
+    const name = tr("token {number}", { number: index + 1 });
+    const values = {
+      token: button(name, () => select(reply, index), { class: "link" }),
+      drawn: element("bdi.label", {}, rows.find((row) => row.mark === "drawn")?.label),
+      written: element("bdi.label", {}, token.label),
+    };
+    const sentence = is_certain
+      ? trNodes("With your changes, {token} would be {drawn} in place of {written}.", values)
+      : trNodes("With your changes, {token} may be {drawn} in place of {written}.", values);
     return [element("span", {}, sentence), writeAgain];
   }
 
   #footer(side, offersOwn) {
     const reply = this.#reply;
     if (reply.status === "writing") {
-      const idle = this.#isEmpty ? "Reading the prompt…" : "Writing…";
+      const idle = this.#isEmpty ? tr("Reading the prompt…") : tr("Writing…");
       return element("span.quiet", {}, reply.waiting || idle);
     }
     const needsDraft = { disabled: Boolean(obstacle()), title: obstacle() || null };
     if (reply.status === "failed") {
       const { message, code } = reply.error;
       return [
-        element("p.problem", { role: "alert" }, `${message} ${ADVICE[code] ?? ""}`),
-        button("Try again", () => rewrite(reply, side), needsDraft),
+        element("p.problem", { role: "alert" }, [message, ADVICE[code]].filter(Boolean).join("\n")),
+        button(tr("Try again"), () => rewrite(reply, side), needsDraft),
       ];
     }
-    const figures = [`Seed ${reply.recipe.seed}`, ...(reply.summary?.figures ?? [])].filter(
-      Boolean,
-    );
+    const seed = tr("Seed {seed}", { seed: reply.recipe.seed });
+    const figures = [seed, ...(reply.summary?.figures ?? []), ending(reply)].filter(Boolean);
     const canGoOn = !this.#isEmpty && !["eos", "stop"].includes(reply.summary?.finish);
     const goOn = () => branch(reply, this.#elements.length, {}, isPreviewed(reply), side);
     return [
-      element("span.quiet", {}, `${figures.join(" · ")}. ${ending(reply)}`),
+      element("span.quiet", {}, figures.join(" · ")),
       element(
         "div.actions",
         {},
-        canGoOn && button("Go on", goOn),
-        button("Again", () => rewrite(reply, side), {
-          title: "With the pipeline and settings as they are now",
+        canGoOn && button(tr("Go on"), goOn),
+        button(tr("Again"), () => rewrite(reply, side), {
+          title: tr("With the pipeline and settings as they are now"),
           ...(obstacle() && needsDraft),
         }),
-        button("New seed", () => rewriteWithNewSeed(reply, side), needsDraft),
+        button(tr("New seed"), () => rewriteWithNewSeed(reply, side), needsDraft),
         offersOwn &&
-          button("Restore its steps", () => this.#restore(side), { title: reply.recipe.pipeline }),
-        !this.#isEmpty && button("Export", () => exportReply(reply), { title: "As one HTML file" }),
+          button(tr("Restore its steps"), () => this.#restore(side), {
+            title: reply.recipe.pipeline,
+          }),
+        !this.#isEmpty &&
+          button(tr("Export"), () => exportReply(reply), { title: tr("As one HTML file") }),
       ),
     ];
   }

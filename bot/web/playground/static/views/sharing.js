@@ -4,14 +4,15 @@ import { call } from "../api.js";
 import { loadSetup } from "../connection.js";
 import { element, fill, iconButton } from "../dom.js";
 import { activeDraft } from "../drafts.js";
+import { tr } from "../language.js";
 import { state } from "../state.js";
 import { openDialog } from "./dialog.js";
 
 export function openPresetDialog() {
   const pipeline = activeDraft().parsed.text;
   const name = element("input", {
-    "aria-label": "Name",
-    placeholder: "Name",
+    "aria-label": tr("Name"),
+    placeholder: tr("Name"),
     autofocus: true,
     required: true,
   });
@@ -27,21 +28,21 @@ export function openPresetDialog() {
   const listSaved = () =>
     fill(saved, [state.setup], () =>
       state.setup.saved_presets.map((own) => {
-        const remove = iconButton("close", `Delete ${own}`, () =>
+        const remove = iconButton("close", tr("Delete {name}", { name: own }), () =>
           change("delete-preset", { name: own }),
         );
         return element("li", { title: state.setup.presets[own] }, own, remove);
       }),
     );
   openDialog(
-    "Save as preset",
+    tr("Save as preset"),
     element("pre", {}, pipeline),
     element(
       "p.quiet",
       {},
-      "It appears under Presets, as a model of the API, and in the terminal's chat.",
+      tr("It appears under Presets, as a model of the API, and in the terminal's chat."),
     ),
-    form(name, "Save", () => change("save-preset", { name: name.value, pipeline })),
+    form(name, tr("Save"), () => change("save-preset", { name: name.value, pipeline })),
     outcome,
     saved,
   );
@@ -53,10 +54,10 @@ export async function openDiscordDialog() {
   const content = element(
     "div.stack",
     {},
-    element("p.quiet", {}, "Asking the bot for its channels…"),
+    element("p.quiet", {}, tr("Asking the bot for its channels…")),
   );
   const command = element("pre.whole", {}, `/pipeline set ${pipeline}`);
-  openDialog("Send to Discord", command, content);
+  openDialog(tr("Send to Discord"), command, content);
   try {
     const { channels } = await call("channels");
     content.replaceChildren(...channelChoice(channels, pipeline));
@@ -69,8 +70,9 @@ export async function openDiscordDialog() {
 
 function channelChoice(channels, pipeline) {
   if (!channels.length) {
-    const advice =
-      "The bot sees no channel. Invite it to a server, or wait until it has connected.";
+    const advice = tr(
+      "The bot sees no channel. Invite it to a server, or wait until it has connected.",
+    );
     return [element("p.advice", {}, advice)];
   }
   const groups = [...Map.groupBy(channels, (channel) => channel.server)].map(([label, own]) =>
@@ -80,7 +82,7 @@ function channelChoice(channels, pipeline) {
       own.map(({ id, name }) => element("option", { value: id }, `#${name}`)),
     ),
   );
-  const list = element("select", { "aria-label": "Channel" }, groups);
+  const list = element("select", { "aria-label": tr("Channel") }, groups);
   const outcome = element("div", { role: "status" });
   const send = async () =>
     (await call("send-to-channel", { channel: list.value, pipeline })).message;
@@ -88,9 +90,9 @@ function channelChoice(channels, pipeline) {
     element(
       "p.quiet",
       {},
-      "The channel's next reply uses it. /pipeline undo there brings back the old one.",
+      tr("The channel's next reply uses it. /pipeline undo there brings back the old one."),
     ),
-    form(list, "Send", () => report(outcome, send)),
+    form(list, tr("Send"), () => report(outcome, send)),
     outcome,
   ];
 }

@@ -2,13 +2,20 @@
 
 import { announce, element, iconButton } from "../dom.js";
 import * as drafts from "../drafts.js";
+import { tr } from "../language.js";
 import { parameterControl } from "./controls.js";
 import { dragToReorder } from "./dragging.js";
 
 const UNKNOWN = {
-  summary: "No plugin supplies this step now. Restore the plugin, or remove the step.",
+  summary: tr("No plugin supplies this step now. Restore the plugin, or remove the step."),
   details: [],
   controls: [],
+};
+const ROLES = {
+  picker: tr("picker"),
+  constraint: tr("constraint"),
+  rewinder: tr("rewinder"),
+  population: tr("population"),
 };
 
 export class StepCard {
@@ -27,7 +34,12 @@ export class StepCard {
     const isMain = ({ control }, at) => at === 0 || control.default == null;
     const main = this.#controls.filter(isMain);
     const more = this.#controls.filter((control) => !main.includes(control));
-    const summary = element("summary", { "aria-label": `More about ${name}` }, described.summary);
+    const labels = {
+      "aria-label": tr("More about {name}", { name }),
+      "data-more": tr("More"),
+      "data-less": tr("Less"),
+    };
+    const summary = element("summary", labels, described.summary);
     const extras = [
       described.details.map((text) => element("p", {}, text)),
       more.map((control) => control.element),
@@ -52,23 +64,23 @@ export class StepCard {
     const [key, name] = [this.#key, this.#name];
     const title = [
       element("h3", {}, name),
-      (plugin || role) && element("span.tag", {}, plugin || role),
+      (plugin || role) && element("span.tag", {}, plugin || ROLES[role]),
     ];
     if (name === drafts.DEFAULT_PICKER) return element("div.step-head", {}, title);
     this.#switch = element("input.switch", {
       type: "checkbox",
       role: "switch",
-      "aria-label": `Use ${name}`,
+      "aria-label": tr("Use {name}", { name }),
       onchange: (event) => drafts.switchStep(key, event.target.checked),
     });
-    const remove = iconButton("close", `Remove ${name}`, () => drafts.removeStep(key));
+    const remove = iconButton("close", tr("Remove {name}", { name }), () => drafts.removeStep(key));
     return element("div.step-head", {}, !is_picker && this.#handle(), title, remove, this.#switch);
   }
 
   #handle() {
     const handle = iconButton(
       "grip",
-      `Move ${this.#name}: drag, or press the up and down keys`,
+      tr("Move {name}: drag, or press the up and down keys", { name: this.#name }),
       null,
       {
         onkeydown: (event) => {
@@ -95,6 +107,6 @@ export class StepCard {
     const index = Math.max(0, Math.min(movable.length - 1, wanted));
     if (index === this.#index()) return;
     drafts.moveStep(this.#key, index);
-    announce(`${this.#name} is now step ${index + 1}.`);
+    announce(tr("{name} is now step {number}.", { name: this.#name, number: index + 1 }));
   }
 }

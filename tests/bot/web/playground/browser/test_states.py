@@ -1,5 +1,6 @@
 """The key, failures and a lost server; and the keyboard, a phone and the dark."""
 
+import re
 from urllib.parse import urlsplit
 
 from playwright.async_api import expect
@@ -25,11 +26,15 @@ async def test_it_waits_for_a_lost_server_and_loses_nothing(playground, app, cli
     await client.stop_server()
     await expect(playground.notices).to_contain_text("Start it again")
     await expect(playground.button("Send")).to_be_disabled()
+    await playground.field("top_k k").fill("7")
+    await expect(playground.page.locator("#pipeline-notes")).to_contain_text("connection")
+    await expect(playground.page.get_by_placeholder("Waiting for the server")).to_be_visible()
     async with serving(app, port=urlsplit(client.url).port) as again:
         await playground.field("Key").fill(f"{again.url}/#key={again.key}")
         await playground.button("Open").click()
         await expect(playground.notices).to_be_empty()
         await expect(playground.tokens).to_have_text(pieces)
+        await expect(playground.text).to_have_value(re.compile(r"top_k\(7\)"))
         await playground.field("top_k k").fill("1")
         await expect(playground.page.locator(".change")).to_contain_text("our changes")
 
@@ -88,6 +93,7 @@ async def test_on_a_dark_phone_everything_fits_and_the_bars_stay_beside_the_slid
         assert await page.evaluate("document.documentElement.scrollWidth") == 360
     await playground.field("temperature value").fill("2")
     await expect(playground.button("With your changes")).to_be_in_viewport(ratio=1)
+    await expect(playground.button("Close the token")).to_be_in_viewport(ratio=1)
     await expect(playground.field("temperature value")).to_be_in_viewport(ratio=1)
     await expect(playground.candidates.first.locator("td").last).to_be_in_viewport(ratio=0.9)
     await expect(page.locator("body")).to_have_css("background-color", "rgb(23, 25, 30)")
