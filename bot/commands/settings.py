@@ -18,13 +18,13 @@ from .command import CommandGroup, Option, command, offer
 from .result import Code, CommandResult
 
 # The settings that a tuner may change, and that a server can have defaults for.
-_TUNABLE = ("pipeline", "system", "max_tokens", "seed", "stop", "model", "thinking")
+TUNABLE = ("pipeline", "system", "max_tokens", "seed", "stop", "model", "thinking")
 _ORIGINS = {"config": "config file", "default": "built-in default"}
 _TIME_IS_SLOW = (
     "{time} changes every minute, and the model must then read the whole conversation again. "
     "That slows replies. {date} changes only once a day."
 )
-_SETTING = Option("setting", ", ".join(_TUNABLE) + " or all", complete=offer(*_TUNABLE, "all"))
+_SETTING = Option("setting", ", ".join(TUNABLE) + " or all", complete=offer(*TUNABLE, "all"))
 
 
 @dataclass
@@ -54,18 +54,18 @@ class SettingGroup(CommandGroup):
             )
             return CommandResult("Set pipeline to:", Code(value), *obstacles)
         if name == "system" and "{time}" in value.lower():
-            return CommandResult("Set system to:", Code(_show(name, value)), _TIME_IS_SLOW)
+            return CommandResult("Set system to:", Code(show_setting(name, value)), _TIME_IS_SLOW)
         if name in ("system", "stop"):
-            return CommandResult(f"Set {name} to:", Code(_show(name, value)))
+            return CommandResult(f"Set {name} to:", Code(show_setting(name, value)))
         obstacles = await self._obstacles(caller, [name])
-        return CommandResult(f"Set {name} to {_show(name, value)}.", *obstacles)
+        return CommandResult(f"Set {name} to {show_setting(name, value)}.", *obstacles)
 
     async def clear(self, caller: Admitted, location: Location, names: list[str]) -> CommandResult:
         cleared = await self.settings.clear(location, *names)
         now = await self.settings.resolve(location)
         return CommandResult(
             "Cleared. Now inherited:" if cleared else "Already inherited:",
-            Code("\n".join(f"{name}: {_show(name, getattr(now, name))}" for name in names)),
+            Code("\n".join(f"{name}: {show_setting(name, getattr(now, name))}" for name in names)),
             *await self._obstacles(caller, names),
         )
 
@@ -108,7 +108,7 @@ class SettingCommands(SettingGroup):
     @command("settings", "Show this channel's settings and where each comes from")
     async def show(self, caller: Admitted) -> CommandResult:
         settings, limit = caller.settings, self.config.current.max_tokens_limit
-        shown = {name: _show(name, getattr(settings, name)) for name in settings.origins}
+        shown = {name: show_setting(name, getattr(settings, name)) for name in settings.origins}
         model = self.settings.model_or_default(settings)
         if settings.model in ("", model):
             window = self.models.context_tokens(model)
@@ -165,7 +165,7 @@ class SettingCommands(SettingGroup):
     @command(
         "server set",
         "Set a default for the whole server",
-        Option("setting", ", ".join(_TUNABLE), complete=offer(*_TUNABLE)),
+        Option("setting", ", ".join(TUNABLE), complete=offer(*TUNABLE)),
         Option("value", "Its value; else the one that this channel has now", required=False),
         rank=Rank.ADMIN,
     )
@@ -190,19 +190,21 @@ class SettingCommands(SettingGroup):
 def _names(text: str) -> list[str]:
     """The setting that was typed, however it is spaced, or all of them."""
     wanted = "".join(filter(str.isalpha, text.lower()))
-    names = [name for name in _TUNABLE if wanted in ("all", name.replace("_", ""))]
+    names = [name for name in TUNABLE if wanted in ("all", name.replace("_", ""))]
     if not names:
-        hint = did_you_mean(text, _TUNABLE) or f" Choose from {', '.join(_TUNABLE)}."
+        hint = did_you_mean(text, TUNABLE) or f" Choose from {', '.join(TUNABLE)}."
         raise ChatError(f"There is no setting called {clip(text)}.{hint}")
     return names
 
 
-def _show(name: str, value: Any) -> str:
+def show_setting(name: str, value: Any) -> str:
     """A setting's value in words, clipped so that /settings fits one message."""
     if name == "seed" and value is None:
         return "random"
     if name == "model" and not value:
         return "the default"
+    if name == "voting":
+        return clip(" | ".join(value[text] or text for text in value), 300) or "off"
     if isinstance(value, bool | int):
         return show_value(value)
     if name == "stop" and value:

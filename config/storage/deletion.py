@@ -15,6 +15,18 @@ class Deletions(Store):
     async def turns(self, ids: Collection[int]) -> list[int]:
         return await self._erased(await self._delete_turns(f"id IN ({_marks(ids)})", *ids))
 
+    async def exchange(self, reply: int) -> list[int]:
+        """Delete a reply, its question, and a message that only that question quoted."""
+        question = "SELECT refers_to FROM turns WHERE id = ?1"
+        quote = (
+            "SELECT id FROM turns AS quote WHERE role = 'quote' "
+            f"AND id = (SELECT refers_to FROM turns WHERE id = ({question})) AND 1 = ("
+            "SELECT count(*) FROM turns WHERE conversation = quote.conversation "
+            "AND id > quote.id AND refers_to = quote.id)"
+        )
+        condition = f"id IN (SELECT ?1 UNION {question} UNION {quote})"
+        return await self._erased(await self._delete_turns(condition, reply))
+
     async def messages(self, ids: Collection[int]) -> list[int]:
         linked = f"SELECT turn FROM messages WHERE message IN ({_marks(ids)})"
         # A question from /ask has no message of its own, so it goes with its reply.
@@ -31,19 +43,20 @@ class Deletions(Store):
         return await self._erased(ids, always=existed)
 
     async def person(self, author: str, dm_server: str) -> list[int]:
-        """Delete what the person wrote, the replies to it, and the settings of their DMs."""
+        """Delete what the person wrote, the replies to it, their votes and their DMs' settings."""
         had_more, ids = await self._delete_person(author, dm_server)
         return await self._erased(ids, always=had_more)
 
     async def older_than(self, time: float) -> list[int]:
         typed = await self._delete_rows("typed_lines", "created < ?", time)
         unshown = await self._delete_rows("deliveries", "created < ?", time)
+        duels = await self._delete_rows("duels", "created < ?", time)
         ids: list[int] = []
         # In batches, so that chat goes on while a large backlog is cleared.
         batch = "id IN (SELECT id FROM turns WHERE created < ? LIMIT 1000)"
         while deleted := await self._delete_turns(batch, time):
             ids += deleted
-        return await self._erased(ids, always=typed or unshown)
+        return await self._erased(ids, always=typed or unshown or duels)
 
     @reads
     def locations_below(self, key: str) -> list[str]:
@@ -70,9 +83,16 @@ class Deletions(Store):
     def _delete_person(self, author: str, dm_server: str) -> tuple[bool, list[int]]:
         """One transaction, so that a full disk leaves all of it or none."""
         had_dms, in_dms = self._remove_location(dm_server)
-        typed = self._remove_rows("typed_lines", "author = ?", author)
-        unshown = self._remove_rows("delivery_contents", "author = ?", author)
-        return had_dms or typed or unshown, in_dms + self._remove_turns("author = ?", author)
+        removed = [
+            self._remove_rows("typed_lines", "author = ?", author),
+            self._remove_rows("delivery_contents", "author = ?", author),
+            self._remove_rows("hidden_versions", "writer = ?", author),
+            self._remove_rows("votes", "voter = ?", author),
+            # The duel holds no words of theirs, and others' votes need it.
+            self._execute("UPDATE duels SET author = NULL WHERE author = ?", author).rowcount > 0,
+        ]
+        turns = self._remove_turns("author = ?1 OR writer = ?1", author)
+        return had_dms or any(removed), in_dms + turns
 
     def _remove_turns(self, condition: str, *values: Any) -> list[int]:
         rows = self._execute(f"SELECT id FROM turns WHERE {condition}", *values).fetchall()

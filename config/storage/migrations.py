@@ -128,4 +128,43 @@ MIGRATIONS = [
     -- For a character's reply, its name and avatar as JSON.
     ALTER TABLE turns ADD COLUMN appearance TEXT;
     """,
+    """
+    -- The person who edited or began a reply, and the place of its text among its versions.
+    ALTER TABLE turns ADD COLUMN writer TEXT;
+    ALTER TABLE turns ADD COLUMN version_key INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX turns_by_writer ON turns (writer) WHERE writer IS NOT NULL;
+
+    -- A reply's versions, apart from the one in its turn. Their keys ascend, with gaps.
+    CREATE TABLE hidden_versions (
+        turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+        version_key INTEGER NOT NULL,
+        writer TEXT,
+        text TEXT NOT NULL,
+        reasoning TEXT NOT NULL,
+        record TEXT,
+        PRIMARY KEY (turn, version_key)
+    );
+    CREATE INDEX hidden_versions_by_writer ON hidden_versions (writer) WHERE writer IS NOT NULL;
+
+    -- AUTOINCREMENT, because buttons name duels that may have been deleted. `contenders` is JSON.
+    CREATE TABLE duels (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        conversation TEXT NOT NULL REFERENCES places ON DELETE CASCADE,
+        author TEXT,
+        created REAL NOT NULL,
+        model TEXT NOT NULL,
+        contenders TEXT NOT NULL,
+        is_revealed INTEGER NOT NULL
+    );
+    CREATE INDEX duels_by_conversation ON duels (conversation);
+    CREATE INDEX duels_by_author ON duels (author);
+
+    CREATE TABLE votes (
+        duel INTEGER NOT NULL REFERENCES duels ON DELETE CASCADE,
+        voter TEXT NOT NULL,
+        choice TEXT NOT NULL,
+        PRIMARY KEY (duel, voter)
+    ) WITHOUT ROWID;
+    CREATE INDEX votes_by_voter ON votes (voter);
+    """,
 ]

@@ -29,6 +29,8 @@ class Settings:
     thinking: Thinking = "default"
     listen: bool = False
     playground: bool = False
+    # The pipelines that /duel chooses from, each with its preset's name or none. Empty is off.
+    voting: Mapping[str, str] = field(default_factory=dict)
     # The keys of the server's character and lorebooks that are in use here.
     character: str = ""
     lorebooks: Sequence[str] = ()
@@ -72,6 +74,14 @@ class SettingsStore(Store):
         """Remove overrides, and return whether there were any."""
         changed = [self._replace(location.conversation, name, None) for name in names]
         return any(changed)
+
+    @writes
+    def override(self, location: Location, values: Mapping[str, Any], *cleared: str) -> None:
+        """Set some overrides and remove others, all or nothing."""
+        self._register(location)
+        stored = {name: json.dumps(value) for name, value in values.items()}
+        for name, value in (dict.fromkeys(cleared) | stored).items():
+            self._replace(location.conversation, name, value)
 
     @writes
     def undo_pipeline(self, location: Location) -> bool:

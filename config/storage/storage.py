@@ -9,8 +9,10 @@ from .characters import CharacterStore
 from .database import Database, StorageError, Store, reads, unusable_folder, writes
 from .deletion import Deletions
 from .deliveries import DeliveryStore
+from .duels import DuelStore
 from .settings import SettingsStore
 from .turns import TurnStore
+from .versions import VersionStore
 
 _TYPED_LINES_KEPT = 1000
 
@@ -42,6 +44,8 @@ class Storage:
         self.settings = SettingsStore(self.database)
         self.characters = CharacterStore(self.database)
         self.turns = TurnStore(self.database)
+        self.versions = VersionStore(self.database)
+        self.duels = DuelStore(self.database)
         self.deliveries = DeliveryStore(self.database)
         self.delete = Deletions(self.database)
         self.typed_lines = TypedLines(self.database)

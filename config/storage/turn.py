@@ -42,8 +42,10 @@ class Record:
     plugins: dict[str, str] = field(default_factory=dict)
     # A fingerprint of each file and secret that the pipeline names, by "file @x" or "secret @x".
     named: dict[str, str] = field(default_factory=dict)
-    # The positions of the tokens that a person chose, by branching.
+    # The positions of the tokens that a person chose, by branching or by beginning the reply.
     chosen_at: tuple[int, ...] = ()
+    # This many tokens at the start are a person's own words.
+    begun: int = 0
     # This many tokens were drawn under another prompt, which had changed when the reply went on.
     under_other_prompt: int = 0
     # As in the request. The defaults are right for a reply that release 0.1.0 stored.
@@ -80,5 +82,10 @@ class Turn:
     reasoning: str = ""
     record: Record | None = None
     message_ids: tuple[int, ...] = ()
+    # The person who began this version of a reply or, if it has no record, wrote all of it.
+    writer: str | None = None
+    # Which of a reply's versions this is, counted from 1.
+    version_number: int = 1
+    version_count: int = 1
     # The character whose reply it is. A reply keeps the one under which it was first shown.
     appearance: Appearance | None = None

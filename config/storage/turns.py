@@ -16,7 +16,9 @@ from .turn import Attachment, Record, Turn
 
 _LAST_ID = 2**63 - 1
 # The columns that a prompt needs.
-_PLAIN = "id, role, author, speaker, created, status, refers_to, text, attachments, appearance"
+_PLAIN = (
+    "id, role, author, speaker, created, status, refers_to, text, attachments, appearance, writer"
+)
 # No template spends fewer tokens on a turn, and no text has more characters to a token.
 _TOKENS_PER_TURN = 2
 _CHARACTERS_PER_TOKEN = 12
@@ -80,9 +82,11 @@ class TurnStore(Store):
 
     @writes
     def finish(self, turn: Turn) -> None:
-        update = "UPDATE turns SET status = ?, text = ?, reasoning = ?, record = ? WHERE id = ?"
-        record = _dump_record(turn.record)
-        self._execute(update, turn.status, turn.text, turn.reasoning, record, turn.id)
+        columns = "status, text, reasoning, record, writer"
+        values = (turn.status, turn.text, turn.reasoning, dump_record(turn.record), turn.writer)
+        self._execute(
+            f"UPDATE turns SET ({columns}) = (?, ?, ?, ?, ?) WHERE id = ?", *values, turn.id
+        )
         self._execute("UPDATE deliveries SET turn_is_current = 1 WHERE turn = ?", turn.id)
 
     @writes
@@ -162,6 +166,11 @@ class TurnStore(Store):
         query = "SELECT * FROM turns WHERE author = ? AND id > ? ORDER BY id LIMIT ?"
         return self._with_conversations(query, author, after, count)
 
+    @reads
+    def in_conversation(self, conversation: str, after: int, count: int) -> list[tuple[str, Turn]]:
+        query = "SELECT * FROM turns WHERE conversation = ? AND id > ? ORDER BY id LIMIT ?"
+        return self._with_conversations(query, conversation, after, count)
+
     def _with_conversations(self, query: str, *values: Any) -> list[tuple[str, Turn]]:
         rows = self._execute(query, *values).fetchall()
         return [(row["conversation"], self._whole(row)) for row in rows]
@@ -228,10 +237,18 @@ class TurnStore(Store):
         return self._whole(row) if row else None
 
     def _whole(self, row: sqlite3.Row) -> Turn:
+        earlier, others = self._execute(
+            "SELECT count(*) FILTER (WHERE version_key < ?), count(*) FROM hidden_versions "
+            "WHERE turn = ?",
+            row["version_key"],
+            row["id"],
+        ).fetchone()
         return dataclasses.replace(
             _turn(row),
             reasoning=row["reasoning"],
-            record=_records.validate_json(row["record"]) if row["record"] else None,
+            record=load_record(row["record"]),
+            version_number=earlier + 1,
+            version_count=others + 1,
             message_ids=self._message_ids(row["id"]),
         )
 
@@ -243,11 +260,12 @@ class TurnStore(Store):
         row = dataclasses.asdict(turn)
         row["conversation"] = conversation
         row["attachments"] = json.dumps(row["attachments"], ensure_ascii=False)
-        row["record"] = _dump_record(turn.record)
+        row["record"] = dump_record(turn.record)
         row["appearance"] = json.dumps(row["appearance"]) if turn.appearance else None
         cursor = self._database.connection.execute(
             "INSERT INTO turns VALUES (NULL, :conversation, :role, :author, :speaker, :created, "
-            ":status, :refers_to, :text, :attachments, :reasoning, :record, :appearance)",
+            ":status, :refers_to, :text, :attachments, :reasoning, :record, :appearance, "
+            ":writer, 0)",
             row,
         )
         stored = dataclasses.replace(turn, id=cursor.lastrowid)
@@ -264,5 +282,9 @@ def _turn(row: sqlite3.Row) -> Turn:
     return Turn(**values, attachments=attachments, appearance=appearance)
 
 
-def _dump_record(record: Record | None) -> str | None:
+def dump_record(record: Record | None) -> str | None:
     return _records.dump_json(record).decode() if record else None
+
+
+def load_record(stored: str | None) -> Record | None:
+    return _records.validate_json(stored) if stored else None

@@ -145,7 +145,8 @@ async def test_reading_the_history_takes_the_same_work_however_much_is_stored(tm
             for _ in range(doublings):
                 connection.execute(
                     "INSERT INTO turns SELECT NULL, conversation, role, author, speaker, created, "
-                    "status, refers_to, text, attachments, reasoning, record, appearance FROM turns"
+                    "status, refers_to, text, attachments, reasoning, record, appearance, writer, "
+                    "version_key FROM turns"
                 )
             ticks = []
             connection.set_progress_handler(lambda ticks=ticks: ticks.append(1), 10)
