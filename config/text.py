@@ -45,11 +45,12 @@ def decode_text(data: bytes) -> str:
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
 
 
-def read_small_text(file: BinaryIO) -> str:
+def read_small_text(file: BinaryIO, most_bytes: int = MAX_TEXT_BYTES) -> str:
     """The text of a file that a person wrote. One that is far too large is refused unread."""
-    data = file.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
-        raise NotTextError(tr("is over 1 MiB. Check that it is the right file"))
+    data = file.read(most_bytes + 1)
+    if len(data) > most_bytes:
+        size = most_bytes // 2**20
+        raise NotTextError(tr("is over {size} MiB. Check that it is the right file", size=size))
     return decode_text(data)
 
 

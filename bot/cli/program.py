@@ -256,6 +256,37 @@ def sweep(
         assembly.run(work, runner)
 
 
+@app.command("eval")
+def evaluate(
+    context: typer.Context,
+    pipelines: Annotated[
+        str, typer.Argument(help='Pipelines or presets, as in "current | top_k(5) -> greedy".')
+    ],
+    prompts: Annotated[
+        Path, typer.Option(metavar="FILE.jsonl", help='Lines of {"prompt": ..., "expect": ...}.')
+    ],
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Replies to each prompt.")] = 4,
+    max_tokens: Annotated[int, typer.Option(min=1, help="The limit of each reply.")] = 128,
+    out: Annotated[
+        Path, typer.Option(metavar="NAME", help="Writes NAME.csv, NAME.png and two more.")
+    ] = Path("eval"),
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    model: Model = None,
+    config: ConfigFile = None,
+    plugin: Plugins = None,
+) -> None:
+    """Measure which pipeline is better, with 95% intervals."""
+    stream = reserve_standard_output() if json else None
+    loaded = prepare(gather_sources(context, model, config, plugin=plugin))
+    with head_start(loaded) as runner:
+        from ..app import assembly
+        from .lab.evaluation import run_evaluation
+
+        registry = _discover(loaded)
+        work = run_evaluation(loaded, registry, pipelines, prompts, seeds, max_tokens, out, stream)
+        assembly.run(work, runner)
+
+
 class StepKind(enum.StrEnum):
     """The kinds of step for which `plugin new` has a skeleton."""
 

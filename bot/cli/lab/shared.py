@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ....config.schema import Config
-from ....config.text import NotTextError, read_small_text, storable
+from ....config.text import MAX_TEXT_BYTES, NotTextError, read_small_text, storable
 from ....model.events import Failed, Finished, Searching, Started, Text, WasReasoning
 from ....model.factory import open_generator
 from ....model.generator import Generator, Requester
@@ -58,11 +58,11 @@ def read_named(config: Config, registry: Registry, pipeline: Pipeline) -> NamedV
         raise UsageError(str(error)) from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
     """A file's text, in whatever encoding it was saved. The path `-` is standard input."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.expanduser().open("rb") as file:
-            return read_small_text(file)
+            return read_small_text(file, most_bytes)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
     except NotTextError as error:

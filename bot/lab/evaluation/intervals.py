@@ -25,13 +25,15 @@ class Estimate(NamedTuple):
         return self.low is not None and self.high is not None and not self.low <= 0 <= self.high
 
 
-def mean_interval(values: Sequence[float]) -> Estimate:
-    """Student's t interval."""
+def mean_interval(
+    values: Sequence[float], least: float = -math.inf, most: float = math.inf
+) -> Estimate:
+    """Student's t interval, within the range that the values can have."""
     mean, count = statistics.fmean(values), len(values)
     if count < 2:
         return Estimate(mean, None, None)
     margin = t_quantile(count - 1) * statistics.stdev(values) / math.sqrt(count)
-    return Estimate(mean, mean - margin, mean + margin)
+    return _within(values, mean, margin, least, most)
 
 
 def share_interval(values: Sequence[float]) -> Estimate:

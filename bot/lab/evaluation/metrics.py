@@ -1,5 +1,6 @@
 """The built-in metrics."""
 
+import math
 import statistics
 import unicodedata
 from collections.abc import Sequence
@@ -47,8 +48,9 @@ class Diversity(Metric):
     name = "diversity"
     is_share = True
 
-    def score_prompt(self, samples: Sequence[Sample]) -> float:
-        return measures.diversity(sample.token_ids for sample in samples)
+    def score_prompt(self, samples: Sequence[Sample]) -> float | None:
+        # It is 0 only if no reply has two tokens.
+        return measures.diversity(sample.token_ids for sample in samples) or None
 
 
 class LogProbability(Metric):
@@ -79,8 +81,13 @@ class Speed(Metric):
 
 
 BUILT_IN_METRICS = (Accuracy, Repetition, Loops, Diversity, LogProbability, Length, Speed)
-# No interval of these goes below 0.
-NEVER_NEGATIVE = (Length, Speed)
+# The range of each metric that has no rare and extreme scores, and so gets a plain t interval.
+STEADY_RANGES: dict[type[Metric], tuple[float, float]] = {
+    Diversity: (0.0, 1.0),
+    LogProbability: (-math.inf, 0.0),
+    Length: (0.0, math.inf),
+    Speed: (0.0, math.inf),
+}
 
 
 def _folded(text: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ....strategies import Metric, Sample, Step
 from ....strategies.errors import describe_fault, raise_if_interrupt
 from .intervals import Estimate, mean_interval, share_difference_interval, share_interval
-from .metrics import NEVER_NEGATIVE
+from .metrics import STEADY_RANGES
 
 LETTERS = string.ascii_uppercase
 
@@ -79,8 +79,7 @@ def measure(metric: Metric, samples: Samples) -> Measured:
         pairs = zip(values, first, strict=True)
         paired = [value - base for value, base in pairs if value is not None and base is not None]
         if paired and letter != LETTERS[0]:
-            interval = share_difference_interval if metric.is_share else mean_interval
-            differences[letter] = interval(paired)
+            differences[letter] = _difference(metric, paired)
     scores = [[each for _, each in prompts] for prompts in scored]
     return Measured(metric.name, metric.is_share, estimates, differences, scores)
 
@@ -106,9 +105,12 @@ def _checked(metric: Metric, score: object) -> float | None:
 
 
 def _estimate(metric: Metric, values: Sequence[float]) -> Estimate:
-    if metric.is_share:
-        return share_interval(values)
-    estimate = mean_interval(values)
-    if isinstance(metric, NEVER_NEGATIVE) and estimate.low is not None:
-        return estimate._replace(low=max(0.0, estimate.low))
-    return estimate
+    if bounds := STEADY_RANGES.get(type(metric)):
+        return mean_interval(values, *bounds)
+    return share_interval(values) if metric.is_share else mean_interval(values)
+
+
+def _difference(metric: Metric, differences: Sequence[float]) -> Estimate:
+    if metric.is_share and type(metric) not in STEADY_RANGES:
+        return share_difference_interval(differences)
+    return mean_interval(differences)
