@@ -71,6 +71,13 @@ class FrontEnd(Protocol):
         """Start a thread in the caller's channel. Returns it, and how to refer to it."""
         ...
 
+    async def in_channel(self, caller: "Caller", name: str) -> "Caller":
+        """The caller as if in another channel of their server. Refuses one that they cannot see."""
+        ...
+
+    async def take_down(self, conversation: str, reply: Turn) -> None:
+        """Delete the messages that show a stored reply."""
+
 
 @dataclass(frozen=True)
 class Caller:

@@ -32,6 +32,9 @@ class Deliveries:
         turn = None if reply.is_unsaved else reply.turn.id
         delivery = Delivery(reply.conversation, turn, progress)
         source = turn or max(reply.sources, default=None)
+        if reply.is_revision and reply.withdrawn:
+            # It holds no words, and must outlive its turn to say that the messages go.
+            source = None
         content = _content(reply, "")
         try:
             return await self._store.open(
@@ -84,6 +87,20 @@ def refusal(conversation: str, author: str, error: str) -> LiveReply:
     return _ended(_unsaved_turn(author), conversation, Content(error=error))
 
 
+def as_stored(turn: Turn, conversation: str) -> LiveReply:
+    """A reply that shows a turn as it is stored."""
+    reply = _ended(turn, conversation, _stored(turn, ()))
+    reply.is_revision = True
+    return reply
+
+
+def as_undone(turn: Turn, conversation: str) -> LiveReply:
+    """A reply that shows nothing, and so takes a turn's messages away."""
+    reply = _ended(turn, conversation, Content())
+    reply.is_revision = reply.withdrawn = True
+    return reply
+
+
 def _content(reply: LiveReply, shown_text: str) -> Content:
     if not reply.done.is_set():
         return Content(shown_text, tuple(reply.notes))
@@ -103,14 +120,18 @@ def _ending(left: Unfinished, turn: Turn | None) -> Content:
     if not left.turn_is_current:
         # A new attempt that came to nothing must not cost the old answer.
         return Content(turn.text, (tr(INTERRUPTED),))
+    return _stored(turn, content.notes)
+
+
+def _stored(turn: Turn, earlier_notes: tuple[str, ...]) -> Content:
     if turn.record and (note := _FINISH_NOTES.get(turn.record.finish)):
-        notes = [*content.notes, tr(note)]
+        notes = [*earlier_notes, tr(note)]
         if turn.record.unsatisfied:
             notes.append(explain_unsatisfied(turn.record.unsatisfied))
         return Content(turn.text, tuple(notes))
     if not turn.text.strip():
-        return Content(notes=(*content.notes, tr("The model's reply was empty.")))
-    return Content(turn.text, content.notes)
+        return Content(notes=(*earlier_notes, tr("The model's reply was empty.")))
+    return Content(turn.text, earlier_notes)
 
 
 def _ended(turn: Turn, conversation: str, content: Content) -> LiveReply:

@@ -43,6 +43,13 @@ def describe_search(searching: Searching) -> str:
     )
 
 
+def describe_writer(turn: Turn) -> str:
+    """The note under a reply that is not all the model's own."""
+    if not turn.writer:
+        return ""
+    return tr("Begun by a person.") if turn.record else tr("Edited by a person.")
+
+
 @dataclass(eq=False)
 class LiveReply:
     """The latest state of a reply. A slow front end skips ahead, and never holds the model up."""
@@ -54,6 +61,12 @@ class LiveReply:
     review: Review | None = None
     # The turns of which its request holds a copy.
     sources: frozenset[int] = frozenset()
+    # The person whose words it begins with.
+    writer: str | None = None
+    # It goes on with the stored version, and makes no new one.
+    is_resumed: bool = False
+    # No model ran: it shows what is stored, after an edit or a page turn, or nothing after an undo.
+    is_revision: bool = False
     # That of the person who asked, for its notes and buttons.
     language: Language = field(default_factory=current_language)
 
@@ -71,6 +84,8 @@ class LiveReply:
     stop_reason: str = field(default_factory=lambda: tr(_STOPPED))
     # Its question was deleted, so there is nothing to try again.
     withdrawn: bool = False
+    # It reads the same as a version that the reply already had.
+    is_repeat: bool = False
     on_stop: Callable[[], None] = lambda: None
     # Set once the outcome is stored.
     done: asyncio.Event = field(default_factory=asyncio.Event)

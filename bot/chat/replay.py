@@ -82,6 +82,13 @@ class Replayer:
     async def recall(self, conversation: str, turn: Turn) -> Recalled:
         if turn.status == "pending":
             raise ChatError(tr("That reply is still being written."))
+        if turn.writer and not turn.record:
+            raise ChatError(
+                tr(
+                    "A person edited that reply, so the model did not draw its tokens. /versions "
+                    "goes back to the model's own."
+                )
+            )
         if not (record := turn.record):
             raise ChatError(
                 tr("That reply has no record here: it failed, or was copied into this thread.")
@@ -135,7 +142,7 @@ class Replayer:
                     tr(_ROUNDING),
                 )
             ]
-        explanation = dataclasses.replace(explanation, warnings=warnings)
+        explanation = dataclasses.replace(explanation, warnings=_begun_notes(record) + warnings)
         self.explanations[recalled.turn.id] = basis, explanation
         return explanation
 
@@ -148,7 +155,7 @@ class Replayer:
         if turn.refers_to not in recalled.plan.turn_ids:
             raise ChatError(tr(QUESTION_DELETED))
         chosen_at = (*(earlier for earlier in record.chosen_at if earlier < index), index)
-        record = dataclasses.replace(record, chosen_at=chosen_at)
+        record = dataclasses.replace(record, chosen_at=chosen_at, begun=min(record.begun, index))
         plan = dataclasses.replace(recalled.plan, earlier=record)
         prefix = (*record.token_ids[:index], candidate.token)
         plan = self._from(prefix, route_of(record).settled_at(index + 1), plan, record.max_tokens)
@@ -311,13 +318,27 @@ def _same_tokens(replay: str, count: int, is_whole: bool) -> str:
     )
 
 
+def _begun_notes(record: Record) -> list[str]:
+    note = trn(
+        "A person wrote the first token, so it was not drawn.",
+        "A person wrote the first {count:,} tokens, so they were not drawn.",
+        record.begun,
+    )
+    return [note] if record.begun else []
+
+
 def _kept_notes(record: Record, count: int) -> list[str]:
     """Says why a replay did not draw its first tokens again."""
     if not count:
         return []
+    if count == record.begun:
+        return _begun_notes(record)
     if count - 1 in record.chosen_at:
-        return [tr("The branch is kept up to token {count}.", count=count)]
-    return [tr("The reply is kept up to token {count}, from where it was continued.", count=count)]
+        return [*_begun_notes(record), tr("The branch is kept up to token {count}.", count=count)]
+    return [
+        *_begun_notes(record),
+        tr("The reply is kept up to token {count}, from where it was continued.", count=count),
+    ]
 
 
 def _entries_in(explanation: Explanation) -> int:

@@ -14,6 +14,7 @@ from ...model.errors import ErrorCode
 from ...model.events import Failed, ModelInfo
 from ...model.generator import Generator, Job, Requester
 from ...model.pool import StoppedError
+from ...strategies.route import Route
 from ..tasks import Tasks
 from .access import RateLimit
 from .caller import Admitted
@@ -60,13 +61,7 @@ class ReplyRunner:
         self, caller: Admitted, question: Turn, quote: Turn | None = None, notes: Sequence[str] = ()
     ) -> LiveReply:
         """Store a message, and start the reply to it."""
-        if len(question.text) > MAX_MESSAGE_CHARACTERS:
-            raise ChatError(
-                tr(
-                    "That message is too long: over {limit:,} characters.",
-                    limit=MAX_MESSAGE_CHARACTERS,
-                )
-            )
+        require_short(question.text)
         job = self._enqueue(caller)
         try:
             turn = await self._storage.turns.add_exchange(
@@ -83,13 +78,36 @@ class ReplyRunner:
         return self._start(caller, reply, job, lambda model: self._plan(caller, reply, model))
 
     def regenerate(self, caller: Admitted, turn: Turn) -> LiveReply:
-        """Replace a reply with a new one, under the current settings."""
+        """Give a reply a new version, under the current settings."""
         job = self._enqueue(caller, replacing=turn)
-        reply = LiveReply(turn, caller.conversation)
+        review = None if caller.settings.seed is None else _blame_fixed_seed
+        reply = LiveReply(turn, caller.conversation, review=review)
         return self._start(caller, reply, job, lambda model: self._plan(caller, reply, model))
 
+    def begin(self, caller: Admitted, turn: Turn, words: str, writer: str) -> LiveReply:
+        """Give a reply a new version, in which the model goes on from a person's words."""
+        require_short(words)
+        models = self._generator.models
+        if models.entries[chosen_model(caller.settings, models)].kind == "remote":
+            raise ChatError(
+                tr("Going on from a person's words needs a local or Ray model. /edit works here.")
+            )
+        job = self._enqueue(caller, replacing=turn)
+        reply = LiveReply(turn, caller.conversation, writer=writer)
+
+        async def planner(model: ModelInfo) -> Plan:
+            # A space belongs to the token after it, so one at the end would derail the model.
+            prefix = await job.tokenize_typed(words.strip())
+            plan = await self._plan(caller, reply, model)
+            # Reasoning comes before an answer, and this answer has already begun.
+            return plan.changed(prefix=prefix, route=Route(settled=len(prefix)), thinking=False)
+
+        return self._start(caller, reply, job, planner)
+
     def resume(self, caller: Admitted, turn: Turn) -> LiveReply:
-        """Go on with a reply that was cut off or stopped."""
+        """Go on with a reply that was cut off, stopped or edited."""
+        if turn.writer and not turn.record:
+            return self.begin(caller, turn, turn.text, turn.writer)
         if turn.record and not turn.record.token_ids:
             raise ChatError(
                 tr("Going on with a reply needs a local or Ray model. Try /regenerate.")
@@ -99,15 +117,16 @@ class ReplyRunner:
                 tr("Only a reply that was cut off or stopped can go on. Try /regenerate.")
             )
         job = self._enqueue(caller, turn.record, replacing=turn)
-        reply = LiveReply(turn, caller.conversation)
+        reply = LiveReply(turn, caller.conversation, writer=turn.writer, is_resumed=True)
         return self._start(
             caller, reply, job, lambda model: self._plan(caller, reply, model, turn.record)
         )
 
     def branch(self, caller: Admitted, turn: Turn, plan: Plan, note: str) -> LiveReply:
-        """Replace a reply with one that begins with the plan's tokens."""
+        """Give a reply a new version that begins with the plan's tokens."""
         job = self._enqueue(caller, plan.earlier, replacing=turn)
         reply = LiveReply(turn, caller.conversation, review=lambda _: [note], sources=plan.sources)
+        reply.writer = turn.writer if plan.earlier and plan.earlier.begun else None
         return self._start(caller, reply, job, _planned(plan))
 
     def run_unsaved(self, caller: Admitted, plan: Plan, review: Review | None = None) -> LiveReply:
@@ -125,6 +144,10 @@ class ReplyRunner:
 
     def active(self, conversation: str) -> list[LiveReply]:
         return [reply for reply in self._active.values() if reply.conversation == conversation]
+
+    def require_idle(self, turn: Turn) -> None:
+        if turn.id in self._active:
+            raise ChatError(tr("That reply is still being written. Stop it first."))
 
     def withdraw(self, deleted_turns: Collection[int]) -> None:
         """Stop the replies that need a turn which is gone."""
@@ -155,8 +178,8 @@ class ReplyRunner:
             raise ChatError(tr(_MODEL_CHANGED))
         if loaded := models.loaded(model):
             _require_same_model(loaded.info, earlier)
-        if replacing and replacing.id in self._active:
-            raise ChatError(tr("That reply is still being written. Stop it first."))
+        if replacing:
+            self.require_idle(replacing)
         if self._closing:
             raise ChatError(tr("The bot is shutting down. Please try again in a minute."))
         # All DMs take their turn as one group, or each would count as much as a whole server.
@@ -246,7 +269,12 @@ class ReplyRunner:
             finished = dataclasses.replace(
                 turn, status="done", text=reply.text, reasoning=reply.reasoning, record=record
             )
-            await self._storage.turns.finish(finished)
+            finished = dataclasses.replace(finished, writer=reply.writer)
+            if turn.status == "done" and not reply.is_resumed:
+                finished, is_new = await self._storage.versions.add(finished)
+                reply.is_repeat = not is_new
+            else:
+                await self._storage.turns.finish(finished)
             reply.turn = finished
         elif turn.status == "done":
             # A new attempt that came to nothing must not cost the old answer.
@@ -259,6 +287,22 @@ class ReplyRunner:
             status = "failed" if reply.failed else "interrupted"
             await self._storage.turns.finish(dataclasses.replace(turn, status=status))
         log.debug("Reply %d: %s", turn.id, record.finish if record else "no result")
+
+
+def require_short(text: str) -> None:
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise ChatError(
+            tr("That message is too long: over {limit:,} characters.", limit=MAX_MESSAGE_CHARACTERS)
+        )
+
+
+def _blame_fixed_seed(reply: LiveReply) -> list[str]:
+    note = tr(
+        "The same reply as before, because the seed is fixed at {seed}. For another, use "
+        "/setseed random or change the pipeline.",
+        seed=reply.seed,
+    )
+    return [note] if reply.is_repeat else []
 
 
 @contextlib.contextmanager

@@ -72,6 +72,26 @@ class ChannelSettings:
         async with self._locks[location.conversation]:
             return await self._store.clear(location, *names)
 
+    async def copy(
+        self, source: Settings, location: Location, names: Sequence[str]
+    ) -> tuple[Settings, Settings]:
+        """Give a conversation the source's values. Returns its settings before and after.
+
+        What the source inherits from its server is inherited here too, where that gives the same.
+        """
+        parent = dataclasses.replace(location, thread=None)
+        async with self._locks[location.conversation]:
+            before = await self.resolve(location)
+            inherited = await self.resolve(parent if location.thread else location.whole_server)
+            values = {
+                name: getattr(source, name)
+                for name in names
+                if source.origins[name] in ("thread", "channel")
+                or getattr(source, name) != getattr(inherited, name)
+            }
+            await self._store.override(location, values, *names)
+            return before, await self.resolve(location)
+
     async def edit_pipeline(
         self, caller: Admitted, edit: Callable[..., Pipeline], *arguments: object
     ) -> tuple[ParsedPipeline, ParsedPipeline]:

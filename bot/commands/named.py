@@ -1,14 +1,11 @@
 """Commands for the files and secrets that a pipeline names, as in json_schema(@person)."""
 
-import asyncio
 import re
 import secrets
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from ...config.text import MAX_TEXT_BYTES, NotTextError, decode_text
 from ...model.errors import RequestError
-from ...strategies.errors import clip
 from ...strategies.references import NamedKind, referenced_names
 from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError, explain_error
@@ -18,6 +15,7 @@ from ..chat.settings import ChannelSettings
 from . import values
 from .command import Choice, CommandGroup, Option, Typed, Upload, command
 from .result import Code, CommandResult, File
+from .uploads import read_text
 
 _SECRET_CHARACTERS = 1000
 _PREVIEW_CHARACTERS = 600
@@ -54,7 +52,7 @@ class NamedCommands(CommandGroup):
     )
     async def upload(self, caller: Admitted, file: Upload, name: str = "") -> CommandResult:
         name = _name(name or "-".join(re.findall(r"\w+", PurePath(file.name).stem))[:40] or "file")
-        text = await _read(file)
+        text = await read_text(file)
         notes = await self._allow_saving(caller, "file", name)
         old = await self.saved.save(caller.location, "file", name, text)
         if old in (None, text):
@@ -180,19 +178,6 @@ class NamedCommands(CommandGroup):
 
 def _name(text: str) -> str:
     return values.saved_name(text.strip().strip('"').removeprefix("@"))
-
-
-async def _read(file: Upload) -> str:
-    label = clip(file.name, 60)
-    if file.size > MAX_TEXT_BYTES:
-        raise ChatError(f"{label} is too large: a file may be {MAX_TEXT_BYTES // 2**20} MiB.")
-    try:
-        text = await asyncio.to_thread(decode_text, await file.read())
-    except NotTextError as error:
-        raise ChatError(f"{label} {error}.") from None
-    if not text.strip():
-        raise ChatError(f"{label} is empty.")
-    return text
 
 
 def _size(text: str) -> str:

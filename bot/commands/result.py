@@ -1,7 +1,7 @@
 """What a command gives back. It is all plain text: each front end escapes it in its own way."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..lab.views.figures import Figure
 
@@ -32,11 +32,13 @@ class File:
 
 @dataclass(frozen=True)
 class Form:
-    """Text to edit, and then to submit as the only argument of another command."""
+    """Text to edit, and then to submit as the first argument of another command."""
 
     title: str
     text: str
     command: str
+    # The command's other arguments.
+    arguments: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class CommandResult:
         form: Form | None = None,
         controls: Sequence[Action] = (),
         hint: str = "",
+        confirm: Action | None = None,
+        private: bool = False,
     ) -> None:
         self.blocks = [block for block in blocks if block]
         self.files = files
@@ -79,6 +83,10 @@ class CommandResult:
         self.controls = controls
         # What to type, where there are no controls.
         self.hint = hint
+        # The blocks are a question, and this runs if the answer is yes. A script is not asked.
+        self.confirm = confirm
+        # In Discord only the caller sees it, even if the command's other results are public.
+        self.private = private or confirm is not None
 
     def __str__(self) -> str:
         return "\n".join(block if isinstance(block, str) else block.text for block in self.blocks)

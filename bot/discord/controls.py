@@ -5,7 +5,8 @@ and their use arrives as a plain interaction event. A DynamicItem would not do: 
 forms, and it ignores a press if an edit has just taken the button away.
 """
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from urllib.parse import parse_qsl, urlencode
 
 import discord
@@ -16,9 +17,12 @@ from ..commands.table import COMMANDS
 from .splitting import shorten
 
 _LABEL_CHARACTERS = 100
-# Two keys in a custom id are no options. Posted messages hold them, so they cannot change.
+# The button that says no. No command can have this name.
+CANCEL = "!cancel"
+# These keys in a custom id are no options. Posted messages hold them, so they cannot change.
 _MENU_OPTION_KEY = "="
 _INDEX_KEY = "-"
+_CONFIRMS_KEY = "."
 
 
 def view_of(controls: Sequence[Action]) -> discord.ui.View:
@@ -29,8 +33,13 @@ def view_of(controls: Sequence[Action]) -> discord.ui.View:
     return view
 
 
+def question_buttons(confirm: Action) -> list[Action]:
+    yes = dataclasses.replace(confirm, arguments={**confirm.arguments, _CONFIRMS_KEY: "1"})
+    return [yes, Action(tr("Cancel"), CANCEL, {})]
+
+
 def modal_of(form: Form) -> discord.ui.Modal:
-    modal = discord.ui.Modal(title=form.title, custom_id=form.command)
+    modal = discord.ui.Modal(title=form.title, custom_id=_custom_id(form.command, form.arguments))
     style = discord.TextStyle.long
     modal.add_item(
         discord.ui.TextInput(label=tr("Text"), custom_id="text", style=style, default=form.text)
@@ -51,12 +60,21 @@ def read_control(custom_id: str, entered: str) -> tuple[str, dict[str, str]]:
     return name, values
 
 
+def is_confirmation(custom_id: str) -> bool:
+    """Whether the control is the yes of a question, which can be answered only once."""
+    return _CONFIRMS_KEY in read_control(custom_id, "")[1]
+
+
+def _custom_id(command: str, values: Mapping[str, str]) -> str:
+    return f"{command}?{urlencode(values, safe='#')}" if values else command
+
+
 def _item(control: Action, index: int) -> discord.ui.Item[discord.ui.View]:
     # The index keeps the ids of two like buttons apart.
     values = {**control.arguments, _INDEX_KEY: str(index)}
     if isinstance(control, Menu):
         values[_MENU_OPTION_KEY] = control.option
-    custom_id = f"{control.command}?{urlencode(values, safe='#')}"
+    custom_id = _custom_id(control.command, values)
     if not isinstance(control, Menu):
         return discord.ui.Button(
             label=control.label, custom_id=custom_id, disabled=not control.enabled

@@ -18,7 +18,7 @@ from ..commands.command import Command, Upload
 from ..commands.result import Form
 from ..commands.table import find_command
 from . import internals
-from .controls import modal_of, read_control
+from .controls import CANCEL, is_confirmation, modal_of, question_buttons, read_control
 from .front_end import DiscordFrontEnd
 from .posting import token_of
 from .reading import readable
@@ -47,8 +47,15 @@ async def caller_of(front: DiscordFrontEnd, interaction: discord.Interaction) ->
 
 async def run_control(front: DiscordFrontEnd, interaction: discord.Interaction) -> None:
     """Run the command that the custom id of a button, a select menu or a form names."""
-    text = internals.entered_text(interaction)
-    await CommandRun(front, interaction).run(*read_control(interaction.custom_id or "", text))
+    custom_id, run = interaction.custom_id or "", CommandRun(front, interaction)
+    name, values = read_control(custom_id, internals.entered_text(interaction))
+    if name == CANCEL:
+        await run.replace_view(tr("Cancelled. Nothing has changed."))
+        return
+    if is_confirmation(custom_id):
+        with contextlib.suppress(*DELIVERY_ERRORS):
+            await run.replace_view(tr("Confirmed."))
+    await run.run(name, values)
 
 
 class CommandRun:
@@ -88,6 +95,11 @@ class CommandRun:
         else:
             await self._send(result)
 
+    async def replace_view(self, text: str) -> None:
+        """Put a text in place of the private message whose control was used."""
+        await self._defer()
+        await self._interaction.edit_original_response(content=text, attachments=[], view=None)
+
     async def _execute(
         self, name: str, values: Mapping[str, object]
     ) -> ReplyStream | Form | list[Part]:
@@ -104,6 +116,11 @@ class CommandRun:
             return await self._front.outbox.add(result, interaction=token)
         if result.form and not self._deferred and length(result.form.text) <= _FORM_CHARACTERS:
             return result.form
+        # A deferred command's "thinking" has already fixed who sees the answer.
+        if result.private and not (self._deferred and self._shows_thinking):
+            self._private = True
+        if result.confirm:
+            result.controls = question_buttons(result.confirm)
         in_dm = self._interaction.guild_id is None
         return await render_result(result, in_dm or self._interaction.app_permissions.attach_files)
 
@@ -151,10 +168,7 @@ class CommandRun:
     async def _acknowledge_reply(self) -> None:
         if self._is_on_private_view:
             # The view is out of date now, and the reply may be far up the channel.
-            await self._defer()
-            await self._interaction.edit_original_response(
-                content=tr(_ON_IT), attachments=[], view=None
-            )
+            await self.replace_view(tr(_ON_IT))
         elif self._is_control:
             await self._defer()
         elif self._private:

@@ -11,7 +11,7 @@ from rich.console import Console
 from ...config.language import sentences, tr
 from ...model.events import Searching
 from ..chat.errors import ChatError
-from ..chat.live_reply import LiveReply, describe_search
+from ..chat.live_reply import LiveReply, describe_search, describe_writer
 from ..commands.result import Code, CommandResult, File
 from ..console import printable, unused_stem
 from ..lab.views.figures import Figure
@@ -92,9 +92,9 @@ class TextOutput:
             self._write("\n")
         if reply.failed:
             self.error(reply.failed.message)
-        if reply.notes:
+        if notes := sentences(describe_writer(reply.turn), *reply.notes, _page(reply)):
             hint = tr("/continue goes on.") if reply.can_continue else ""
-            self._write(f"({sentences(*reply.notes, hint)})\n", _DIM)
+            self._write(f"({sentences(notes, hint)})\n", _DIM)
 
     def _write_new(self, reply: LiveReply, shown: str) -> str:
         text = reply.text.lstrip()
@@ -139,6 +139,15 @@ class JsonOutput:
 
     async def reply(self, reply: LiveReply) -> None:
         await reply.done.wait()
+        if reply.is_revision:
+            turn = reply.turn
+            return self._write(
+                {
+                    "message": turn.text,
+                    "version": turn.version_number,
+                    "versions": turn.version_count,
+                }
+            )
         if reply.failed or not (reply.started and reply.finished):
             return self.error(reply.failed.message if reply.failed else reply.stop_reason)
         for note in reply.notes:
@@ -157,6 +166,12 @@ class JsonOutput:
 
     def _write(self, line: dict[str, Any]) -> None:
         print(json.dumps(line), file=self._stream, flush=True)
+
+
+def _page(reply: LiveReply) -> str:
+    number, count = reply.turn.version_number, reply.turn.version_count
+    note = tr("Version {number} of {count}: /versions lists them.", number=number, count=count)
+    return note if count > 1 else ""
 
 
 def save_file(file: File) -> Path:

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
 from ...config.storage.location import Location
+from ...config.storage.turn import Turn
 from ...model.events import Event
 from ...model.generator import Generator, Requester
 from ...model.request import Request
@@ -29,6 +30,12 @@ class _WebFrontEnd:
 
     async def open_thread(self, caller: Caller, name: str) -> tuple[Location, str]:
         raise ChatError("There are no threads on the web.")
+
+    async def in_channel(self, caller: Caller, name: str) -> Caller:
+        raise ChatError("There are no channels on the web.")
+
+    async def take_down(self, conversation: str, reply: Turn) -> None:
+        pass
 
 
 class Services:

@@ -1,7 +1,7 @@
 """The versions of a reply that regenerating, branching and editing leave behind."""
 
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .database import Store, reads, writes
 from .turn import Record, Turn
@@ -33,23 +33,23 @@ class VersionStore(Store):
     """
 
     @writes
-    def add(self, turn: Turn) -> tuple[int, int]:
+    def add(self, turn: Turn) -> tuple[Turn, bool]:
         """Show the turn's text as the newest version, or in place of one that reads the same.
 
-        Returns its number and the count of versions.
+        Returns the turn with its version's number, and whether that version is a new one.
         """
         rows = self._execute(_ALL, turn.id).fetchall()
         keys = [row["version_key"] for row in rows]
         wording = (turn.text, turn.reasoning, turn.writer)
         wordings = [(row["text"], row["reasoning"], row["writer"]) for row in rows]
-        if wording not in wordings:
+        if is_new := wording not in wordings:
             keys.append(max(keys, default=0) + 1)
             wordings.append(wording)
         key, kept = keys[wordings.index(wording)], keys[-MOST_VERSIONS:]
         self._show(turn.id, key, turn.text, turn.reasoning, dump_record(turn.record), turn.writer)
         oldest = "DELETE FROM hidden_versions WHERE turn = ? AND version_key < ?"
         self._execute(oldest, turn.id, kept[0])
-        return kept.index(key) + 1, len(kept)
+        return replace(turn, version_number=kept.index(key) + 1, version_count=len(kept)), is_new
 
     @writes
     def show(self, turn: int, number: int) -> None:

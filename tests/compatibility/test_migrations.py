@@ -79,7 +79,7 @@ async def test_a_released_reply_becomes_the_first_of_its_versions(tmp_path):
         stack.push_async_callback(storage.close)
         released = await storage.turns.get(conversation, id_)
         newer = Turn(role="assistant", author="", speaker="", id=id_, text="Newer")
-        assert await storage.versions.add(newer) == (2, 2)
+        assert (await storage.versions.add(newer))[0].version_number == 2
         await storage.versions.show(id_, 1)
         back = await storage.turns.get(conversation, id_)
     assert (back.text, back.record, back.version_count) == (released.text, released.record, 2)
