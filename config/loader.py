@@ -16,6 +16,7 @@ import dotenv.parser
 from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
+from .language import tr
 from .models import TABLE_KINDS
 from .schema import DEFAULT_PIPELINE, Access, Config
 from .text import NotTextError, read_small_text, storable
@@ -56,8 +57,8 @@ class ConfigSources:
         layers = {
             str(self.path): _with_absolute_paths(self._read_file(), self.path.parent),
             ".env": _from_variables(read_dotenv(), ".env"),
-            "the environment": _from_variables(os.environ, "the environment"),
-            "the command line": flags,
+            tr("the environment"): _from_variables(os.environ, tr("the environment")),
+            tr("the command line"): flags,
         }
         values = {key: value for layer in layers.values() for key, value in layer.items()}
         origins = {key: origin for origin, layer in layers.items() for key in layer}
@@ -69,7 +70,9 @@ class ConfigSources:
         except ValidationError as error:
             first = error.errors()[0]
             origin = origins.get(str(first["loc"][0])) if first["loc"] else self.path
-            raise ConfigError(f"In {origin}: {_explain(first)}") from None
+            raise ConfigError(
+                tr("In {origin}: {problem}", origin=origin, problem=_explain(first))
+            ) from None
         return config.model_copy(update={"secret_values": _read_secrets(config.secrets_env)})
 
     def _read_file(self) -> dict[str, Any]:
@@ -80,17 +83,30 @@ class ConfigSources:
             document = tomllib.loads(re.sub("\xa0(?==)|(?<==)\xa0", " ", _read_text(self.path)))
         except (ValueError, RecursionError) as error:
             raise ConfigError(
-                f"{self.path} is not valid TOML: {str(error)[:200]}. Text needs straight quotes, "
-                "as in model = \"name\", and a Windows path needs single ones, as in 'C:\\models'."
+                tr(
+                    "{path} is not valid TOML: {error}. Text needs straight quotes, as in model = "
+                    "\"name\", and a Windows path needs single ones, as in 'C:\\models'.",
+                    path=self.path,
+                    error=str(error)[:200],
+                )
             ) from None
         values = _normalised(document, Config, str(self.path))
         if secret := next((key for key in values if re.fullmatch(_TOKEN_KEY, key)), None):
             raise ConfigError(
-                f"In {self.path}: remove {secret}. The token belongs in .env, as {TOKEN_VARIABLE}."
+                tr(
+                    "In {path}: remove {secret}. The token belongs in .env, as {token_variable}.",
+                    path=self.path,
+                    secret=secret,
+                    token_variable=TOKEN_VARIABLE,
+                )
             )
         if "api_key" in values:
             raise ConfigError(
-                f"In {self.path}: remove api_key. The key belongs in .env, as {API_KEY_VARIABLE}."
+                tr(
+                    "In {path}: remove api_key. The key belongs in .env, as {api_key_variable}.",
+                    path=self.path,
+                    api_key_variable=API_KEY_VARIABLE,
+                )
             )
         return values
 
@@ -104,7 +120,9 @@ def read_dotenv() -> dict[str, str]:
         if binding.error or (binding.key and binding.value is None):
             text = binding.original.string
             line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-            raise ConfigError(f"Line {line} of .env cannot be read. Write it as NAME=value.")
+            raise ConfigError(
+                tr("Line {line} of .env cannot be read. Write it as NAME=value.", line=line)
+            )
         if binding.key and binding.value:
             variables[binding.key.upper()] = binding.value
     return variables
@@ -115,7 +133,9 @@ def read_secret(name: str, scheme: str) -> str:
     text = os.environ.get(name) or read_dotenv().get(name, "")
     secret = text.strip().strip("\"'“”<>").removeprefix(f"{scheme} ").strip()
     if not re.fullmatch(r"[!-~]*", secret):
-        raise ConfigError(f"{name} holds a space or an odd character. Paste it again.")
+        raise ConfigError(
+            tr("{name} holds a space or an odd character. Paste it again.", name=name)
+        )
     return secret
 
 
@@ -134,7 +154,13 @@ def _read_text(path: Path) -> str:
         with path.open("rb") as file:
             return read_small_text(file)
     except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+        raise ConfigError(
+            tr(
+                "{path} cannot be read: {strerror}. Check the path.",
+                path=path,
+                strerror=error.strerror,
+            )
+        ) from None
     except NotTextError as error:
         raise ConfigError(f"{path} {error}.") from None
 
@@ -151,7 +177,9 @@ def _from_variables(variables: Mapping[str, str], origin: str) -> dict[str, Any]
             continue
         hint = _nearest(name.upper(), [_PREFIX + known.upper() for known in [*_KEYS, "api_key"]])
         if origin == ".env":
-            raise ConfigError(f"In .env: there is no setting called {name}.{hint}")
+            raise ConfigError(
+                tr("In .env: there is no setting called {name}.{hint}", name=name, hint=hint)
+            )
         # Other programs set variables too, so this one may not be meant for us.
         log.warning("The variable %s is not a setting and is ignored.%s", name, hint)
     return values
@@ -164,7 +192,14 @@ def _from_text(key: str, text: str, origin: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        raise ConfigError(f"In {origin}: {_PREFIX}{key.upper()} is not valid JSON.") from None
+        raise ConfigError(
+            tr(
+                "In {origin}: {prefix}{key} is not valid JSON.",
+                origin=origin,
+                prefix=_PREFIX,
+                key=key.upper(),
+            )
+        ) from None
 
 
 def _normalised(table: dict[str, Any], model: type[BaseModel], origin: str) -> dict[str, Any]:
@@ -173,7 +208,9 @@ def _normalised(table: dict[str, Any], model: type[BaseModel], origin: str) -> d
     for written, value in table.items():
         key = re.sub(r"[\s-]+", "_", written.strip().lower())
         if key in values:
-            raise ConfigError(f"In {origin}: {key} is set twice. Remove one.")
+            raise ConfigError(
+                tr("In {origin}: {key} is set twice. Remove one.", origin=origin, key=key)
+            )
         kind = model.model_fields[key].annotation if key in model.model_fields else None
         if isinstance(value, dict) and key == "models":
             for name, entry in value.items():
@@ -225,27 +262,41 @@ def _explain(error: ErrorDetails) -> str:
     name = ".".join(path)
     if error["type"] == "extra_forbidden":
         if model is not Config and path[-1] in _KEYS:
-            return f"{path[-1]} is inside [{'.'.join(path[:-1])}]. Move it above the first table."
+            return tr(
+                "{key} is inside [{table}]. Move it above the first table.",
+                key=path[-1],
+                table=".".join(path[:-1]),
+            )
         if model is Config and name in Access.model_fields:
-            return f"{name} belongs in the [access] table. Move it below a line [access]."
+            return tr(
+                "{name} belongs in the [access] table. Move it below a line [access].", name=name
+            )
         if model is Config and name in _SAMPLING_KEYS:
-            return f'{name} is set in the pipeline, as in pipeline = "{DEFAULT_PIPELINE}".'
+            return tr(
+                '{name} is set in the pipeline, as in pipeline = "{default_pipeline}".',
+                name=name,
+                default_pipeline=DEFAULT_PIPELINE,
+            )
         hint = _nearest(path[-1], _KEYS if model is Config else model.model_fields)
-        return f"there is no key called {name[:60]!r}.{hint or ' See docs/configuration.md.'}"
+        hint = hint or tr(" See docs/configuration.md.")
+        return tr("there is no key called {name!r}.{hint}", name=name[:60], hint=hint)
     reason = error["msg"].removeprefix("Value error, ")
     if error["type"] == "value_error":
         return f"{name}: {reason}." if name else f"{reason}."
     if error["type"] == "string_pattern_mismatch" and path[-1] in model.model_fields:
-        reason = f"It must be {model.model_fields[path[-1]].description}"
+        reason = tr(
+            "It must be {description}", description=model.model_fields[path[-1]].description
+        )
+    reason = reason.replace("Input", "It", 1)
     if error["type"] == "missing":
-        return f"{name} is missing. Add it."
+        return tr("{name} is missing. Add it.", name=name)
     if model is TABLE_KINDS["remote"]:
         # The value is left out, because it may be an API key that was pasted under the wrong name.
-        return f"{name} is not valid. {reason.replace('Input', 'It', 1)}."
+        return tr("{name} is not valid. {reason}.", name=name, reason=reason)
     given = str(error["input"]) if isinstance(error["input"], Path) else error["input"]
-    return f"{name} cannot be {given!r:.120}. {reason.replace('Input', 'It', 1)}."
+    return tr("{name} cannot be {given!r:.120}. {reason}.", name=name, given=given, reason=reason)
 
 
 def _nearest(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name[:100], sorted(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+    return tr(" Did you mean {name}?", name=close[0]) if close else ""

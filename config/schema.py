@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from .language import Language
+from .language import Language, tr
 from .models import LocalModelConfig, ModelConfig, complete_tables
 from .options import ModelOptions
 
@@ -49,32 +49,32 @@ def _as_language(value: Any) -> str:
 def _as_name(text: str) -> str:
     name = text.removeprefix("@").lower()
     if not re.fullmatch(r"\w[\w.-]{0,39}", name):
-        raise ValueError("a name has up to 40 letters, digits, dots and dashes")
+        raise ValueError(tr("a name has up to 40 letters, digits, dots and dashes"))
     return name
 
 
 def _as_variable(value: Any) -> str:
     # The message must not repeat the value, which may be the secret itself.
     if not isinstance(value, str) or not re.fullmatch(r"[A-Z_][A-Z0-9_]*", value):
-        raise ValueError("give the name of a variable, in capitals, and put the secret in .env")
+        raise ValueError(tr("give the name of a variable, in capitals, and put the secret in .env"))
     return value
 
 
 def _as_table(value: Any) -> Any:
     if not isinstance(value, dict):
-        raise ValueError('write a table, as in {key = "VARIABLE"}')
+        raise ValueError(tr('write a table, as in {key = "VARIABLE"}'))
     return value
 
 
 def _as_host_name(text: str) -> str:
     if not re.fullmatch(r"\*|[\w.-]+|\[[\da-fA-F:]+\]", text):
-        raise ValueError('write a name with no scheme or port, as in "bot.example.org"')
+        raise ValueError(tr('write a name with no scheme or port, as in "bot.example.org"'))
     return text.lower().strip("[]")
 
 
 def _as_origin(text: str) -> str:
     if not re.fullmatch(r"\*|null|[\w+.-]+://[^/\s*]+/?", text):
-        raise ValueError('write an origin with no path, as in "http://localhost:3000"')
+        raise ValueError(tr('write an origin with no path, as in "http://localhost:3000"'))
     return text.lower().removesuffix("/")
 
 

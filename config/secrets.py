@@ -2,6 +2,7 @@
 
 import os
 
+from .language import tr
 from .loader import API_KEY_VARIABLE, TOKEN_VARIABLE, ConfigError, read_secret
 from .schema import Config
 
@@ -22,7 +23,12 @@ def require_step_secrets(config: Config) -> None:
     """Raise ConfigError if a variable that `secrets_env` names is not set."""
     if missing := sorted(config.secrets_env.keys() - config.secret_values.keys()):
         # The variable is not named, because it may be the secret, pasted in its place.
-        raise ConfigError(f"The variable for secrets_env.{missing[0]} is not set. Put it in .env.")
+        raise ConfigError(
+            tr(
+                "The variable for secrets_env.{missing} is not set. Put it in .env.",
+                missing=missing[0],
+            )
+        )
 
 
 def secret_variables(config: Config) -> set[str]:

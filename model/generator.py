@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 
+from ..config.language import tr
 from .backend import Backend
 from .errors import ErrorCode, ModelError, RequestError
 from .events import (
@@ -75,7 +76,9 @@ class Generator:
             unit, most = "characters", window * MAX_CHARACTERS_PER_TOKEN
         if len(prompt) > most:
             size = f"{len(prompt):,} {unit}, in a context of {window:,} tokens"
-            raise RequestError(f"The prompt is too long: {size}.", ErrorCode.CONTEXT_FULL)
+            raise RequestError(
+                tr("The prompt is too long: {size}.", size=size), ErrorCode.CONTEXT_FULL
+            )
 
     async def tokenize(
         self, text: RawText, model: str = "", start_token: bool = False
@@ -162,7 +165,7 @@ class Job:
                     if isinstance(event, Started):
                         self._generator.queue.set_room(self._ticket, event.room)
                     elif isinstance(event, Failed):
-                        event = _without_secrets(event, request)
+                        event = _for_its_reader(event, request)
                     self._count(request, event)
                     yield event
                     if isinstance(event, Finished | Failed):
@@ -172,7 +175,9 @@ class Job:
             raise
         self.has_failed = True
         log.error("The backend of the model %s gave a reply without an end", self.model)
-        yield Failed("The model's reply broke off before its end. Try again.", ErrorCode.INTERNAL)
+        yield Failed(
+            tr("The model's reply broke off before its end. Try again."), ErrorCode.INTERNAL
+        )
 
     async def redraw(self, redraw: Redraw) -> Redrawn:
         """A redraw, after a pass over the reply unless a job before this one has made it."""
@@ -240,9 +245,12 @@ async def _if_kept(backend: Backend, redraw: Redraw) -> Redrawn | None:
         return None
 
 
-def _without_secrets(failure: Failed, request: Request) -> Failed:
-    """The failure with each secret's name in place of its value, which a step's error may quote."""
-    message = failure.message
+def _for_its_reader(failure: Failed, request: Request) -> Failed:
+    """The failure with each secret's name in place of its value, which a step's error may quote.
+
+    One that hit a whole batch is only marked, and is translated here.
+    """
+    message = tr(failure.message)
     for name, value in request.secrets:
         for spelling in filter(None, [value, repr(value)[1:-1]]):
             message = message.replace(spelling, f"@{name}")

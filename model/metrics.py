@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
+from ..config.language import tr
 from .events import Finished, Started
 from .queue import FairQueue
 from .request import Request
@@ -75,12 +76,24 @@ class Metrics:
         wait = self._ratio("time_to_first_token_seconds_sum", "time_to_first_token_seconds_count")
         cached = self._ratio("cached_tokens_total", "prompt_tokens_total")
         return [
-            f"queue: {value('queue_depth')} waiting, {value('replies_running')} running",
-            f"replies: {value('replies_total')}, with {value('failures_total')} failures",
-            f"time to first token: {wait:.2f} s on average",
-            f"speed: {self._speed():.1f} tokens/s for one reply, on average",
-            f"cache hits: {value('cache_hits_total')} replies, {cached:.0%} of prompt tokens",
-            f"worker restarts: {value('worker_restarts_total')}",
+            tr(
+                "queue: {waiting} waiting, {running} running",
+                waiting=value("queue_depth"),
+                running=value("replies_running"),
+            ),
+            tr(
+                "replies: {count}, with {failures} failures",
+                count=value("replies_total"),
+                failures=value("failures_total"),
+            ),
+            tr("time to first token: {wait:.2f} s on average", wait=wait),
+            tr("speed: {speed:.1f} tokens/s for one reply, on average", speed=self._speed()),
+            tr(
+                "cache hits: {count} replies, {cached:.0%} of prompt tokens",
+                count=value("cache_hits_total"),
+                cached=cached,
+            ),
+            tr("worker restarts: {count}", count=value("worker_restarts_total")),
         ]
 
     def _speed(self) -> float:

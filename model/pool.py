@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
+from ..config.language import ENGLISH, marked, speaking
 from ..strategies.pipeline.pipeline import Pipeline
 from ..strategies.plugins.loader import Source
 from .backend import Backend
@@ -36,7 +36,9 @@ class _Instance:
         self.users = 0
         self.unused = asyncio.Event()
         self._replaces = replaces
-        self.starting = asyncio.create_task(self._start())
+        # It serves everyone and outlives the request that needed it first. Its errors are logged.
+        with speaking(ENGLISH):
+            self.starting = asyncio.create_task(self._start())
 
     @property
     def is_ready(self) -> bool:
@@ -118,12 +120,13 @@ class ModelPool:
         instance = self._instances.get(name)
         return instance.backend if instance and instance.is_ready else None
 
-    def state(self, name: str) -> Literal["not started", "starting", "ready", "failed to start"]:
+    def state(self, name: str) -> str:
+        """The model's state, as a marked message."""
         if not (instance := self._instances.get(name)):
-            return "not started"
+            return marked("not started")
         if instance.has_failed:
-            return "failed to start"
-        return "ready" if instance.is_ready else "starting"
+            return marked("failed to start")
+        return marked("ready") if instance.is_ready else marked("starting")
 
     def shared_memory(self) -> SharedMemory:
         """What the queue must know to avoid reloading the local models."""

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
+from ..config.language import tr
 from .errors import ErrorCode, RequestError
 
 # How many later requests may go before a request, besides one for each that it found waiting.
@@ -89,12 +90,16 @@ class FairQueue:
         """Join the line. Every ticket must be given to `leave`."""
         if [ticket.person for ticket in self._tickets].count(person) >= self.per_person:
             raise RequestError(
-                f"You already have {self.per_person} requests in line. Please wait for an answer.",
+                tr(
+                    "You already have {per_person} requests in line. Please wait for an answer.",
+                    per_person=self.per_person,
+                ),
                 ErrorCode.QUEUE_FULL,
             )
         if self.waiting >= self.capacity:
             raise RequestError(
-                "The queue is full just now. Please try again in a minute.", ErrorCode.QUEUE_FULL
+                tr("The queue is full just now. Please try again in a minute."),
+                ErrorCode.QUEUE_FULL,
             )
         ticket = Ticket(conversation, group, person, model, PATIENCE + self.waiting)
         self._tickets.append(ticket)

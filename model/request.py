@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..config.language import Language, current_language
 from ..strategies.route import Route
 
 # Pairs of a name and a text.
@@ -98,6 +99,8 @@ class Request:
     whole_quotes: bool = True
     # How the prefix was found, so that its tokens get the draws that they had then.
     route: Route = field(default_factory=Route)
+    # The language of its failures: by default, that of whoever builds it.
+    language: Language = field(default_factory=current_language)
     # What the pipeline's @names stand for.
     files: Named = ()
     secrets: Named = field(default=(), repr=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
+from ..config.language import tr
 from .progress import Companion, Progress
 from .vocabulary import Vocabulary
 
@@ -129,5 +130,9 @@ class Context:
 def _look_up(known: Mapping[str, str], kind: str, reference: str) -> str:
     name = reference.removeprefix("@").lower()
     if name not in known:
-        raise ValueError(f"there is no {kind} called @{name}")
+        raise ValueError(
+            tr("there is no file called {name}", name=f"@{name}")
+            if kind == "file"
+            else tr("there is no secret called @{name}", name=name)
+        )
     return known[name]

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol, Self
 
 from torch import Tensor
 
+from ..config.language import tr
 from .candidates import Candidates
 from .errors import StepError
 from .logprobs import token_logprobs
@@ -169,7 +170,7 @@ class Hypothesis:
             self._rewind(step, position)
             return None
         elif length == settled:
-            raise StepError(step, f"does not allow that as token {length}.")
+            raise StepError(step, tr("does not allow that as token {number}.", number=length))
         if length > self._furthest:
             self._furthest = length
             self._detours_at_furthest = len(self.sampler.progress.route.detours)
@@ -189,8 +190,13 @@ class Hypothesis:
             or sum(len(detour.tokens) for detour in in_place[:-1]) > _MOST_TOKENS_IN_PLACE
             or len(detours) > _MOST_REWINDS
         ):
-            problem = f"went back {len(detours):,} times and found no way past token"
-            raise StepError(step, f"{problem} {self._furthest + 1}. Give it a looser rule.")
+            problem = tr(
+                "went back {count:,} times and found no way past token {number}. Give it a looser "
+                "rule.",
+                count=len(detours),
+                number=self._furthest + 1,
+            )
+            raise StepError(step, problem)
 
     def _release(self, length: int) -> None:
         while self.final < length:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
+from ..config.language import tr
+
 REFERENCE = r"@\w(?:[\w.]|-(?!>)){0,39}"
 NamedKind = Literal["file", "secret"]
 
@@ -22,14 +24,19 @@ def referenced_names(pipeline: str) -> set[str]:
 def _require_secret_name(value: str) -> str:
     # The message must not repeat the value, which may be the secret itself.
     if not is_reference(value):
-        raise ValueError("a secret is never written in a pipeline. Store it, and give its @name")
+        raise ValueError(
+            tr("a secret is never written in a pipeline. Store it, and give its @name")
+        )
     return value
 
 
 def _require_file_name(value: str) -> str:
     if not is_reference(value):
         raise ValueError(
-            "plain text does not fit here. A list goes in [brackets], and a file is given as @name"
+            tr(
+                "plain text does not fit here. A list goes in [brackets], and a file is given as "
+                "@name"
+            )
         )
     return value
 

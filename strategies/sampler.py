@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar, cast
 import torch
 from torch import Tensor
 
+from ..config.language import tr
 from .candidates import Candidates, finite, forget_origin, is_subset, snapshot, whole_vocabulary
 from .context import Context
 from .errors import DeadEndError, StepError, describe_fault, raise_if_interrupt
@@ -134,7 +135,11 @@ class Sampler:
         for name, allowed in self._allowed:
             if token not in allowed:
                 raise StepError(
-                    name, f"does not allow that as token {len(self.progress.reply) + 1}."
+                    name,
+                    tr(
+                        "does not allow that as token {number}.",
+                        number=len(self.progress.reply) + 1,
+                    ),
                 )
 
     def forced(self) -> Sequence[int]:
@@ -197,7 +202,7 @@ class Sampler:
             try:
                 step.prepare(Context(self.progress, index))
             except ValueError as refusal:
-                raise StepError(step.name, f"cannot start: {refusal}") from None
+                raise StepError(step.name, tr("cannot start: {refusal}", refusal=refusal)) from None
         return step
 
     def _each(self, kind: type[_Kind]) -> list[tuple[int, _Kind]]:
@@ -232,7 +237,9 @@ class _Running:
         try:
             if fault is not None and not isinstance(fault, StepError):
                 raise_if_interrupt(fault)
-                raise StepError(self._step, f"failed: {describe_fault(fault)}") from fault
+                raise StepError(
+                    self._step, tr("failed: {fault}", fault=describe_fault(fault))
+                ) from fault
         finally:
             self._watcher(None)
 

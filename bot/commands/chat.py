@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from ...config.language import tr
 from ...config.storage.turn import Turn
 from ...strategies.errors import clip
 from ..chat.caller import Admitted, Rank
@@ -30,14 +31,16 @@ class ReplyGroup(CommandGroup):
         if not reference:
             if turn := await self.conversations.last_reply(caller.conversation):
                 return turn
-            raise ChatError("There is no reply in this conversation yet.")
+            raise ChatError(tr("There is no reply in this conversation yet."))
         found = re.fullmatch(r"(#)?(?:https?://\S+/)?([0-9]{1,19})(?:[:.].*)?", reference.strip())
         if not found:
-            raise ChatError(f"Give a message's link or id, not {clip(reference)}.")
+            raise ChatError(
+                tr("Give a message's link or id, not {reference}.", reference=clip(reference))
+            )
         look_up = self.conversations.by_id if found[1] else self.conversations.by_message
         turn = await look_up(caller.conversation, min(int(found[2]), 2**63 - 1))
         if turn is None or turn.role != "assistant":
-            raise ChatError(NOT_A_REPLY)
+            raise ChatError(tr(NOT_A_REPLY))
         return turn
 
 
@@ -71,11 +74,11 @@ class ChatCommands(ReplyGroup):
             wanted = reply if is_id else f"#{(await self.find_reply(caller, reply)).id}"
             active = [live for live in active if f"#{live.turn.id}" == wanted]
         if not active:
-            raise ChatError("There is nothing to stop.")
+            raise ChatError(tr("There is nothing to stop."))
         chosen = next((live for live in active if live.turn.author == caller.person.id), active[0])
         require_asker_or_manager(caller, chosen.turn)
         chosen.stop()
-        return CommandResult("Stopped.")
+        return CommandResult(tr("Stopped."))
 
     @command("regenerate", "Replace a reply, using the current settings", REPLY, private=True)
     async def regenerate(self, caller: Admitted, reply: str = "") -> LiveReply:
@@ -93,21 +96,29 @@ class ChatCommands(ReplyGroup):
     async def reasoning(self, caller: Admitted, reply: str = "") -> CommandResult:
         if thought := (await self.find_reply(caller, reply)).reasoning.strip():
             return CommandResult(Code(thought))
-        return CommandResult("The model did not reason before that reply.")
+        return CommandResult(tr("The model did not reason before that reply."))
 
     @command("context", "Show what the model sees, and what is dropped", private=True, costly=True)
     async def context(self, caller: Admitted) -> CommandResult:
         question = caller.person.says("(the next message)")
         async with self.settings.turn_at_model(caller):
             preview, history, window = await self.conversations.preview(caller, question)
-        dropped = "Nothing is dropped."
+        dropped = tr("Nothing is dropped.")
         if preview.start:
-            count = f"More than {preview.start:,}" if history.has_more else f"{preview.start:,}"
+            count = f"{preview.start:,}"
+            if history.has_more:
+                count = tr("More than {count}", count=count)
             last = clip(history.turns[preview.start - 1].text)
-            dropped = f"{count} older turns are dropped, up to: {last}"
+            dropped = tr("{count} older turns are dropped, up to: {last}", count=count, last=last)
         return CommandResult(
-            f"The next prompt takes {preview.tokens:,} of {window:,} tokens "
-            f"({preview.tokens / window:.0%}), with {len(history.turns) - preview.start:,} turns.",
+            tr(
+                "The next prompt takes {tokens:,} of {window:,} tokens ({share:.0%}), with "
+                "{count:,} turns.",
+                tokens=preview.tokens,
+                window=window,
+                share=preview.tokens / window,
+                count=len(history.turns) - preview.start,
+            ),
             dropped,
             Code(preview.text),
         )
@@ -115,7 +126,7 @@ class ChatCommands(ReplyGroup):
     @command("reset", "Delete this conversation; its settings stay", rank=Rank.TUNER)
     async def reset(self, caller: Admitted) -> CommandResult:
         await self.conversations.reset(caller.conversation)
-        return CommandResult("The conversation is cleared. The settings stay.")
+        return CommandResult(tr("The conversation is cleared. The settings stay."))
 
     @command(
         "thread",
@@ -125,16 +136,22 @@ class ChatCommands(ReplyGroup):
     )
     async def open_thread(self, caller: Admitted, name: str = "") -> CommandResult:
         if caller.in_dm:
-            raise ChatError("Direct messages have no threads. /reset starts afresh.")
-        title = clip(name.strip() or f"Chat with {caller.person.name}", 90)
+            raise ChatError(tr("Direct messages have no threads. /reset starts afresh."))
+        title = clip(name.strip() or tr("Chat with {name}", name=caller.person.name), 90)
         location, mention = await caller.front_end.open_thread(caller, title)
         await self.conversations.seed_thread(location)
         if not caller.front_end.hears_everything:
-            return CommandResult(Link(f"Opened {mention}. Mention me there to talk."))
+            return CommandResult(
+                Link(tr("Opened {mention}. Mention me there to talk.", mention=mention))
+            )
         await self.settings.set(location, listen=True)
-        return CommandResult(Link(f"Opened {mention}. I answer every message there."))
+        return CommandResult(
+            Link(tr("Opened {mention}. I answer every message there.", mention=mention))
+        )
 
 
 def require_asker_or_manager(caller: Admitted, turn: Turn) -> None:
     if turn.author != caller.person.id and caller.rank < Rank.MANAGER:
-        raise ChatError("Only the person who asked, or someone with Manage Channels, can do that.")
+        raise ChatError(
+            tr("Only the person who asked, or someone with Manage Channels, can do that.")
+        )

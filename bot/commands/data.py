@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from ...config.language import tr
 from ...config.storage.turn import Turn
 from ..chat.caller import Admitted
 from ..chat.conversations import Conversations
@@ -33,13 +34,19 @@ class DataCommands(CommandGroup):
         count, is_erased = await self.conversations.delete_person(caller.person)
         if not is_erased:
             return CommandResult(
-                f"Removed {count:,} stored turns, but their text could not be erased from the "
-                "bot's files yet: its disk is full, or its database is busy.",
-                "I no longer read them, and will try again every minute until they are erased.",
+                tr(
+                    "Removed {count:,} stored turns, but their text could not be erased from the "
+                    "bot's files yet: its disk is full, or its database is busy.",
+                    count=count,
+                ),
+                tr("I no longer read them, and will try again every minute until they are erased."),
             )
         return CommandResult(
-            f"Deleted {count:,} stored turns: all that you wrote, and my replies to it.",
-            "" if caller.person.is_local else "The messages in Discord itself are not touched.",
+            tr(
+                "Deleted {count:,} stored turns: all that you wrote, and my replies to it.",
+                count=count,
+            ),
+            "" if caller.person.is_local else tr("The messages in Discord itself are not touched."),
         )
 
     @command(
@@ -60,7 +67,9 @@ class DataCommands(CommandGroup):
                 size = len(line)
             parts[-1].append(line)
         files = [_file(number, lines) for number, lines in enumerate(parts, start=1)]
-        summary = f"{sum(map(len, parts)):,} stored turns: what you wrote, and my replies to it."
+        summary = tr(
+            "{sum:,} stored turns: what you wrote, and my replies to it.", sum=sum(map(len, parts))
+        )
         return CommandResult(summary, files=files)
 
 

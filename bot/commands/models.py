@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ...config.language import sentences, tr
 from ...model.metrics import Metrics
 from ..chat.caller import Admitted, Rank
 from .command import Choice, Option, Typed, command, offer, require_rank
@@ -32,13 +33,13 @@ class ModelCommands(SettingGroup):
                 for known in self.models.entries
             ]
             return CommandResult(
-                Code("\n".join(lines)), "/model NAME chooses one for this channel."
+                Code("\n".join(lines)), tr("/model NAME chooses one for this channel.")
             )
         require_rank(caller, Rank.TUNER)
         result = await self.change(caller, caller.location, "model", name)
-        outlook = "The conversation goes on."
+        outlook = tr("The conversation goes on.")
         if not self.settings.loaded_model(await self.settings.resolve(caller.location)):
-            outlook += " The model starts with the next message."
+            outlook = sentences(outlook, tr("The model starts with the next message."))
         return CommandResult(*result.blocks, outlook)
 
     @command(
@@ -52,11 +53,14 @@ class ModelCommands(SettingGroup):
 
     @command("status", "Show the queue, speed and failures", rank=Rank.MANAGER, private=True)
     async def status(self, caller: Admitted) -> CommandResult:
-        models = [f"model {self._describe(name)}" for name in self.models.entries]
+        models = [
+            tr("model {description}", description=self._describe(name))
+            for name in self.models.entries
+        ]
         return CommandResult(
-            "Since the bot started:", Code("\n".join(self.metrics.summary() + models))
+            tr("Since the bot started:"), Code("\n".join(self.metrics.summary() + models))
         )
 
     def _describe(self, name: str) -> str:
         entry = self.models.entries[name]
-        return f"{name}: {entry.model} ({entry.kind}, {self.models.state(name)})"
+        return f"{name}: {entry.model} ({entry.kind}, {tr(self.models.state(name))})"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ...config.language import sentences, tr
 from ...strategies.errors import clip
 from ..chat.caller import Admitted, Rank
 from ..chat.saved_items import SavedItems, find_item
@@ -27,7 +28,7 @@ class PersonaCommands(PipelineGroup):
     @command("persona list", "List this server's personas")
     async def list_personas(self, caller: Admitted) -> CommandResult:
         if not (personas := await self.saved.all(caller.location, "persona")):
-            return CommandResult("None yet. /persona save NAME makes one.")
+            return CommandResult(tr("None yet. /persona save NAME makes one."))
         lines = [f"{name}: {clip(persona['system'], 120)}" for name, persona in personas.items()]
         return CommandResult(Code("\n".join(lines)))
 
@@ -43,8 +44,12 @@ class PersonaCommands(PipelineGroup):
         system = values.system(system) if system else caller.settings.system
         persona = {"system": system, "pipeline": (await self.settings.pipeline(caller)).text}
         old = await self.saved.save(caller.location, "persona", name, persona)
-        verb = "Replaced" if old else "Saved"
-        lead = f"{verb} the persona {name}. Apply it with /persona use {name}."
+        saved = (
+            tr("Replaced the persona {name}.", name=name)
+            if old
+            else tr("Saved the persona {name}.", name=name)
+        )
+        lead = sentences(saved, tr("Apply it with /persona use {name}.", name=name))
         if old and old != persona:
             return CommandResult(lead, *_it_had(old))
         return CommandResult(lead)
@@ -56,7 +61,7 @@ class PersonaCommands(PipelineGroup):
         pipeline = await self.plugins.parse_saved(caller.person.id, persona["pipeline"])
         await self.settings.check_system(caller, persona["system"])
         await self.settings.replace_pipeline(caller, pipeline, system=persona["system"])
-        lead = f"Using the persona {name}. The conversation goes on."
+        lead = tr("Using the persona {name}. The conversation goes on.", name=name)
         return self.show_pipeline(caller, pipeline, lead)
 
     @command("persona delete", "Delete one of this server's personas", _NAME, rank=Rank.MANAGER)
@@ -65,7 +70,7 @@ class PersonaCommands(PipelineGroup):
         old = find_item(await self.saved.all(caller.location, "persona"), "persona", name)
         await self.saved.delete(caller.location, "persona", name)
         return CommandResult(
-            f"Deleted the persona {name}. Channels that use it keep their settings.",
+            tr("Deleted the persona {name}. Channels that use it keep their settings.", name=name),
             *_it_had(old),
         )
 
@@ -73,4 +78,9 @@ class PersonaCommands(PipelineGroup):
 def _it_had(persona: Mapping[str, str]) -> list[str | Code]:
     """All that is needed to save a persona again that was replaced or deleted."""
     system = Code(persona["system"] or "none")
-    return ["Its system prompt was:", system, "Its pipeline was:", Code(persona["pipeline"])]
+    return [
+        tr("Its system prompt was:"),
+        system,
+        tr("Its pipeline was:"),
+        Code(persona["pipeline"]),
+    ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+from ...config.language import sentences, tr
 from ...strategies.errors import clip
 from ...strategies.presets import BUILT_IN_PRESETS, export_preset, note_on_references
 from ...strategies.presets.document import MAX_PRESET_BYTES
@@ -43,7 +44,9 @@ class PresetCommands(PipelineGroup):
     async def list_presets(self, caller: Admitted) -> CommandResult:
         presets = await self.presets.all(caller)
         lines = [f"{name}: {clip(text, 200)}" for name, text in presets.items()]
-        closing = f"{MODEL_PRESET} is the model's own generation_config.json."
+        closing = tr(
+            "{model_preset} is the model's own generation_config.json.", model_preset=MODEL_PRESET
+        )
         return CommandResult(Code("\n".join(lines)), closing)
 
     @command(
@@ -59,7 +62,9 @@ class PresetCommands(PipelineGroup):
             caller.person.id, await self._text_of(caller, name)
         )
         await self.settings.replace_pipeline(caller, pipeline)
-        return self.show_pipeline(caller, pipeline, f"Using the preset {name}.", notes=notes)
+        return self.show_pipeline(
+            caller, pipeline, tr("Using the preset {name}.", name=name), notes=notes
+        )
 
     @command(
         "preset save",
@@ -71,7 +76,7 @@ class PresetCommands(PipelineGroup):
         name = _own_name(name)
         text = (await self.settings.pipeline(caller)).text
         replaced = await self._save(caller, name, text)
-        return CommandResult(f"Saved the preset {name}:", Code(text), *replaced)
+        return CommandResult(tr("Saved the preset {name}:", name=name), Code(text), *replaced)
 
     @command(
         "preset delete",
@@ -83,7 +88,7 @@ class PresetCommands(PipelineGroup):
         name = _own_name(name)
         text = await self._text_of(caller, name)
         await self.saved.delete(caller.location, "preset", name)
-        return CommandResult(f"Deleted the preset {name}. It was:", Code(text))
+        return CommandResult(tr("Deleted the preset {name}. It was:", name=name), Code(text))
 
     @command(
         "preset export",
@@ -114,9 +119,17 @@ class PresetCommands(PipelineGroup):
         name = _own_name(name) if name else ""
         imported = await self.presets.from_file(caller, file.name, await _read(file))
         await self._use_imported(caller, imported)
-        lead = f"Imported {clip(file.name, 60)} ({imported.program})."
+        lead = tr(
+            "Imported {name} ({program}).", name=clip(file.name, 60), program=imported.program
+        )
         for stored in imported.files:
-            lead += f" A part that does not fit in a pipeline is saved as the file @{stored}."
+            lead = sentences(
+                lead,
+                tr(
+                    "A part that does not fit in a pipeline is saved as the file @{name}.",
+                    name=stored,
+                ),
+            )
         replaced: list[str | Code] = []
         # In a playground anyone may try a file, but only managers may save for the server.
         if caller.rank >= Rank.MANAGER:
@@ -124,11 +137,16 @@ class PresetCommands(PipelineGroup):
             name = name or _free_name(wanted, text, await self.presets.all(caller))
             try:
                 replaced = await self._save(caller, name, text)
-                lead += f" It is saved as the preset {name}."
+                lead = sentences(lead, tr("It is saved as the preset {name}.", name=name))
             except ChatError as error:
-                lead += f" It is not saved: {error}"
+                lead = sentences(lead, tr("It is not saved: {error}", error=error))
         return self.show_pipeline(
-            caller, imported.pipeline, lead, *replaced, "The pipeline is now:", notes=imported.notes
+            caller,
+            imported.pipeline,
+            lead,
+            *replaced,
+            tr("The pipeline is now:"),
+            notes=imported.notes,
         )
 
     async def _use_imported(self, caller: Admitted, imported: ParsedPreset) -> None:
@@ -143,7 +161,7 @@ class PresetCommands(PipelineGroup):
     async def _save(self, caller: Admitted, name: str, text: str) -> list[str | Code]:
         """Save a preset. Returns what to say of another that it replaces."""
         old = await self.saved.save(caller.location, "preset", name, text)
-        return ["It replaces:", Code(old)] if old not in (None, text) else []
+        return [tr("It replaces:"), Code(old)] if old not in (None, text) else []
 
     async def _text_of(self, caller: Admitted, name: str) -> str:
         return find_item(await self.presets.all(caller), "preset", name)
@@ -152,13 +170,20 @@ class PresetCommands(PipelineGroup):
 def _own_name(text: str) -> str:
     name = values.saved_name(text)
     if name in _RESERVED:
-        raise ChatError(f"{name} is a built-in preset, and cannot be replaced or deleted.")
+        raise ChatError(
+            tr("{name} is a built-in preset, and cannot be replaced or deleted.", name=name)
+        )
     return name
 
 
 async def _read(file: Upload) -> bytes:
     if file.size > MAX_PRESET_BYTES:
-        raise ChatError(f"That file is too large: a preset may be {MAX_PRESET_BYTES // 2**20} MiB.")
+        raise ChatError(
+            tr(
+                "That file is too large: a preset may be {limit} MiB.",
+                limit=MAX_PRESET_BYTES // 2**20,
+            )
+        )
     return await file.read()
 
 

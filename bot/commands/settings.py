@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from ...config.language import listed, marked, tr
 from ...config.schema import LiveConfig
 from ...config.storage.location import Location
 from ...model.pool import ModelPool
@@ -19,10 +20,16 @@ from .result import Code, CommandResult
 
 # The settings that a tuner may change, and that a server can have defaults for.
 TUNABLE = ("pipeline", "system", "max_tokens", "seed", "stop", "model", "thinking")
-_ORIGINS = {"config": "config file", "default": "built-in default"}
-_TIME_IS_SLOW = (
-    "{time} changes every minute, and the model must then read the whole conversation again. "
-    "That slows replies. {date} changes only once a day."
+_ORIGINS = {
+    "thread": marked("thread"),
+    "channel": marked("channel"),
+    "server": marked("server"),
+    "config": marked("config file"),
+    "default": marked("built-in default"),
+}
+_TIME_IS_SLOW = marked(
+    "{time} changes every minute, and the model must then read the whole conversation again. That "
+    "slows replies. {date} changes only once a day."
 )
 _SETTING = Option("setting", ", ".join(TUNABLE) + " or all", complete=offer(*TUNABLE, "all"))
 
@@ -52,19 +59,24 @@ class SettingGroup(CommandGroup):
             obstacles = await self.settings.obstacles(
                 caller, dataclasses.replace(caller.settings, pipeline=value)
             )
-            return CommandResult("Set pipeline to:", Code(value), *obstacles)
+            return CommandResult(tr("Set {name} to:", name=name), Code(value), *obstacles)
         if name == "system" and "{time}" in value.lower():
-            return CommandResult("Set system to:", Code(show_setting(name, value)), _TIME_IS_SLOW)
+            return CommandResult(
+                tr("Set {name} to:", name=name), Code(show_setting(name, value)), tr(_TIME_IS_SLOW)
+            )
         if name in ("system", "stop"):
-            return CommandResult(f"Set {name} to:", Code(show_setting(name, value)))
+            return CommandResult(tr("Set {name} to:", name=name), Code(show_setting(name, value)))
         obstacles = await self._obstacles(caller, [name])
-        return CommandResult(f"Set {name} to {show_setting(name, value)}.", *obstacles)
+        return CommandResult(
+            tr("Set {name} to {value}.", name=name, value=show_setting(name, value)),
+            *obstacles,
+        )
 
     async def clear(self, caller: Admitted, location: Location, names: list[str]) -> CommandResult:
         cleared = await self.settings.clear(location, *names)
         now = await self.settings.resolve(location)
         return CommandResult(
-            "Cleared. Now inherited:" if cleared else "Already inherited:",
+            tr("Cleared. Now inherited:") if cleared else tr("Already inherited:"),
             Code("\n".join(f"{name}: {show_setting(name, getattr(now, name))}" for name in names)),
             *await self._obstacles(caller, names),
         )
@@ -112,11 +124,13 @@ class SettingCommands(SettingGroup):
         model = self.settings.model_or_default(settings)
         if settings.model in ("", model):
             window = self.models.context_tokens(model)
-            shown["model"] = f"{model}, with a context of {window:,} tokens"
+            shown["model"] = tr(
+                "{model}, with a context of {window:,} tokens", model=model, window=window
+            )
         if settings.max_tokens > limit:
-            shown["max_tokens"] += f", capped at {limit}"
+            shown["max_tokens"] += tr(", capped at {limit}", limit=limit)
         lines = [
-            f"{name}: {shown[name]} ({_ORIGINS.get(origin, origin)})"
+            f"{name}: {shown[name]} ({tr(_ORIGINS.get(origin, origin))})"
             for name, origin in settings.origins.items()
         ]
         obstacles = await self.settings.obstacles(caller, settings)
@@ -172,14 +186,14 @@ class SettingCommands(SettingGroup):
     async def set_default(self, caller: Admitted, setting: str, value: str = "") -> CommandResult:
         name, *others = _names(setting)
         if others:
-            raise ChatError("Set the server's defaults one at a time.")
+            raise ChatError(tr("Set the server's defaults one at a time."))
         server = caller.location.whole_server
         if value:
             result = await self.change(caller, server, name, value)
         else:
             result = await self.store(caller, server, name, getattr(caller.settings, name))
         return CommandResult(
-            *result.blocks, "It applies wherever a channel has no value of its own."
+            *result.blocks, tr("It applies wherever a channel has no value of its own.")
         )
 
     @command("server unset", "Clear one of the server's defaults", _SETTING, rank=Rank.ADMIN)
@@ -192,8 +206,8 @@ def _names(text: str) -> list[str]:
     wanted = "".join(filter(str.isalpha, text.lower()))
     names = [name for name in TUNABLE if wanted in ("all", name.replace("_", ""))]
     if not names:
-        hint = did_you_mean(text, TUNABLE) or f" Choose from {', '.join(TUNABLE)}."
-        raise ChatError(f"There is no setting called {clip(text)}.{hint}")
+        hint = did_you_mean(text, TUNABLE) or tr(" Choose from {names}.", names=listed(TUNABLE))
+        raise ChatError(tr("There is no setting called {text}.{hint}", text=clip(text), hint=hint))
     return names
 
 
@@ -202,7 +216,7 @@ def show_setting(name: str, value: Any) -> str:
     if name == "seed" and value is None:
         return "random"
     if name == "model" and not value:
-        return "the default"
+        return tr("the default")
     if name == "voting":
         return clip(" | ".join(value[text] or text for text in value), 300) or "off"
     if isinstance(value, bool | int):

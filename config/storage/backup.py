@@ -6,6 +6,7 @@ import sqlite3
 import tempfile
 from pathlib import Path
 
+from ..language import tr
 from .database import FILE_NAME, StorageError
 
 
@@ -13,11 +14,18 @@ def back_up(data_dir: Path, target: Path) -> Path:
     """Copy the database to a new file, or into a folder under a dated name. Returns the path."""
     source = data_dir / FILE_NAME
     if not source.is_file():
-        raise StorageError(f"There is no database in {data_dir}. Give its folder with --data-dir.")
+        raise StorageError(
+            tr(
+                "There is no database in {data_dir}. Give its folder with --data-dir.",
+                data_dir=data_dir,
+            )
+        )
     if target.is_dir():
         target /= f"samplecord-{datetime.datetime.now():%Y%m%d-%H%M%S}.db"
     if target.exists():
-        raise StorageError(f"{target} exists, and a backup replaces nothing. Give another name.")
+        raise StorageError(
+            tr("{target} exists, and a backup replaces nothing. Give another name.", target=target)
+        )
     try:
         # The copy gets its name only once it is whole.
         with tempfile.TemporaryDirectory(".partial", dir=target.parent) as folder:
@@ -31,6 +39,10 @@ def back_up(data_dir: Path, target: Path) -> Path:
     except (OSError, sqlite3.Error) as error:
         reason = getattr(error, "strerror", None) or error
         raise StorageError(
-            f"The backup to {target} failed ({reason}). Check the folder and its free space."
+            tr(
+                "The backup to {target} failed ({reason}). Check the folder and its free space.",
+                target=target,
+                reason=reason,
+            )
         ) from error
     return target

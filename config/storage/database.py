@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from ..language import tr
 from .location import Location
 from .migrations import MIGRATIONS
 
@@ -88,9 +89,14 @@ class Database:
             log.error("The database %s failed: %s", self.path, error)
             if getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
                 raise StorageError(
-                    "The bot's disk is full, so this was not saved. Its operator must free space."
+                    tr(
+                        "The bot's disk is full, so this was not saved. Its operator must free "
+                        "space."
+                    )
                 ) from error
-            raise StorageError(f"The bot's database failed ({error}). Try again.") from error
+            raise StorageError(
+                tr("The bot's database failed ({error}). Try again.", error=error)
+            ) from error
 
     def _transact(self, work: Callable[[], Result], write: bool) -> Result:
         self.connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -162,7 +168,11 @@ def _open(path: Path) -> sqlite3.Connection:
         raise unusable_folder(path.parent, error) from error
     except sqlite3.Error as error:
         raise StorageError(
-            f"{path} is damaged ({error}). Restore a backup, or move it away to start afresh."
+            tr(
+                "{path} is damaged ({error}). Restore a backup, or move it away to start afresh.",
+                path=path,
+                error=error,
+            )
         ) from error
     return connection
 
@@ -170,8 +180,12 @@ def _open(path: Path) -> sqlite3.Connection:
 def unusable_folder(folder: Path, error: Exception) -> StorageError:
     reason = getattr(error, "strerror", None) or error
     return StorageError(
-        f"The data folder {folder} cannot be written ({reason}). Fix that, or choose another "
-        "with --data-dir."
+        tr(
+            "The data folder {folder} cannot be written ({reason}). Fix that, or choose another "
+            "with --data-dir.",
+            folder=folder,
+            reason=reason,
+        )
     )
 
 
@@ -180,8 +194,11 @@ def check_version(connection: sqlite3.Connection, path: Path) -> int:
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > len(MIGRATIONS):
         raise StorageError(
-            f"{path} was written by a newer samplecord and is left untouched. Upgrade, or choose "
-            "another folder with --data-dir."
+            tr(
+                "{path} was written by a newer samplecord and is left untouched. Upgrade, or "
+                "choose another folder with --data-dir.",
+                path=path,
+            )
         )
     return version
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import filelock
 
+from ..language import tr
 from .characters import CharacterStore
 from .database import Database, StorageError, Store, reads, unusable_folder, writes
 from .deletion import Deletions
@@ -63,8 +64,12 @@ def claim_folder(folder: Path, front_end: str) -> filelock.BaseFileLock:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         raise StorageError(
-            f"Another samplecord ({front_end}) is using the data folder {folder}. Stop it, or "
-            "choose another folder with --data-dir."
+            tr(
+                "Another samplecord ({front_end}) is using the data folder {folder}. Stop it, or "
+                "choose another folder with --data-dir.",
+                front_end=front_end,
+                folder=folder,
+            )
         ) from None
     except OSError as error:
         raise unusable_folder(folder, error) from error

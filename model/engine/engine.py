@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Collection
 
+from ...config.language import marked, speaking, tr
 from ...strategies import PipelineError, Registry, StepError
 from ...strategies.errors import clip, describe_fault, raise_if_interrupt
 from ...strategies.pipeline.pipeline import Pipeline
@@ -105,7 +106,9 @@ class Engine:
         results: list[tuple[int, Event | Redrawn]] = []
         for job in sorted(self._unstarted, key=self._shares.rank):
             if self._shares.may_run(job):
-                results += [(job, event) for event in self._start(job, self._unstarted.pop(job))]
+                request = self._unstarted.pop(job)
+                with speaking(request.language):
+                    results += [(job, event) for event in self._start(job, request)]
         for job, result in self._scheduler.step():
             event = failure(result) if isinstance(result, BaseException) else result
             if isinstance(event, Finished | Failed):
@@ -159,7 +162,7 @@ class Engine:
         for step in pipeline.steps:
             if step.name in self.switched_off:
                 raise RequestError(
-                    f"The step {step.name} hung, and is switched off.",
+                    tr("The step {name} hung, and is switched off.", name=step.name),
                     ErrorCode.STEP_SWITCHED_OFF,
                     step.name,
                 )
@@ -192,6 +195,6 @@ def _explain(error: BaseException) -> Failed:
         return Failed(str(error), ErrorCode.STEP_FAILED, error.step)
     if is_out_of_memory(error):
         log.warning("Out of memory. A lower context_tokens or parallel_replies needs less.")
-        return Failed("The model ran out of memory.", ErrorCode.OUT_OF_MEMORY)
+        return Failed(marked("The model ran out of memory."), ErrorCode.OUT_OF_MEMORY)
     log.error("A reply failed", exc_info=error)
     return Failed(f"The model failed: {describe_fault(error)}", ErrorCode.INTERNAL)

@@ -2,10 +2,12 @@
 
 import dataclasses
 from collections.abc import Generator
+from contextvars import Context, copy_context
 from dataclasses import dataclass
 
 from torch import Tensor
 
+from ...config.language import tr
 from ...strategies import Population, Rewinder, Step
 from ...strategies.errors import raise_if_interrupt
 from ...strategies.route import Route
@@ -41,7 +43,13 @@ class Redrawing:
         if index is None:
             return (yield from self._first_change())
         if not 0 <= index < count:
-            raise RequestError(f"There is no token {index + 1} in a reply of {count} tokens.")
+            raise RequestError(
+                tr(
+                    "There is no token {index} in a reply of {count} tokens.",
+                    index=index + 1,
+                    count=count,
+                )
+            )
         # Without such a step, the draws would never have left the route that they began on.
         searches = any(isinstance(step, Rewinder | Population) for step in self.steps)
         route = self.redraw.route if searches else self.redraw.request.route
@@ -66,7 +74,10 @@ class Redrawing:
         """Write the reply afresh, for as long as it stays among the kept logits."""
         if isinstance(last := self.steps[-1], Population):
             raise RequestError(
-                f"{last.name} writes several replies, so only the model can tell which one wins."
+                tr(
+                    "{name} writes several replies, so only the model can tell which one wins.",
+                    name=last.name,
+                )
             )
         tokens = self.redraw.token_ids
         request = dataclasses.replace(self.redraw.request, trace=False, logprobs=None)
@@ -97,10 +108,16 @@ class Redrawing:
     def _not_kept(self, rows: int) -> RequestError:
         size = rows * len(self.starter.vocabulary) * _BYTES_PER_LOGIT
         if size <= (limit := self.starter.kept.limit_bytes):
-            return RequestError("That reply's logits are not kept any more.", ErrorCode.NOT_KEPT)
+            return RequestError(
+                tr("That reply's logits are not kept any more."), ErrorCode.NOT_KEPT
+            )
         return RequestError(
-            f"That needs {size / 2**20:,.1f} MiB of the reply's logits, and "
-            f"kept_logits_megabytes allows {limit / 2**20:g}. Raise it, or write a shorter reply."
+            tr(
+                "That needs {size:,.1f} MiB of the reply's logits, and kept_logits_megabytes "
+                "allows {limit:g}. Raise it, or write a shorter reply.",
+                size=size / 2**20,
+                limit=limit / 2**20,
+            )
         )
 
 
@@ -110,7 +127,7 @@ class RedrawQueue:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         # In the order of their turns.
-        self._work: dict[int, Work] = {}
+        self._work: dict[int, tuple[Work, Context]] = {}
         self._rests_until = 0.0
 
     def __len__(self) -> int:
@@ -124,9 +141,11 @@ class RedrawQueue:
     def add(self, job: int, work: Work, goes_first: bool) -> None:
         if len(self._work) >= _MOST_WAITING:
             raise RequestError(
-                "Too many redraws are waiting. Try again in a moment.", ErrorCode.QUEUE_FULL
+                tr("Too many redraws are waiting. Try again in a moment."), ErrorCode.QUEUE_FULL
             )
-        self._work = {job: work} | self._work if goes_first else self._work | {job: work}
+        # The context holds the language of whoever asked.
+        added = {job: (work, copy_context())}
+        self._work = added | self._work if goes_first else self._work | added
 
     def remove(self, job: int) -> None:
         self._work.pop(job, None)
@@ -134,11 +153,11 @@ class RedrawQueue:
     def step(self) -> list[tuple[int, Redrawn | BaseException]]:
         """Give the next redraw a slice of time. An exception as its result has ended it."""
         job, began = next(iter(self._work)), self._clock()
-        work = self._work.pop(job)
+        work, context = self._work.pop(job)
         try:
-            next(work)
+            context.run(next, work)
             while self._clock() - began < _SLICE_SECONDS:
-                next(work)
+                context.run(next, work)
         except StopIteration as end:
             return [(job, end.value)]
         except BaseException as error:
@@ -146,7 +165,7 @@ class RedrawQueue:
             return [(job, error)]
         finally:
             self._rests_until = 2 * self._clock() - began
-        self._work[job] = work
+        self._work[job] = work, context
         return []
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 
+from ...config.language import sentences, tr
 from ...config.options import ModelOptions
 from ...strategies import Rewinder, Step, Vocabulary
 from ...strategies.hypothesis import Bounds, Reader
@@ -42,7 +43,13 @@ class Starter:
         self, job: int, request: Request, prompt: Prompt, pipeline: Pipeline
     ) -> tuple[Sequence, Started]:
         if not 0 <= (alternatives := request.logprobs or 0) <= MOST_LOGPROBS:
-            raise RequestError(f"logprobs must be from 0 to {MOST_LOGPROBS}, not {alternatives}.")
+            raise RequestError(
+                tr(
+                    "logprobs must be from 0 to {limit}, not {alternatives}.",
+                    limit=MOST_LOGPROBS,
+                    alternatives=alternatives,
+                )
+            )
         text = self._text(request, prompt, pipeline.steps)
         search, ids = self.search(request, prompt, pipeline.steps, text)
         limit = self._reply_limit(request, ids)
@@ -89,16 +96,23 @@ class Starter:
         lanes = size * (1 + len(sampler.progress.companions))
         if lanes > self.options.parallel_replies:
             raise RequestError(
-                f"This pipeline needs {lanes} places in the batch, for its replies and their "
-                f"second contexts, and parallel_replies allows {self.options.parallel_replies}."
+                tr(
+                    "This pipeline needs {lanes} places in the batch, for its replies and their "
+                    "second contexts, and parallel_replies allows {parallel_replies}.",
+                    lanes=lanes,
+                    parallel_replies=self.options.parallel_replies,
+                )
             )
         going_back = [step.name for step in steps if isinstance(step, Rewinder)]
         if size > 1:
             going_back.append(steps[-1].name)
         if going_back and not self.runner.resumable:
             raise RequestError(
-                f"{going_back[0]} needs to fork or rewind the model's state, which this model's "
-                "architecture does not allow."
+                tr(
+                    "{going_back} needs to fork or rewind the model's state, which this model's "
+                    "architecture does not allow.",
+                    going_back=going_back[0],
+                )
             )
         return sampler
 
@@ -126,7 +140,7 @@ class Starter:
         try:
             return self.prompts.build(changed)
         except RequestError as error:
-            message = f"A step's second context cannot be used. {error}"
+            message = sentences(tr("A step's second context cannot be used."), error)
             raise RequestError(message, ErrorCode.INVALID_REQUEST) from None
 
     def _text(self, request: Request, prompt: Prompt, steps: tuple[Step, ...]) -> ReplyText:

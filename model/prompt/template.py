@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...config.language import tr
 from ...strategies.errors import describe_fault
 from ..errors import ModelError, RequestError
 from ..request import Extras, RawText, Request
@@ -66,7 +67,13 @@ class PromptBuilder:
         for token in text:
             if not 0 <= token < self._token_count:
                 last = self._token_count - 1
-                raise RequestError(f"There is no token {token}: the ids go from 0 to {last}.")
+                raise RequestError(
+                    tr(
+                        "There is no token {token}: the ids go from 0 to {last}.",
+                        token=token,
+                        last=last,
+                    )
+                )
         return text
 
     def typed_ids(self, text: str) -> tuple[int, ...]:
@@ -75,7 +82,9 @@ class PromptBuilder:
 
     def _raw_prompt(self, request: Request, raw: RawText) -> Prompt:
         if not (ids := self.raw_ids(raw, start_token=True)):
-            raise RequestError("The prompt is empty, and the model needs a token to go on from.")
+            raise RequestError(
+                tr("The prompt is empty, and the model needs a token to go on from.")
+            )
         require_room(request, self._window, len(ids))
         text = raw if isinstance(raw, str) else self._tokenizer.decode(list(ids))
         return Prompt(ids, text, 0, (), self._marks, request.whole_quotes)
@@ -99,7 +108,10 @@ class PromptBuilder:
             text = self._fill_template(turns, **arguments)
         except Exception as error:
             raise RequestError(
-                f"The model's chat template refuses these messages ({describe_fault(error)})."
+                tr(
+                    "The model's chat template refuses these messages ({error}).",
+                    error=describe_fault(error),
+                )
             ) from error
         if request.thinking is False:
             text = self.thinking.close_thought(text)

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import TypeVar
 
+from ...config.language import tr
 from ..errors import ErrorCode, RequestError
 from ..request import Extras, Message, Request
 from .extras import extras_of, limited_to
@@ -73,7 +74,11 @@ def require_room(request: Request, window: int, prompt_tokens: int) -> None:
     """Refuse a prompt that may not be trimmed, if it leaves no room for the reply to begin."""
     size = prompt_tokens + len(request.prefix)
     if size + min(request.max_tokens, 1) > window:
-        message = f"The prompt is too long: {size:,} tokens, in a context of {window:,}."
+        message = tr(
+            "The prompt is too long: {size:,} tokens, in a context of {window:,}.",
+            size=size,
+            window=window,
+        )
         raise RequestError(message, ErrorCode.CONTEXT_FULL)
 
 
@@ -90,15 +95,25 @@ def possible_starts(request: Request) -> list[int]:
 def _refusal(request: Request, window: int, limit: int, size: int, system: int) -> RequestError:
     if request.prefix:
         return RequestError(
-            f"This reply fills the context of {window:,} tokens.", ErrorCode.CONTEXT_FULL
+            tr("This reply fills the context of {window:,} tokens.", window=window),
+            ErrorCode.CONTEXT_FULL,
         )
     if system > limit:
         return RequestError(
-            f"The system prompt is too long: {system:,} tokens, in a context of {window:,}.",
+            tr(
+                "The system prompt is too long: {system:,} tokens, in a context of {window:,}.",
+                system=system,
+                window=window,
+            ),
             ErrorCode.SYSTEM_TOO_LONG,
         )
     return RequestError(
-        f"That message is too long: {size - system + 1:,} tokens, where the "
-        f"context of {window:,} has room for {limit - system + 1:,}. Send a shorter one.",
+        tr(
+            "That message is too long: {size:,} tokens, where the context of {window:,} has room "
+            "for {limit:,}. Send a shorter one.",
+            size=size - system + 1,
+            window=window,
+            limit=limit - system + 1,
+        ),
         ErrorCode.MESSAGE_TOO_LONG,
     )

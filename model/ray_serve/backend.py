@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from ...config.language import marked
 from ...config.servers import RayOptions
 from ...strategies.plugins.loader import Source
 from ..worker.process import WorkerProcess
@@ -29,4 +30,4 @@ class RayBackend(LocalBackend):
         return await WorkerProcess.spawn("ray_serve.gateway", options)
 
     def _explain_end(self, code: int | None) -> str:
-        return "The connection to the model's replicas was lost. Try again in a minute."
+        return marked("The connection to the model's replicas was lost. Try again in a minute.")

@@ -14,6 +14,7 @@ from ray import serve
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, RayServeException
 
+from ...config.language import speaking, tr
 from ...config.servers import RayOptions
 from ..errors import ErrorCode, ModelError
 from ..events import Failed, Finished, ModelInfo
@@ -120,7 +121,9 @@ class Relay:
                 # The router had not yet heard that this replica was gone.
                 await self._stream(job, request, stopped, began)
         except Exception as error:
-            self._send(protocol.encode(job, Failed(self._explain(error), ErrorCode.UNAVAILABLE)))
+            with speaking(protocol.language_of(request)):
+                failure = Failed(self._explain(error), ErrorCode.UNAVAILABLE)
+            self._send(protocol.encode(job, failure))
 
     async def _stream(
         self, job: int, request: protocol.WorkerRequest, stopped: Any, began: asyncio.Event
@@ -142,10 +145,13 @@ class Relay:
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, BackPressureError):
-            return "Every replica is busy. Please try again in a minute."
+            return tr("Every replica is busy. Please try again in a minute.")
         if isinstance(error, TimeoutError):
-            return f"No replica was free within {self._options.wait_timeout:g} s. Try again."
+            return tr(
+                "No replica was free within {wait_timeout:g} s. Try again.",
+                wait_timeout=self._options.wait_timeout,
+            )
         if isinstance(error, RayActorError):
-            return "The replica that was writing this reply has stopped. Try again."
+            return tr("The replica that was writing this reply has stopped. Try again.")
         log.warning("A call to a replica failed", exc_info=error)
-        return "The replicas could not be asked. The bot's log says why."
+        return tr("The replicas could not be asked. The bot's log says why.")

@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncGenerator, Collection, Sequence
 
+from ...config.language import ENGLISH, marked, speaking, tr
 from ...config.servers import RemoteOptions
 from ...strategies import PipelineError, Step
 from ...strategies.pipeline.pipeline import Pipeline
@@ -22,7 +23,7 @@ from .translation import BuiltInSteps, Translation
 
 log = logging.getLogger(__name__)
 
-_PREVIEW_NOTE = "(The server applies its own template, and the token count is an estimate.)"
+_PREVIEW_NOTE = marked("(The server applies its own template, and the token count is an estimate.)")
 
 
 class RemoteBackend:
@@ -72,7 +73,7 @@ class RemoteBackend:
 
     async def generate(self, request: Request, stop: asyncio.Event) -> AsyncGenerator[Event]:
         if not self._server:
-            yield Failed("The model is not running.", ErrorCode.UNAVAILABLE)
+            yield Failed(tr("The model is not running."), ErrorCode.UNAVAILABLE)
             return
         # Bounded by the reply's limit. None follows the last event.
         events: asyncio.Queue[Event | None] = asyncio.Queue()
@@ -96,16 +97,16 @@ class RemoteBackend:
         is_folded = not self._quirks.takes_system and can_fold_system(request)
         sent = fold_system(prompt.turns) if is_folded else prompt.turns
         turns = [f"[{turn['role']}]\n{turn['content']}" for turn in sent]
-        text = "\n".join([_PREVIEW_NOTE, *turns])
+        text = "\n".join([tr(_PREVIEW_NOTE), *turns])
         return Preview(text, estimate_tokens(prompt), prompt.start, prompt.extras)
 
     async def tokenize(
         self, text: RawText, start_token: bool = False, is_typed: bool = False
     ) -> Tokenized:
-        raise _needs_engine("Tokenizing")
+        raise _needs_engine(tr("Tokenizing"))
 
     async def redraw(self, redraw: Redraw) -> Redrawn:
-        raise _needs_engine("Drawing tokens again")
+        raise _needs_engine(tr("Drawing tokens again"))
 
     async def plugin_failures(self) -> Named:
         return ()
@@ -166,19 +167,20 @@ class RemoteBackend:
         except PipelineError as error:
             return Failed(str(error), ErrorCode.INVALID_REQUEST)
         except ServerError as error:
-            log.warning("%s: %s", self._options.model, error)
+            with speaking(ENGLISH):
+                log.warning("%s: %s", self._options.model, str(error))
             return Failed(str(error), error.code)
 
 
 def _require_chat(request: Request) -> None:
     """Refuse what a server's chat API cannot give."""
     if request.prefix or request.trace:
-        raise _needs_engine("Forcing or explaining tokens")
+        raise _needs_engine(tr("Forcing or explaining tokens"))
     if request.prompt is not None:
-        raise _needs_engine("Continuing raw text")
+        raise _needs_engine(tr("Continuing raw text"))
     if request.logprobs is not None or request.prompt_logprobs:
-        raise _needs_engine("Reporting log-probabilities")
+        raise _needs_engine(tr("Reporting log-probabilities"))
 
 
 def _needs_engine(feature: str) -> RequestError:
-    return RequestError(f"{feature} needs a local or Ray model.")
+    return RequestError(tr("{feature} needs a local or Ray model.", feature=feature))

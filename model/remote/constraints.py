@@ -9,6 +9,7 @@ import jsonschema.validators
 import referencing
 import regex
 
+from ...config.language import tr
 from ...strategies.pipeline.parameters import with_values
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.references import is_reference
@@ -31,7 +32,7 @@ class UnenforceableError(Exception):
 
 def openai_fields(step: Step) -> Fields:
     if not isinstance(step, JsonSchema):
-        raise UnenforceableError("the server has no such step")
+        raise UnenforceableError(tr("the server has no such step"))
     # Without `strict`, the schema is only a hint.
     described = {"name": "reply", "schema": _schema_of(step), "strict": True}
     return {"response_format": {"type": "json_schema", "json_schema": described}}
@@ -49,7 +50,7 @@ def vllm_fields(step: Step) -> Fields:
             return {"structured_outputs": {"grammar": step.text}}
         case JsonSchema():
             return {"structured_outputs": {"json": _schema_of(step)}}
-    raise UnenforceableError("the bot could not tell whether the server keeps to it")
+    raise UnenforceableError(tr("the bot could not tell whether the server keeps to it"))
 
 
 def llama_server_fields(step: Step) -> Fields:
@@ -59,14 +60,16 @@ def llama_server_fields(step: Step) -> Fields:
             return {"grammar": f"root ::= {' | '.join(options)}"}
         case Grammar():
             if is_lark(step.text):
-                raise UnenforceableError("the server reads only GBNF, and this grammar is in Lark")
+                raise UnenforceableError(
+                    tr("the server reads only GBNF, and this grammar is in Lark")
+                )
             return {"grammar": step.text}
     return openai_fields(step)
 
 
 def ollama_fields(step: Step) -> Fields:
     if not isinstance(step, JsonSchema):
-        raise UnenforceableError("the server has no such step")
+        raise UnenforceableError(tr("the server has no such step"))
     return {"format": _schema_of(step)}
 
 
@@ -89,7 +92,11 @@ def is_valid(step: Language, answer: str) -> bool:
         return _validator(_schema_of(step)).is_valid(value)
     except Exception as error:
         # jsonschema lets through whatever an odd schema causes.
-        message = f"The reply could not be checked against {step.name} ({type(error).__name__})."
+        message = tr(
+            "The reply could not be checked against {name} ({kind}).",
+            name=step.name,
+            kind=type(error).__name__,
+        )
         raise RequestError(message, ErrorCode.STEP_FAILED, step.name) from None
 
 
@@ -102,12 +109,14 @@ def _with_file(step: Step, files: Mapping[str, str]) -> Step:
     text = files.get(value[1:].lower())
     try:
         if text is None:
-            raise ValueError(f"there is no file called {value}")
+            raise ValueError(tr("there is no file called {name}", name=value))
         if is_reference(text):
-            raise ValueError(f"the file {value} only names another")
+            raise ValueError(tr("the file {value} only names another", value=value))
         content = list(texts_in(text)) if isinstance(step, Choice) else text
     except ValueError as error:
-        raise RequestError(f"{step.name} cannot start: {error}.", step=step.name) from None
+        raise RequestError(
+            tr("{name} cannot start: {error}.", name=step.name, error=error), step=step.name
+        ) from None
     return with_values(step, {parameter: content})
 
 
@@ -122,7 +131,7 @@ def _schema_of(step: JsonSchema) -> dict[str, Any]:
 def _require_checkable(part: dict[str, Any]) -> dict[str, Any]:
     # jsonschema would search for these patterns with no time limit.
     if "patternProperties" in part:
-        raise UnenforceableError("the bot cannot check a reply against patternProperties")
+        raise UnenforceableError(tr("the bot cannot check a reply against patternProperties"))
     return part
 
 

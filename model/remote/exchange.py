@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from ...config.language import marked, sentences, tr
 from ...strategies.steps.lengths import MinLength
 from ..errors import ErrorCode, RequestError
 from ..events import Event, Failed, Finish, Finished, Reasoning, Started, Text, WasReasoning
@@ -87,7 +88,10 @@ class Exchange:
         except RequestError as error:
             return Failed.from_error(error)
         if broken and finish not in ("length", "cancelled"):
-            message = f"The model's server did not keep to {broken[0]}, so the reply is not valid."
+            message = tr(
+                "The model's server did not keep to {step}, so the reply is not valid.",
+                step=broken[0],
+            )
             return Failed(message, ErrorCode.STEP_FAILED, broken[0])
         return Finished(
             finish,
@@ -189,32 +193,51 @@ class Exchange:
         thinking = self._request.thinking
         is_named = re.search("think|reasoning", error.said, re.IGNORECASE)
         if thinking is not None and error.is_bad_request and is_named:
-            raise RequestError(
-                f"Thinking cannot be turned {'on' if thinking else 'off'} for this model, so "
-                f"leave that setting to the model. {error}"
-            ) from None
+            if thinking:
+                problem = tr(
+                    "Thinking cannot be turned on for this model, so leave that setting to the "
+                    "model."
+                )
+            else:
+                problem = tr(
+                    "Thinking cannot be turned off for this model, so leave that setting to the "
+                    "model."
+                )
+            raise RequestError(sentences(problem, error)) from None
 
     def _too_long(self, error: ServerError, window: int) -> RequestError:
         if self._request.trim:
-            message = f"That message is too long for the model. Send a shorter one. {error}"
+            message = sentences(
+                tr("That message is too long for the model. Send a shorter one."), error
+            )
             return RequestError(message, ErrorCode.MESSAGE_TOO_LONG)
         size = estimate_tokens(build_prompt(self._request, window))
-        message = f"The prompt is too long: about {size:,} tokens, in a context of {window:,}."
+        message = tr(
+            "The prompt is too long: about {size:,} tokens, in a context of {window:,}.",
+            size=size,
+            window=window,
+        )
         return RequestError(f"{message} {error}", ErrorCode.CONTEXT_FULL)
 
     def _timed_out(self) -> ServerError:
         if self._pieces:
             seconds = self._server.options.token_timeout
-            return ServerError(f"The model's server went silent for {seconds:g} s in mid-reply.")
+            return ServerError(
+                marked("The model's server went silent for {seconds:g} s in mid-reply."),
+                {"seconds": seconds},
+            )
         seconds = self._server.options.first_token_timeout
-        return ServerError(f"The model's server did not begin a reply within {seconds:g} s.")
+        return ServerError(
+            marked("The model's server did not begin a reply within {seconds:g} s."),
+            {"seconds": seconds},
+        )
 
 
 def _our_finish(theirs: str) -> Finish:
     if theirs == "content_filter":
-        raise ServerError("The server's content filter ended the reply.")
+        raise ServerError(marked("The server's content filter ended the reply."))
     if theirs in ("error", "abort"):
-        raise ServerError("The model's server gave up on the reply.", retryable=True)
+        raise ServerError(marked("The model's server gave up on the reply."), retryable=True)
     return "length" if theirs in ("length", "model_length") else "eos"
 
 

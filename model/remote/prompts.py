@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 
+from ...config.language import tr
 from ..errors import RequestError
 from ..prompt.extras import limited_to
 from ..prompt.speakers import Transcript, transcribe
@@ -30,7 +31,7 @@ def build_prompt(request: Request, window: int) -> Transcript:
     try:
         return fit_prompt(request, window, _prompt, estimate_tokens)
     except RequestError as error:
-        message = str(error).replace("too long: ", "too long: about ")
+        message = str(error).replace(tr("too long: "), tr("too long: about "))
         raise RequestError(message, error.code) from None
 
 

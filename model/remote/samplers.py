@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from ...config.language import listed, tr
 from ...strategies.step import Step
 from ...strategies.steps.cuts import Xtc
 from ...strategies.steps.lookback import LookBack
@@ -43,9 +44,9 @@ class OpenAiSampler(Translator):
 
     def _biases(self, step: LogitBias) -> Fields:
         if any(token_id(key) is None for key in step.biases):
-            self._note('logit_bias leaves out tokens given as text. Write ids, such as "#7".')
+            self._note(tr('logit_bias leaves out tokens given as text. Write ids, such as "#7".'))
         biases = {
-            str(token_id(key)): self._clamped(f"logit_bias of {key}", amount, -100, 100)
+            str(token_id(key)): self._clamped(tr("logit_bias of {key}", key=key), amount, -100, 100)
             for key, amount in step.biases.items()
             if token_id(key) is not None
         }
@@ -71,7 +72,7 @@ class VllmSampler(OpenAiSampler):
                 self._looks_back(step, "context", window=0)
                 return {step.name: step.penalty}
             case Ban():
-                self._note("ban stops only the tokenizer's usual spelling of each word.")
+                self._note(tr("ban stops only the tokenizer's usual spelling of each word."))
                 forms = {form for word in step.words for form in word_forms(word)}
                 return {"bad_words": sorted(forms)}
         if step.name in ("top_k", "min_p"):
@@ -120,9 +121,16 @@ class OllamaSampler(_LlamaCppSampler):
         # Ollama has a second engine with a smaller sampler, and does not say which a model gets.
         names = [step.name for step in sent]
         if ignored := [name for name in names if name in (*_PENALTIES, "typical")]:
-            self._note(f"with some models, Ollama ignores {' and '.join(ignored)}.")
+            self._note(
+                tr("with some models, Ollama ignores {names}.", names=tr(" and ").join(ignored))
+            )
         if "temperature" in names and (cuts := [n for n in names if n in ("top_p", "min_p")]):
-            self._note(f"with some models, Ollama runs temperature before {' and '.join(cuts)}.")
+            self._note(
+                tr(
+                    "with some models, Ollama runs temperature before {names}.",
+                    names=tr(" and ").join(cuts),
+                )
+            )
         return self.order
 
 
@@ -154,7 +162,7 @@ class LlamaServerSampler(_LlamaCppSampler):
                     "dynatemp_exponent": step.exponent,
                 }
             case Xtc():
-                self._note("xtc may remove an end token.")
+                self._note(tr("xtc may remove an end token."))
                 return {"xtc_probability": step.probability, "xtc_threshold": step.threshold}
             case Dry():
                 return self._dry(step)
@@ -176,7 +184,7 @@ class LlamaServerSampler(_LlamaCppSampler):
             return steps
         kept = ("logit_bias", "temperature", "mirostat")
         if lost := [step.name for step in steps if step.name not in kept]:
-            self._note(f"with mirostat, the server leaves out {', '.join(lost)}.")
+            self._note(tr("with mirostat, the server leaves out {lost}.", lost=listed(lost)))
         return [step for step in steps if step.name in kept]
 
     def _dry(self, step: Dry) -> Fields:

@@ -8,11 +8,12 @@ import json
 import random
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from typing import Any
 
 import aiohttp
 
+from ...config.language import marked, tr
 from ...config.servers import RemoteOptions
 from ...strategies.errors import clip
 from ..errors import ErrorCode
@@ -29,15 +30,29 @@ _TOO_LONG = re.compile(
 _WORDY_KEYS = ("error", "message", "detail", "msg", "loc", "param", "metadata", "raw")
 # Stands for the [DONE] that ends a stream, which JSON's null does not.
 DONE = object()
-UNREADABLE = "The model's server sent something that is not a chat reply. Check url and dialect."
+UNREADABLE = marked(
+    "The model's server sent something that is not a chat reply. Check url and dialect."
+)
+_WRONG_KEY = marked(
+    "The model's server refused access ({status}). Check the key in api_key_env's variable."
+)
+_NO_KEY = marked("The model's server refused access ({status}). Set api_key_env.")
+_REDIRECTED = marked(
+    "The model's server answered {status}. Redirects are not followed: put the final address in "
+    "url."
+)
 
 
 class ServerError(Exception):
-    """A failed request. The message is for users, so it holds neither key nor address."""
+    """A failed request. The message is for users, so it holds neither key nor address.
+
+    It is only marked, and is filled in with `values` when it is read, since the log gets it too.
+    """
 
     def __init__(
         self,
         message: str,
+        values: Mapping[str, object] | None = None,
         *,
         status: int = 0,
         said: str = "",
@@ -45,6 +60,7 @@ class ServerError(Exception):
         retry_after: float = 0,
     ) -> None:
         super().__init__(message)
+        self._values = values or {}
         self.status = status
         # All of the server's own words. They may hold the key, so they are never shown.
         self.said = said
@@ -53,6 +69,9 @@ class ServerError(Exception):
         # Whether the same request could work a little later.
         self.retryable = retryable
         self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return tr(self.args[0], **self._values)
 
 
 class ContextTooLongError(ServerError):
@@ -85,7 +104,10 @@ class Server:
                 async with asyncio.timeout(seconds), self._response(path, body) as response:
                     return self._parse(await _read_whole(response))
             except TimeoutError:
-                raise ServerError(f"The model's server gave no answer in {seconds:g} s.") from None
+                raise ServerError(
+                    marked("The model's server gave no answer in {seconds:g} s."),
+                    {"seconds": seconds},
+                ) from None
             except ServerError as error:
                 await self.pause_or_raise(error, retries)
 
@@ -93,7 +115,10 @@ class Server:
         """Wait before another try, with `retries` made so far, or raise if there is to be none."""
         longest = self.options.longest_retry_wait
         if error.retryable and error.retry_after > longest:
-            raise ServerError(f"{error} It asks for a pause of {error.retry_after:,.0f} s.")
+            raise ServerError(
+                marked("{error} It asks for a pause of {seconds:,.0f} s."),
+                {"error": error, "seconds": error.retry_after},
+            )
         if not error.retryable or retries >= self.options.retries:
             raise error
         # Spread out, so that replies that failed together do not return together.
@@ -125,9 +150,13 @@ class Server:
                     raise self._refusal(response, await _read_whole(response))
                 yield response
         except aiohttp.ClientSSLError:
-            raise ServerError("No secure connection to the model's server could be made.") from None
+            raise ServerError(
+                marked("No secure connection to the model's server could be made.")
+            ) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-            raise ServerError("The model's server cannot be reached.", retryable=True) from None
+            raise ServerError(
+                marked("The model's server cannot be reached."), retryable=True
+            ) from None
         except aiohttp.ClientError:
             raise connection_broke() from None
 
@@ -141,8 +170,11 @@ class Server:
             # llama-server has the same words for a cache that other requests have filled.
             too_long = _TOO_LONG.search(str(message)) and "server_error" not in str(message)
             kind = ContextTooLongError if too_long else ServerError
-            text = f"The model's server failed{self._quote(message)}"
-            raise kind(text, said=" ".join(_words(message)), retryable=True)
+            text, values = (
+                marked("The model's server failed{quote}."),
+                {"quote": self._quote(message)},
+            )
+            raise kind(text, values, said=" ".join(_words(message)), retryable=True)
         return message
 
     def _refusal(self, response: aiohttp.ClientResponse, data: bytes) -> ServerError:
@@ -152,37 +184,34 @@ class Server:
         except (ValueError, RecursionError):
             said = None
         words = " ".join(_words(said))
+        values = {"status": status, "quote": self._quote(said)}
         # A 403 has many causes, such as moderation, a region or a budget. A 401 has one.
         if status == 401 or (status == 403 and not words):
-            hint = "Check the key in api_key_env's variable." if self._key else "Set api_key_env."
-            return ServerError(
-                f"The model's server refused access ({status}). {hint}", status=status
-            )
+            return ServerError(_WRONG_KEY if self._key else _NO_KEY, values, status=status)
         if 300 <= status < 400:
-            hint = "Redirects are not followed: put the final address in url."
-            return ServerError(f"The model's server answered {status}. {hint}", status=status)
-        message = f"The model's server answered {status}{self._quote(said)}"
+            return ServerError(_REDIRECTED, values, status=status)
+        message = marked("The model's server answered {status}{quote}.")
         if status == 413 or (status in (400, 422) and _TOO_LONG.search(str(said))):
-            return ContextTooLongError(message, status=status)
+            return ContextTooLongError(message, values, status=status)
         wait = _seconds_until(response.headers.get("Retry-After", ""))
         retryable = status in _RETRYABLE_STATUSES
         return ServerError(
-            message, status=status, said=words, retryable=retryable, retry_after=wait
+            message, values, status=status, said=words, retryable=retryable, retry_after=wait
         )
 
     def _quote(self, said: Any) -> str:
-        """The end of a sentence, with the server's own words if it had any."""
+        """A colon and the server's own words, if it had any."""
         words = next(_words(said), "")
         if not words:
-            return "."
+            return ""
         if self._key:
             words = _without_key(words, self._key)
         words = re.sub(r"https?://\S+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?", "[address]", words[:2000])
-        return f": {clip(words.encode(errors='replace').decode(), 300).removesuffix('.')}."
+        return f": {clip(words.encode(errors='replace').decode(), 300).removesuffix('.')}"
 
 
 def connection_broke() -> ServerError:
-    return ServerError("The connection to the model's server broke off.", retryable=True)
+    return ServerError(marked("The connection to the model's server broke off."), retryable=True)
 
 
 def _words(said: Any) -> Iterator[str]:
@@ -245,7 +274,7 @@ async def _messages(lines: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
 
 def _check_size(data: bytes | bytearray) -> None:
     if len(data) > _LONGEST_MESSAGE:
-        raise ServerError("The model's server sent a message of over 4 MiB.")
+        raise ServerError(marked("The model's server sent a message of over 4 MiB."))
 
 
 def _seconds_until(retry_after: str) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from ...config.language import tr
 from ...strategies import Registry
 from ...strategies.pipeline.parser import Call
 from ...strategies.plugins.loader import BUILT_IN, Source
@@ -48,8 +49,12 @@ class Translation:
         """Raise RequestError if a constraint would not hold on the server."""
         for name, reason in self.unenforceable.items():
             raise RequestError(
-                f"{name} is a constraint that this model's server cannot enforce: {reason}. "
-                "Remove the step, or use a local or Ray model.",
+                tr(
+                    "{name} is a constraint that this model's server cannot enforce: {reason}. "
+                    "Remove the step, or use a local or Ray model.",
+                    name=name,
+                    reason=reason,
+                ),
                 step=name,
             )
 
@@ -81,7 +86,12 @@ class Translator:
         sent: list[Step] = []
         for step in self._steps_that_matter(self._sampling_steps(steps)):
             if any(other.name == step.name for other in sent):
-                self._note(f"the second {step.name} is left out: the server runs a step once.")
+                self._note(
+                    tr(
+                        "the second {name} is left out: the server runs a step once.",
+                        name=step.name,
+                    )
+                )
             elif self._add(step):
                 sent.append(step)
         self._compare_order(sent)
@@ -100,19 +110,25 @@ class Translator:
         others: list[Step] = []
         for step in steps:
             if isinstance(step, BanPhrases):
-                self._note(f"{step.name} is left out: a server cannot take tokens back.")
+                self._note(
+                    tr("{name} is left out: a server cannot take tokens back.", name=step.name)
+                )
             elif step.step_facts().is_noop:
                 continue
             elif isinstance(step, Constraint):
                 self._enforce(step)
             elif isinstance(step, Guidance):
-                self._note(f"{step.name} is left out: a server reads no second context.")
+                self._note(
+                    tr("{name} is left out: a server reads no second context.", name=step.name)
+                )
             elif isinstance(step, BeamSearch):
-                self._note(f"{step.name} runs as greedy: the server writes one reply.")
+                self._note(
+                    tr("{name} runs as greedy: the server writes one reply.", name=step.name)
+                )
                 others = [other for other in others if not isinstance(other, Picker)]
                 others.append(Greedy())
             elif isinstance(step, Population):
-                self._note(f"{step.name} is left out: the server writes one reply.")
+                self._note(tr("{name} is left out: the server writes one reply.", name=step.name))
             else:
                 others.append(step)
         return others
@@ -123,17 +139,27 @@ class Translator:
             self._constraints.append(step)
         except UnenforceableError as reason:
             self._unenforceable[step.name] = str(reason)
-            self._note(f"replies are refused, since {step.name} cannot be enforced: {reason}.")
+            self._note(
+                tr(
+                    "replies are refused, since {name} cannot be enforced: {reason}.",
+                    name=step.name,
+                    reason=reason,
+                )
+            )
 
     def _enforcing_fields(self, step: Step) -> Fields:
         if type(step) not in BUILT_IN_STEPS:
-            raise UnenforceableError("no plugin's step runs on a server")
+            raise UnenforceableError(tr("no plugin's step runs on a server"))
         fields = type(self).constraint_fields(step)
         if omitted := fields.keys() & self._omitted:
-            raise UnenforceableError(f"the config's omit_fields holds {min(omitted)}")
+            raise UnenforceableError(
+                tr("the config's omit_fields holds {field}", field=min(omitted))
+            )
         for other in self._constraints:
             if isinstance(other, Language) == isinstance(step, Language):
-                raise UnenforceableError(f"the server cannot run it together with {other.name}")
+                raise UnenforceableError(
+                    tr("the server cannot run it together with {name}", name=other.name)
+                )
         return fields
 
     def _fields_of(self, step: Step) -> Fields | None:
@@ -150,39 +176,57 @@ class Translator:
     def _clamped(self, what: str, value: float, low: float, high: float) -> float:
         nearest = min(max(value, low), high)
         if nearest != value:
-            self._note(f"{what} runs at {nearest:g}, the server's limit, and not {value:g}.")
+            self._note(
+                tr(
+                    "{what} runs at {nearest:g}, the server's limit, and not {value:g}.",
+                    what=what,
+                    nearest=nearest,
+                    value=value,
+                )
+            )
         return nearest
 
     def _looks_back(self, step: LookBack, scope: Scope, window: int) -> None:
         """Note where the step reads other tokens than the server will. A window of 0 is all."""
         if step.scope != scope:
-            reads = "the prompt too" if scope == "context" else "only the reply"
-            self._note(f"{step.name} counts {reads}.")
+            self._note(
+                tr("{name} counts the prompt too.", name=step.name)
+                if scope == "context"
+                else tr("{name} counts only the reply.", name=step.name)
+            )
         elif scope == "context" and step.spare_special:
-            self._note(f"{step.name} counts end and template tokens too.")
+            self._note(tr("{name} counts end and template tokens too.", name=step.name))
         if step.window != window:
-            size = f"a window of {window} tokens" if window else "no window"
-            self._note(f"{step.name} runs with {size}.")
+            self._note(
+                tr("{name} runs with a window of {window} tokens.", name=step.name, window=window)
+                if window
+                else tr("{name} runs with no window.", name=step.name)
+            )
 
     def _add(self, step: Step) -> bool:
         if type(step) not in BUILT_IN_STEPS:
-            self._note(f"{step.name} is left out: a plugin's step needs a local or Ray model.")
+            self._note(
+                tr(
+                    "{name} is left out: a plugin's step needs a local or Ray model.",
+                    name=step.name,
+                )
+            )
             return False
         noted = len(self._limitations)
         fields = {"temperature": 0} if isinstance(step, Greedy) else self._fields_of(step)
         if fields is None:
-            reason = "the server has no such step"
+            reason = tr("the server has no such step")
         elif omitted := fields.keys() & self._omitted:
-            reason = f"the config's omit_fields holds {min(omitted)}"
+            reason = tr("the config's omit_fields holds {field}", field=min(omitted))
         elif refused := fields.keys() & self._refused:
-            reason = f"the server has refused {min(refused)}"
+            reason = tr("the server has refused {field}", field=min(refused))
         elif "temperature" in fields.keys() & self._fields:
-            reason = "the server takes one temperature"
+            reason = tr("the server takes one temperature")
         else:
             self._fields |= fields
             return True
         del self._limitations[noted:]
-        self._note(f"{step.name} is left out: {reason}.")
+        self._note(tr("{name} is left out: {reason}.", name=step.name, reason=reason))
         return False
 
     def _steps_that_matter(self, steps: list[Step]) -> list[Step]:
@@ -195,7 +239,12 @@ class Translator:
         for index, step in enumerate(before):
             is_harmless = all(_commute(step, later) for later in before[index + 1 :])
             if _is_temperature(step) and not (is_harmless and isinstance(step, Temperature)):
-                self._note(f"{step.name} is left out: greedy is the server's temperature of 0.")
+                self._note(
+                    tr(
+                        "{name} is left out: greedy is the server's temperature of 0.",
+                        name=step.name,
+                    )
+                )
         return [*itertools.filterfalse(_is_temperature, before), Greedy()]
 
     def _compare_order(self, sent: Sequence[Step]) -> None:
@@ -206,7 +255,12 @@ class Translator:
             order.index(first.name) > order.index(second.name) and not _commute(first, second)
             for first, second in itertools.combinations(wanted, 2)
         ):
-            self._note(f"the steps run in the order {' -> '.join(step.name for step in actual)}.")
+            self._note(
+                tr(
+                    "the steps run in the order {actual}.",
+                    actual=" -> ".join(step.name for step in actual),
+                )
+            )
 
 
 class BuiltInSteps(Registry):

@@ -16,6 +16,7 @@ if __name__ == "__main__":
 
 import transformers
 
+from ...config.language import speaking
 from ...strategies.plugins.watched import WatchedRegistry
 from ..engine.engine import Engine, failure
 from ..errors import ErrorCode, ModelError
@@ -63,7 +64,8 @@ def serve(formatter: RedactingFormatter) -> None:
             heartbeat.mark(None)
             replaced = engine.registry.replaced
             formatter.hide(protocol.secrets_in(request))
-            send((job, response) for response in handle(engine, job, request))
+            with speaking(protocol.language_of(request)):
+                send((job, response) for response in handle(engine, job, request))
         send(engine.step())
         heartbeat.mark(None)
 

@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, get_args
 
 from pydantic import TypeAdapter
 
+from ...config.language import ENGLISH, Language, current_language
 from ...config.options import ModelOptions
 from ...strategies.plugins.loader import Source
 from ..events import Event, ModelInfo, Preview, Redrawn, Tokenized
@@ -59,6 +60,7 @@ class Check:
     pipeline: str
     files: Named = ()
     secrets: Named = field(default=(), repr=False)
+    language: Language = field(default_factory=current_language)
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,12 @@ def secrets_in(request: WorkerRequest) -> list[str]:
     """The values of the secrets that steps may read while they work on the request."""
     request = request.request if isinstance(request, Redraw) else request
     return [value for _, value in request.secrets] if isinstance(request, Request | Check) else []
+
+
+def language_of(request: WorkerRequest) -> Language:
+    """The language in which to say why the request failed."""
+    request = request.request if isinstance(request, Redraw | AskPreview) else request
+    return request.language if isinstance(request, Request | Check) else ENGLISH
 
 
 def encode(job: int, message: WorkerRequest | WorkerResponse) -> bytes:

@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import itertools
 import logging
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
+from ...config.language import marked, speaking, tr
 from ...config.options import ModelOptions
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.loader import Source
@@ -27,6 +28,22 @@ _LONGEST_PAUSE = 60
 _STALL_SECONDS = 600
 # How long a launch may go without any progress.
 _LAUNCH_SECONDS = 300
+_BOT_ERROR = marked(
+    "The model's worker had to be stopped after an error in the bot and is restarting. Try again."
+)
+_GARBLED = marked(
+    "The model's worker sent something that could not be read and is restarting. Try again."
+)
+_SILENT = marked("The model's worker stopped responding and is restarting. Try again.")
+_CLOSED = marked("The model's worker closed its connection and is restarting. Try again.")
+_KILLED = marked(
+    "The model's worker was killed, perhaps for lack of memory, and is restarting. Try again."
+)
+_CRASHED = marked("The model's worker crashed (code {code}) and is restarting. Try again.")
+_HUNG = marked(
+    "The step {step} hung for more than {seconds:g} s, so the model's worker is restarting. The "
+    "step is switched off."
+)
 
 
 @dataclass
@@ -36,6 +53,19 @@ class _Job:
     responses: asyncio.Queue[protocol.WorkerResponse] = field(default_factory=asyncio.Queue)
     # A job that a dying worker never answered gets one more try on the next.
     may_resend: bool = True
+
+
+@dataclass(frozen=True)
+class _Fault:
+    """What ends every job at once. Its message is marked, since each job has its own language."""
+
+    message: str
+    values: Mapping[str, object] = field(default_factory=dict)
+    code: ErrorCode = ErrorCode.UNAVAILABLE
+    step: str = ""
+
+    def failure(self) -> Failed:
+        return Failed(tr(self.message, **self.values), self.code, self.step)
 
 
 class LocalBackend:
@@ -58,7 +88,7 @@ class LocalBackend:
         self._jobs: dict[int, _Job] = {}
         self._ids = itertools.count(1)
         # Why nothing can be generated just now. While a restart may yet succeed, jobs wait.
-        self.outage: str | None = "The model is not running."
+        self.outage: str | None = marked("The model is not running.")
 
     @property
     def info(self) -> ModelInfo:
@@ -80,8 +110,8 @@ class LocalBackend:
         if self._worker:
             await self._worker.end()
         self._worker = None
-        self.outage = "The model was shut down."
-        self._fail_jobs(Failed(self.outage, ErrorCode.UNAVAILABLE))
+        self.outage = marked("The model was shut down.")
+        self._fail_jobs(_Fault(self.outage))
 
     async def generate(self, request: Request, stop: asyncio.Event) -> AsyncGenerator[Event]:
         with self._job(request) as (id_, job):
@@ -139,7 +169,7 @@ class LocalBackend:
     def _job(self, request: protocol.WorkerRequest) -> Iterator[tuple[int, _Job]]:
         id_, job = next(self._ids), _Job(request)
         if self.outage:
-            job.responses.put_nowait(Failed(self.outage, ErrorCode.UNAVAILABLE))
+            job.responses.put_nowait(_Fault(self.outage).failure())
         else:
             self._send(id_, request)
             self._jobs[id_] = job
@@ -168,7 +198,8 @@ class LocalBackend:
         return await WorkerProcess.spawn()
 
     def _explain_end(self, code: int | None) -> str:
-        return _restarting(_how_it_ended(code)).message
+        """The marked message for a worker that ended with this {code}."""
+        return {None: _CLOSED, -9: _KILLED}.get(code, _CRASHED)
 
     async def _launch(self) -> WorkerProcess:
         worker, plugins = await self._spawn(), self._plugins()
@@ -215,14 +246,14 @@ class LocalBackend:
 
     async def _supervise(self, worker: WorkerProcess) -> None:
         while True:
-            failure = _restarting("had to be stopped after an error in the bot")
+            fault = _Fault(_BOT_ERROR)
             try:
-                failure = await self._serve(worker)
+                fault = await self._serve(worker)
                 self._on_restart()
             except Exception:
                 log.exception("The worker's supervisor met an error")
-            log.warning("%s", failure.message)
-            self._fail_jobs(failure, spare_unanswered=True)
+            log.warning("%s", fault.failure().message)
+            self._fail_jobs(fault, spare_unanswered=True)
             worker = await self._relaunch()
 
     async def _relaunch(self) -> WorkerProcess:
@@ -234,12 +265,12 @@ class LocalBackend:
                 log.error("The worker did not restart: %s Next try in %d s.", error, pause)
             except Exception:
                 log.exception("The worker did not restart. Next try in %d s.", pause)
-            self.outage = "The model could not be restarted. The bot's log says why."
-            self._fail_jobs(Failed(self.outage, ErrorCode.UNAVAILABLE))
+            self.outage = marked("The model could not be restarted. The bot's log says why.")
+            self._fail_jobs(_Fault(self.outage))
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    async def _serve(self, worker: WorkerProcess) -> Failed:
+    async def _serve(self, worker: WorkerProcess) -> _Fault:
         """Pass responses on until the worker ends or hangs. Returns what to tell people."""
         seconds = self._options.step_timeout
         hang = asyncio.create_task(
@@ -256,19 +287,14 @@ class LocalBackend:
                 route.result()
             except GarbledOutputError as error:
                 log.error("A line from the worker does not decode: %s", error)
-                return _restarting("sent something that could not be read")
-            return Failed(self._explain_end(code), ErrorCode.UNAVAILABLE)
+                return _Fault(_GARBLED)
+            return _Fault(self._explain_end(code), {"code": code})
         # A built-in step cannot loop, so the machine was at fault.
         if hang.result() in ("", *(kind.name for kind in BUILT_IN_STEPS)):
-            return _restarting("stopped responding")
+            return _Fault(_SILENT)
         step = hang.result().removeprefix(PLUGIN_MARK)
         self.switched_off.add(step)
-        return Failed(
-            f"The step {step} hung for more than {seconds:g} s, so the model's worker "
-            "is restarting. The step is switched off.",
-            ErrorCode.STEP_SWITCHED_OFF,
-            step,
-        )
+        return _Fault(_HUNG, {"step": step, "seconds": seconds}, ErrorCode.STEP_SWITCHED_OFF, step)
 
     async def _route(self, worker: WorkerProcess) -> None:
         async for id_, response in worker.responses():
@@ -286,10 +312,11 @@ class LocalBackend:
                 if isinstance(response, Finished | Failed | protocol.Result):
                     del self._jobs[id_]
 
-    def _fail_jobs(self, failure: Failed, spare_unanswered: bool = False) -> None:
+    def _fail_jobs(self, fault: _Fault, spare_unanswered: bool = False) -> None:
         for id_, job in list(self._jobs.items()):
             if not (spare_unanswered and job.may_resend):
-                self._jobs.pop(id_).responses.put_nowait(failure)
+                with speaking(protocol.language_of(job.request)):
+                    self._jobs.pop(id_).responses.put_nowait(fault.failure())
             job.may_resend = False
 
 
@@ -302,11 +329,6 @@ async def _race(*tasks: asyncio.Task[Any]) -> set[asyncio.Task[Any]]:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
     return done
-
-
-def _restarting(what_happened: str) -> Failed:
-    message = f"The model's worker {what_happened} and is restarting. Try again."
-    return Failed(message, ErrorCode.UNAVAILABLE)
 
 
 def _how_it_ended(code: int | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ...config.language import tr
 from ..errors import PipelineError, describe_fault
 from ..pipeline.parser import Call
 from ..pipeline.pipeline import show_step
@@ -35,6 +36,8 @@ class WatchedRegistry(Registry):
         except BaseException as fault:
             # Even KeyboardInterrupt is the plugin's own, since a child process ignores Ctrl-C.
             problem = describe_fault(fault)
-            raise PipelineError(f"{call.name} could not be set up: {problem}") from fault
+            raise PipelineError(
+                tr("{name} could not be set up: {problem}", name=call.name, problem=problem)
+            ) from fault
         finally:
             self._watcher(None)

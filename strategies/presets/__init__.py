@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from ...config.language import tr
 from ..pipeline.parser import read_calls
 from ..plugins.registry import Registry
 from ..references import is_reference
@@ -38,7 +39,10 @@ def note_on_references(pipeline: str) -> str:
     names = ", ".join(dict.fromkeys(filter(is_reference, values)))
     if not names:
         return ""
-    return f"The files and secrets that the pipeline names are not in the preset file: {names}."
+    return tr(
+        "The files and secrets that the pipeline names are not in the preset file: {names}.",
+        names=names,
+    )
 
 
 def import_preset(
@@ -103,11 +107,13 @@ def _translate_document(wrapper: str, settings: Settings, from_json: bool) -> Tr
         return webui.translate(
             settings, "SillyTavern" if "temp" in settings else "text-generation-webui"
         )
-    raise PresetError(f"This file has no sampling settings. Expected {IMPORTED_FORMATS}.")
+    raise PresetError(
+        tr("This file has no sampling settings. Expected {formats}.", formats=tr(IMPORTED_FORMATS))
+    )
 
 
 def _from_export(settings: Settings, registry: Registry) -> Imported:
     if settings.number("version", default=_VERSION) > _VERSION:
-        raise PresetError("This preset is from a newer samplecord. Upgrade to import it.")
+        raise PresetError(tr("This preset is from a newer samplecord. Upgrade to import it."))
     pipeline = registry.parse(str(settings.raw("pipeline")))
     return Imported(pipeline, "samplecord", str(settings.raw("name") or ""), ())

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...config.language import marked, tr
 from ..errors import PipelineError
 from ..pipeline.parameters import build_step, show_value, with_values
 from ..pipeline.parser import MAX_CHARACTERS, MAX_ITEMS
@@ -31,7 +32,7 @@ _FILES: Mapping[type[Step], tuple[str, str]] = {
 _SPARE_CHARACTERS = 1000
 # As for a file that is uploaded.
 MOST_FILE_BYTES = 2**20
-_ADD_FILE = "a manager can save up to 1 MiB with /file upload, and name it in {step}"
+_ADD_FILE = marked("a manager can save up to 1 MiB with /file upload, and name it in {step}")
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class Assembly:
 
     def add(self, wish: Wish) -> None:
         if self._registry.find(wish.kind.name) is not wish.kind:
-            return self._leave_out(wish, f"a plugin has replaced the step {wish.kind.name}")
+            return self._leave_out(
+                wish, tr("a plugin has replaced the step {name}", name=wish.kind.name)
+            )
         try:
             step = build_step(wish.kind, wish.values)
         except PipelineError as error:
@@ -73,7 +76,7 @@ class Assembly:
     def _end_with(self, population: Population, wish: Wish) -> None:
         steps = self.pipeline.steps
         if any(isinstance(step, Rewinder) for step in steps):
-            return self._leave_out(wish, "beams cannot run beside banned phrases")
+            return self._leave_out(wish, tr("beams cannot run beside banned phrases"))
         kept = [
             step
             for step in steps
@@ -82,11 +85,11 @@ class Assembly:
         if self._become([*kept, population]):
             self.notes += wish.notes
         else:
-            self._leave_out(wish, "it does not fit in the pipeline")
+            self._leave_out(wish, tr("it does not fit in the pipeline"))
 
     def _add_long(self, step: Step, wish: Wish) -> None:
         if wish.kind not in _FILES:
-            return self._leave_out(wish, "its text does not fit in a pipeline")
+            return self._leave_out(wish, tr("its text does not fit in a pipeline"))
         parameter, stem = _FILES[wish.kind]
         value = wish.values[parameter]
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -98,16 +101,23 @@ class Assembly:
         if may_save and self._insert(with_values(step, {parameter: f"@{name}"})):
             self.files[name] = data.decode()
             return
-        remedy = _ADD_FILE.format(step=step.name)
+        remedy = tr(_ADD_FILE, step=step.name)
         if isinstance(step, BanPhrases):
             kept = fitting(value, MAX_CHARACTERS - _SPARE_CHARACTERS - len(str(self.pipeline)))
             if kept and self._insert(with_values(step, {parameter: kept})):
                 self.notes.append(
-                    f"{len(value) - len(kept)} of the {len(value)} banned phrases are left out: "
-                    f"they would not fit in a pipeline. For the whole list, {remedy}."
+                    tr(
+                        "{count} of the {total} banned phrases are left out: they would not "
+                        "fit in a pipeline. For the whole list, {remedy}.",
+                        count=len(value) - len(kept),
+                        total=len(value),
+                        remedy=remedy,
+                    )
                 )
                 return
-        self._leave_out(wish, f"it is too long or too deep for a pipeline's text; {remedy}")
+        self._leave_out(
+            wish, tr("it is too long or too deep for a pipeline's text; {remedy}", remedy=remedy)
+        )
 
     def _insert(self, step: Step) -> bool:
         steps = list(self.pipeline.steps)
@@ -125,7 +135,7 @@ class Assembly:
 
     def _leave_out(self, wish: Wish, reason: str) -> None:
         self.left_out.append(f"{wish.setting} ({reason})")
-        self.notes.append(f"Not imported: {self.left_out[-1]}.")
+        self.notes.append(tr("Not imported: {names}.", names=self.left_out[-1]))
 
 
 def fitting(texts: Sequence[str], room: int) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import yaml
 
+from ...config.language import tr
 from ..errors import PipelineError, clip
 from ..pipeline.parser import read_value
 
@@ -46,7 +47,9 @@ class Settings:
             if value is None or (isinstance(value, str) and _is_blank(value)):
                 continue
             if self._values.setdefault(key, value) is not value and self._values[key] != value:
-                raise PresetError(f"The preset sets {clip(key)} twice, to different values.")
+                raise PresetError(
+                    tr("The preset sets {key} twice, to different values.", key=clip(key))
+                )
 
     def __contains__(self, key: str) -> bool:
         return key in self._values
@@ -65,14 +68,26 @@ class Settings:
     def whole(self, *keys: str, default: int = 0) -> int:
         value = self.number(*keys, default=default)
         if value != int(value):
-            raise PresetError(f"{self._spelling(keys)} must be a whole number, not {value}.")
+            raise PresetError(
+                tr(
+                    "{spelling} must be a whole number, not {value}.",
+                    spelling=self._spelling(keys),
+                    value=value,
+                )
+            )
         return int(value)
 
     def flag(self, *keys: str, default: bool = False) -> bool:
         value = self.raw(*keys)
         word = str(default if value is None else value).strip().lower()
         if word not in _TRUE + _FALSE:
-            raise PresetError(f"{self._spelling(keys)} must be true or false, not {clip(word)}.")
+            raise PresetError(
+                tr(
+                    "{spelling} must be true or false, not {word}.",
+                    spelling=self._spelling(keys),
+                    word=clip(word),
+                )
+            )
         return word in _TRUE
 
     def unread(self) -> dict[str, Any]:
@@ -88,7 +103,9 @@ def as_number(key: str, value: Any) -> float:
     except PipelineError as error:
         raise PresetError(f"{key}: {error}") from None
     if type(number) not in (int, float) or abs(number) > 1e18 or math.isnan(number):
-        raise PresetError(f"{key} must be a number, not {clip(str(value))}.")
+        raise PresetError(
+            tr("{key} must be a number, not {value}.", key=key, value=clip(str(value)))
+        )
     return number
 
 
@@ -98,13 +115,18 @@ def as_written(text: str) -> str:
     Line numbers stay the same.
     """
     if len(text) > MAX_PRESET_BYTES:
-        raise PresetError(f"A preset file may be {MAX_PRESET_BYTES // 2**20} MiB at most.")
+        raise PresetError(
+            tr("A preset file may be {limit} MiB at most.", limit=MAX_PRESET_BYTES // 2**20)
+        )
     if not text.strip():
-        raise PresetError("The file is empty.")
+        raise PresetError(tr("The file is empty."))
     text = re.sub(r"(?m)^[ \t]*(?:```\w*[ \t\r]*|//.*)$", "", text).replace(":\xa0", ": ")
     if len(text) > _MAX_TEXT_BYTES and not is_json(text):
         raise PresetError(
-            f"A preset that is not JSON may be {_MAX_TEXT_BYTES // 1024} KiB at most."
+            tr(
+                "A preset that is not JSON may be {limit} KiB at most.",
+                limit=_MAX_TEXT_BYTES // 1024,
+            )
         )
     return text
 
@@ -120,8 +142,10 @@ def read_document(text: str) -> tuple[str, Settings]:
     _check_size(document, most=max(_MAX_VALUES, len(text)))
     if not isinstance(document, _Pairs):
         raise PresetError(
-            "A preset file must be JSON or YAML with one value for each setting, "
-            "an Ollama Modelfile, or llama.cpp's flags."
+            tr(
+                "A preset file must be JSON or YAML with one value for each setting, an Ollama "
+                "Modelfile, or llama.cpp's flags."
+            )
         )
     return _unwrapped("", document)
 
@@ -165,12 +189,17 @@ def _read_json(text: str) -> Any:
             with contextlib.suppress(PresetError):
                 return _read_yaml(text)
         raise PresetError(
-            f"The file is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
+            tr(
+                "The file is not valid JSON: {msg} at line {lineno}, column {colno}.",
+                msg=error.msg,
+                lineno=error.lineno,
+                colno=error.colno,
+            )
         ) from None
     except RecursionError:
         raise _too_deep() from None
     except ValueError:
-        raise PresetError("The file holds a number with too many digits.") from None
+        raise PresetError(tr("The file holds a number with too many digits.")) from None
 
 
 def _check_size(value: Any, most: int = _MAX_VALUES, depth: int = 0) -> int:
@@ -183,7 +212,7 @@ def _check_size(value: Any, most: int = _MAX_VALUES, depth: int = 0) -> int:
     for item in value if isinstance(value, list) else itertools.chain(*value.pairs):
         count += _check_size(item, most, depth + 1)
         if count > most:
-            raise PresetError("The file's YAML aliases expand to too many values.")
+            raise PresetError(tr("The file's YAML aliases expand to too many values."))
     return count
 
 
@@ -209,9 +238,11 @@ def _read_yaml(text: str) -> Any:
         raise _too_deep() from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
+        where = tr(" at line {line}", line=mark.line + 1) if mark else ""
         problem = clip(str(getattr(error, "problem", None) or error), 100)
-        raise PresetError(f"The file is not valid YAML: {problem}{where}.") from None
+        raise PresetError(
+            tr("The file is not valid YAML: {problem}{where}.", problem=problem, where=where)
+        ) from None
 
 
 def _check_events(text: str) -> None:
@@ -227,10 +258,14 @@ def _check_events(text: str) -> None:
         if depth > _MAX_DEPTH:
             raise _too_deep()
         if aliases > _MAX_ALIASES:
-            raise PresetError(f"A preset file may use {_MAX_ALIASES} YAML aliases at most.")
+            raise PresetError(
+                tr("A preset file may use {limit} YAML aliases at most.", limit=_MAX_ALIASES)
+            )
         tag = getattr(event, "tag", None)
         if tag and not re.fullmatch(r"!|tag:yaml\.org,2002:[a-z]+", tag):
-            raise PresetError(f"The YAML tag {clip(tag, 60)} is not allowed in a preset.")
+            raise PresetError(
+                tr("The YAML tag {tag} is not allowed in a preset.", tag=clip(tag, 60))
+            )
 
 
 def _merged(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
@@ -248,7 +283,7 @@ def _merged(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 
 def _too_deep() -> PresetError:
-    return PresetError(f"A preset file may nest {_MAX_DEPTH} levels deep at most.")
+    return PresetError(tr("A preset file may nest {limit} levels deep at most.", limit=_MAX_DEPTH))
 
 
 def _is_blank(text: str) -> bool:

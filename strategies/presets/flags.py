@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ...config.language import tr
 from ..errors import clip
 from .document import PresetError, Settings
 
@@ -59,25 +60,29 @@ def read(text: str) -> tuple[Settings, list[str]]:
     # The name may follow "python -m".
     program = [word for word in words[:3] if not word.endswith(".gguf")]
     if other := _OTHER_PROGRAMS.search(" ".join(program)):
-        raise PresetError(f"These are flags of {other[0]}. Only llama.cpp's can be imported.")
+        raise PresetError(
+            tr("These are flags of {other}. Only llama.cpp's can be imported.", other=other[0])
+        )
     pairs: list[tuple[str, Any]] = []
     others: list[str] = []
     for index in flags:
         flag = words[index].removesuffix("=")
         if key := _SAMPLING.get(_name(flag)) or _NOT_STEPS.get(_name(flag)):
             if index + 1 == len(words) or _FLAG.fullmatch(words[index + 1]):
-                raise PresetError(f"{clip(flag)} has no value.")
+                raise PresetError(tr("{flag} has no value.", flag=clip(flag)))
             word = words[index + 1]
             if key not in _TEXTS:
                 pairs.append((key, _value(word)))
             elif _value(word) in text:
                 pairs.append((key, _shell_text(word)))
             else:
-                others.append(f"{flag} (a curly quote, a backtick or a line's end is unclear)")
+                others.append(
+                    tr("{flag} (a curly quote, a backtick or a line's end is unclear)", flag=flag)
+                )
         else:
             others.append(clip(flag))
     if not any(key in _SAMPLING.values() for key, _ in pairs):
-        raise PresetError("This llama.cpp command line has no sampling flag, such as --temp.")
+        raise PresetError(tr("This llama.cpp command line has no sampling flag, such as --temp."))
     return Settings(_with_lists(pairs)), list(dict.fromkeys(others))
 
 
@@ -123,6 +128,9 @@ def _unescaped(text: str) -> str:
 def _bias(text: str) -> list[str]:
     if not (match := re.fullmatch(r"([0-9]+)([-+].+)", text)):
         raise PresetError(
-            f"--logit-bias must be a token's id and a bias, such as 7-1: {clip(text)}."
+            tr(
+                "--logit-bias must be a token's id and a bias, such as 7-1: {text}.",
+                text=clip(text),
+            )
         )
     return [f"#{match[1]}", match[2].removeprefix("+")]

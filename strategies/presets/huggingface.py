@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...config.language import tr
 from ..errors import clip
 from . import wishes
 from .document import PresetError, Settings, as_number
@@ -38,7 +39,7 @@ def translate(settings: Settings) -> Translation:
     wishes.add_guidance(result)
     wishes.add_min_length(result, "min_new_tokens")
     if settings.whole("min_length") > 0 and "min_new_tokens" not in settings:
-        result.left_out.append("min_length (it counts the prompt too; use the step min_length)")
+        result.left_out.append(tr("min_length (it counts the prompt too; use the step min_length)"))
     wishes.add_beams(result)
     return result
 
@@ -53,7 +54,9 @@ def translate_sampling(settings: Settings) -> Translation:
 
     has_values = any(key in settings for key in _SAMPLING)
     if has_values and "do_sample" not in settings:
-        result.notes.append("do_sample is not set. The file has sampling values, so they are used.")
+        result.notes.append(
+            tr("do_sample is not set. The file has sampling values, so they are used.")
+        )
     if (
         settings.flag("do_sample", default=has_values)
         and settings.number("temperature", default=1) != 0
@@ -72,7 +75,7 @@ def _add_sampling(result: Translation, settings: Settings) -> None:
     k = settings.whole("top_k", default=50)
     result.add("top_k", k > 0, k=k)
     if "top_k" not in settings:
-        result.notes.append("top_k is not set, so transformers' default of 50 applies.")
+        result.notes.append(tr("top_k is not set, so transformers' default of 50 applies."))
     result.add_simple("top_p", "p", "top_p", off=1)
     result.add_simple("min_p", "p", "min_p")
     result.add_simple("typical", "p", "typical_p", off=1)
@@ -87,7 +90,12 @@ def _biases(result: Translation) -> dict[str, float]:
     entries += [("bad_words_ids", ids, SUPPRESSED) for ids in _list(settings, "bad_words_ids")]
     for entry in _list(settings, "sequence_bias"):
         if not isinstance(entry, list) or len(entry) != 2:
-            raise PresetError(f"sequence_bias must hold [ids, bias] pairs, not {clip(str(entry))}.")
+            raise PresetError(
+                tr(
+                    "sequence_bias must hold [ids, bias] pairs, not {entry}.",
+                    entry=clip(str(entry)),
+                )
+            )
         entries.append(("sequence_bias", entry[0], as_number("sequence_bias", entry[1])))
     biases: dict[str, float] = {}
     for key, ids, bias in entries:
@@ -101,5 +109,5 @@ def _biases(result: Translation) -> dict[str, float]:
 def _list(settings: Settings, key: str) -> list[Any]:
     value = settings.raw(key) or []
     if not isinstance(value, list):
-        raise PresetError(f"{key} must be a list, not {clip(str(value))}.")
+        raise PresetError(tr("{key} must be a list, not {value}.", key=key, value=clip(str(value))))
     return value

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...config.language import listed, tr
 from ..errors import clip
 from . import wishes
 from .document import PresetError, Settings, as_number
@@ -83,12 +84,12 @@ def translate(settings: Settings, program: Program) -> Translation:
     tau = settings.number("mirostat_tau", default=5)
     eta = settings.number("mirostat_eta", default=0.1)
     if mode == 2:
-        _keep(result, program, ["temperature"], "mirostat replaces them")
+        _keep(result, program, ["temperature"], tr("mirostat replaces them"))
         result.add("mirostat", True, tau=tau, eta=eta)
     else:
-        _keep(result, program, stages, "its list of samplers leaves them out")
+        _keep(result, program, stages, tr("its list of samplers leaves them out"))
     if mode not in (0, 2):
-        result.left_out.append(f"mirostat {mode} (only version 2 is built in)")
+        result.left_out.append(tr("mirostat {mode} (only version 2 is built in)", mode=mode))
     if temperature <= 0 and "temperature" in result.steps:
         result.make_greedy()
     _note_defaults(result, program)
@@ -151,7 +152,7 @@ def _stages(result: Translation) -> list[str]:
         return [_LETTERS[letter] for letter in str(names[0])]
     stages = [_stage(name) for name in names]
     if unknown := [stage for stage in stages if stage not in _STAGES]:
-        result.left_out += [f"the sampler {clip(stage)}" for stage in unknown]
+        result.left_out += [tr("the sampler {stage}", stage=clip(stage)) for stage in unknown]
     return [stage for stage in stages if stage in _STAGES]
 
 
@@ -168,8 +169,15 @@ def _keep(result: Translation, program: Program, stages: list[str], reason: str)
     dropped = [step for step in result.steps if step not in order]
     asked_for = [step for step in dropped if step not in _default_steps(result, program)]
     if asked_for:
-        names = ", ".join(asked_for)
-        result.notes.append(f"{program.name} would not run these steps, since {reason}: {names}.")
+        names = listed(asked_for)
+        result.notes.append(
+            tr(
+                "{name} would not run these steps, since {reason}: {names}.",
+                name=program.name,
+                reason=reason,
+                names=names,
+            )
+        )
     for step in dropped:
         del result.steps[step]
     result.arrange(order)
@@ -192,10 +200,16 @@ def _note_defaults(result: Translation, program: Program) -> None:
     if "repeat_last_n" not in settings and result.steps.keys() & _STAGES["penalties"][1]:
         used.append("repeat_last_n 64")
     if "samplers" not in settings and "sampler_seq" not in settings:
-        used.append("the order of the steps")
+        used.append(tr("the order of the steps"))
     if used:
-        names = ", ".join(used)
-        result.notes.append(f"Where the file is silent, {program.name}'s defaults apply: {names}.")
+        names = listed(used)
+        result.notes.append(
+            tr(
+                "Where the file is silent, {name}'s defaults apply: {names}.",
+                name=program.name,
+                names=names,
+            )
+        )
 
 
 def read_biases(entries: Any) -> dict[str, float]:
@@ -206,7 +220,9 @@ def read_biases(entries: Any) -> dict[str, float]:
     for entry in entries if isinstance(entries, list) else [entries]:
         pair = [entry.get("token"), entry.get("bias")] if isinstance(entry, dict) else entry
         if not isinstance(pair, list) or len(pair) != 2:
-            raise PresetError(f"logit_bias must hold [token, bias] pairs, not {clip(str(entry))}.")
+            raise PresetError(
+                tr("logit_bias must hold [token, bias] pairs, not {entry}.", entry=clip(str(entry)))
+            )
         token, bias = pair
         key = token if isinstance(token, str) else f"#{int(as_number('logit_bias', token))}"
         is_ban = bias is False or str(bias).lower() == "-inf"

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ...config.language import tr
 from .document import PresetError, Settings
 
 # An instruction's value may be quoted over many lines, which hold no instructions.
@@ -40,13 +41,15 @@ def _settings(lines: list[str], others: list[tuple[str, Any]]) -> Settings:
     pairs: list[tuple[str, Any]] = []
     for line in lines:
         if not (match := _PARAMETER.fullmatch(line.strip())):
-            raise PresetError("Each of Ollama's parameters needs a name and a value.")
+            raise PresetError(tr("Each of Ollama's parameters needs a name and a value."))
         key = match[1].lower()
         # There may be many stop strings, and none of them is imported.
         pairs.append((key, "set" if key == "stop" else match[2].partition("#")[0].strip(' \t"')))
     if not any(key in _SAMPLING for key, _ in pairs):
         raise PresetError(
-            "This Modelfile or list of Ollama's parameters has no sampling settings. "
-            "`ollama show --parameters MODEL` prints those that a model inherits."
+            tr(
+                "This Modelfile or list of Ollama's parameters has no sampling settings. `ollama "
+                "show --parameters MODEL` prints those that a model inherits."
+            )
         )
     return Settings([*pairs, *others])

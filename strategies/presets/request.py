@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...config.language import listed, tr
 from ..pipeline.pipeline import show_step
 from ..plugins.registry import Registry
 from ..steps.lengths import MinLength
@@ -62,14 +63,19 @@ def _translate_rules(fields: Mapping[str, Any], max_tokens: int) -> Translation:
     for key, value in fields.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         if len(text.encode()) > MOST_FILE_BYTES:
-            raise PresetError(f"{key} may have {MOST_FILE_BYTES // 2**20} MiB.")
+            raise PresetError(
+                tr("{key} may have {limit} MiB.", key=key, limit=MOST_FILE_BYTES // 2**20)
+            )
     settings = Settings(fields.items())
     result = Translation(settings, "")
     biases = llama_cpp.read_biases(settings.raw("logit_bias") or [])
     biases |= _bans(settings.raw("custom_token_bans", "banned_tokens") or [])
     if len(biases) > _MOST_BIASES:
         raise PresetError(
-            f"logit_bias and custom_token_bans may name {_MOST_BIASES} tokens in all."
+            tr(
+                "logit_bias and custom_token_bans may name {limit} tokens in all.",
+                limit=_MOST_BIASES,
+            )
         )
     result.add_biases(biases)
     wishes.add_phrases(result)
@@ -101,8 +107,13 @@ def _translate_draw(settings: Settings) -> Translation | None:
         lost += [step for step in mixed_in.steps if step not in result.steps]
     if lost:
         raise PresetError(
-            f"The request mixes the fields of {result.program} with those of {mixed_in.program}, "
-            f"which ask for {', '.join(lost)}. Keep to one program's fields, or send a pipeline."
+            tr(
+                "The request mixes the fields of {program} with those of {mixed_in_program}, "
+                "which ask for {lost}. Keep to one program's fields, or send a pipeline.",
+                program=result.program,
+                mixed_in_program=mixed_in.program,
+                lost=listed(lost),
+            )
         )
     return result if result.left_out or len(unread) < len(list(settings)) else None
 
@@ -118,7 +129,11 @@ def _as_webui(settings: Settings) -> Translation:
 def _assemble(translation: Translation, registry: Registry) -> Assembly:
     assembly = translation.assemble(registry, may_save=True)
     if translation.left_out:
-        raise PresetError(f"Not supported: {'; '.join(translation.left_out[:10])}.")
+        raise PresetError(
+            tr("Not supported: {left_out}.", left_out="; ".join(translation.left_out[:10]))
+        )
     if assembly.left_out:
-        raise PresetError(f"Cannot be used as given: {'; '.join(assembly.left_out[:10])}.")
+        raise PresetError(
+            tr("Cannot be used as given: {left_out}.", left_out="; ".join(assembly.left_out[:10]))
+        )
     return assembly

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...config.language import listed, tr
 from ..errors import clip
 from ..pipeline.parameters import build_step
 from ..pipeline.pipeline import Pipeline
@@ -103,7 +104,9 @@ class Translation:
     def add_biases(self, biases: dict[str, float]) -> None:
         self.add("logit_bias", bool(biases), biases=biases)
         if any(re.fullmatch(r"#[0-9]+", key) for key in biases):
-            self.notes.append("Token ids mean the same only with the tokenizer they were made for.")
+            self.notes.append(
+                tr("Token ids mean the same only with the tokenizer they were made for.")
+            )
 
     def add_temperature(self, value: float) -> None:
         """Add a temperature, which dynatemp_range widens in llama.cpp and KoboldCpp."""
@@ -138,12 +141,16 @@ class Translation:
         for key, value in self.settings.unread().items():
             if key not in _IRRELEVANT and is_active(key, value):
                 remedy = remedies.get(_REMEDY_KEYS.get(key, "")) or _step_for(key, registry)
-                unused.append(f"{clip(key)} (use {remedy})" if remedy else clip(key))
+                unused.append(
+                    tr("{key} (use {remedy})", key=clip(key), remedy=remedy)
+                    if remedy
+                    else clip(key)
+                )
         if len(unused) > _MOST_NAMED:
-            unused[_MOST_NAMED:] = [f"and {len(unused) - _MOST_NAMED} more"]
+            unused[_MOST_NAMED:] = [tr("and {count} more", count=len(unused) - _MOST_NAMED)]
         if unused:
-            names = ", ".join(unused)
-            self.notes.append(f"Not imported: {names}.")
+            names = listed(unused)
+            self.notes.append(tr("Not imported: {names}.", names=names))
         name = str(self.settings.raw("name") or "")
         return Imported(assembly.pipeline, self.program, name, self.notes, assembly.files)
 
@@ -157,14 +164,14 @@ def read_breakers(value: Any) -> list[str]:
         except (ValueError, RecursionError):
             value = None
     if not isinstance(value, list):
-        raise PresetError('dry_sequence_breakers must be a list of quoted texts: ["\\n", ":"].')
+        raise PresetError(tr('dry_sequence_breakers must be a list of quoted texts: ["\\n", ":"].'))
     return [breaker for breaker in value if breaker != ""]
 
 
 def _step_for(key: str, registry: Registry) -> str:
     """The step for a setting that the file's own program does not have, if there is one."""
     name = _STEP_KEYS.get(key) or re.sub(r"_(multiplier|probability|cutoff|factor)$", "", key)
-    return f"the step {name}" if name in registry.steps else ""
+    return tr("the step {name}", name=name) if name in registry.steps else ""
 
 
 def is_active(key: str, value: Any) -> bool:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ...config.language import tr
 from ..errors import clip
 from ..pipeline.parameters import show_value
 from ..pipeline.parser import MAX_CHARACTERS
@@ -81,7 +82,9 @@ def translate(settings: Settings, program: str) -> Translation:
     if is_chat_completion(settings):
         # Its other keys, some sixty, hold prompts and the names of providers' models.
         settings.raw(*(set(settings) - {"seed", "n", "openai_max_tokens"}))
-        result.notes.append("Only the sampling values of this chat completion preset are imported.")
+        result.notes.append(
+            tr("Only the sampling values of this chat completion preset are imported.")
+        )
     return result
 
 
@@ -158,9 +161,9 @@ def _add_picker(result: Translation, settings: Settings, greedy: bool) -> None:
     result.add("mirostat", mode == 2, tau=tau, eta=eta)
     result.add("adaptive_p", mode != 2 and target > 0, target=target, decay=decay)
     if mode not in (0, 2):
-        result.left_out.append(f"mirostat_mode {mode} (only version 2 is built in)")
+        result.left_out.append(tr("mirostat_mode {mode} (only version 2 is built in)", mode=mode))
     if mode == 2 and target > 0:
-        result.left_out.append("adaptive_target (mirostat is the picker)")
+        result.left_out.append(tr("adaptive_target (mirostat is the picker)"))
 
 
 def _order(settings: Settings) -> list[str]:
@@ -212,15 +215,24 @@ def _add_words(result: Translation, settings: Settings) -> None:
     kept = fitting(short, _BAN_CHARACTERS - len(show_value(biases)))
     if len(kept) < len(words):
         result.notes.append(
-            f"{len(words) - len(kept)} of the {len(words)} banned_tokens are left out: they "
-            "would not fit in a pipeline."
+            tr(
+                "{count} of the {total} banned_tokens are left out: they would not fit in a "
+                "pipeline.",
+                count=len(words) - len(kept),
+                total=len(words),
+            )
         )
     result.add("ban", bool(kept), words=kept)
 
 
 def _bias_entries(entries: Any) -> list[tuple[str, float]]:
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise PresetError(f"logit_bias must be a list of text and value: {clip(str(entries))}.")
+        raise PresetError(
+            tr(
+                "logit_bias must be a list of text and value: {entries}.",
+                entries=clip(str(entries)),
+            )
+        )
     read = [Settings(entry.items()) for entry in entries]
     pairs = [
         (entry.raw("text"), as_number("logit_bias", entry.raw("value") or 0)) for entry in read

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from ...config.language import tr
 from ..steps.grammars import Grammar, JsonSchema
 from ..steps.guidance import Guidance
 from ..steps.lengths import MinLength
@@ -21,7 +22,13 @@ def add_phrases(result: Translation, others: Iterable[str] = ()) -> None:
     phrases = list(dict.fromkeys(str(phrase) for phrase in [*others, *listed] if phrase))
     short = [phrase for phrase in phrases if len(phrase) <= LONGEST_PHRASE]
     if too_long := len(phrases) - len(short):
-        result.left_out.append(f"{too_long} banned phrases of over {LONGEST_PHRASE} characters")
+        result.left_out.append(
+            tr(
+                "{too_long} banned phrases of over {limit} characters",
+                too_long=too_long,
+                limit=LONGEST_PHRASE,
+            )
+        )
     if short:
         key = "banned_strings" if listed else "banned_tokens"
         result.wishes.append(Wish(key, BanPhrases, {"phrases": short}))
@@ -48,17 +55,19 @@ def add_language(result: Translation) -> None:
     if not schema:
         return
     if grammar:
-        result.left_out.append("json_schema (the grammar is used)")
+        result.left_out.append(tr("json_schema (the grammar is used)"))
     elif is_yaml_map(schema):
         # Its numbers and booleans have been read as text.
-        result.left_out.append("json_schema (write it as strict JSON, or in YAML as quoted JSON)")
+        result.left_out.append(
+            tr("json_schema (write it as strict JSON, or in YAML as quoted JSON)")
+        )
     else:
         result.wishes.append(Wish("json_schema", JsonSchema, {"schema": schema}))
 
 
 def add_min_length(result: Translation, *keys: str) -> None:
     if (tokens := result.settings.whole(*keys)) > 0:
-        result.wishes.append(Wish("the minimum length", MinLength, {"tokens": tokens}))
+        result.wishes.append(Wish(tr("the minimum length"), MinLength, {"tokens": tokens}))
 
 
 def add_beams(result: Translation) -> None:
@@ -70,9 +79,11 @@ def add_beams(result: Translation) -> None:
     values = {"width": width, "length_penalty": settings.number("length_penalty", default=1)}
     notes = []
     if "greedy" not in result.steps:
-        notes.append("beam_search draws nothing, so the steps that only shape a draw are left out.")
+        notes.append(
+            tr("beam_search draws nothing, so the steps that only shape a draw are left out.")
+        )
     if str(settings.raw("early_stopping")).lower() in ("true", "never"):
-        notes.append("beam_search ends as with early_stopping false, whatever the file says.")
+        notes.append(tr("beam_search ends as with early_stopping false, whatever the file says."))
     result.wishes.append(Wish("num_beams", BeamSearch, values, notes))
 
 

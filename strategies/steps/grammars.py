@@ -13,6 +13,7 @@ from llguidance.gbnf_to_lark import any_to_lark
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from ...config.language import tr
 from ..candidates import Candidates
 from ..context import Context
 from ..errors import StepError
@@ -119,13 +120,13 @@ class _Language(Constraint):
         try:
             return torch.from_numpy(self._matcher.allowed(context.logit_count))
         except ValueError as problem:
-            raise StepError(self.name, f"cannot go on: {problem}.") from None
+            raise StepError(self.name, tr("cannot go on: {problem}.", problem=problem)) from None
 
     def _consume(self, tokens: Sequence[int]) -> None:
         try:
             self._matcher.consume(tokens)
         except ValueError as problem:
-            raise StepError(self.name, f"cannot go on: {problem}.") from None
+            raise StepError(self.name, tr("cannot go on: {problem}.", problem=problem)) from None
 
     def _begin_answer(self, context: Context) -> None:
         """The token that closed the thought may also hold the answer's first characters."""
@@ -152,7 +153,7 @@ class Regex(_Language):
 
     def _lark(self, context: Context | None) -> str:
         if _POSSESSIVE.search(_ESCAPE_OR_SET.sub("x", self.pattern)):
-            raise ValueError("possessive quantifiers, such as *+ and {3}+, are not supported")
+            raise ValueError(tr("possessive quantifiers, such as *+ and {3}+, are not supported"))
         pattern = re.sub(r"\\.", lambda found: _CLASSES.get(found[0], found[0]), self.pattern)
         return f"start: /{llguidance.regex_to_lark(pattern, use_ascii='')}/"
 
@@ -171,7 +172,7 @@ class Choice(_Language):
     def _lark(self, context: Context | None) -> str:
         options = texts_of(self.options, context) if context else self.options
         if not options:
-            raise ValueError("the file has no options")
+            raise ValueError(tr("the file has no options"))
         alternatives = " | ".join(json.dumps(option, ensure_ascii=False) for option in options)
         return f"start: CHOICE\nCHOICE: {alternatives}"
 
@@ -233,7 +234,10 @@ class Grammar(_Language):
         except Exception as error:
             # The converter raises plain Exceptions.
             raise ValueError(
-                f"it has no Lark rule start, and is not valid GBNF ({str(error)[:160]})"
+                tr(
+                    "it has no Lark rule start, and is not valid GBNF ({error})",
+                    error=str(error)[:160],
+                )
             ) from None
 
 
@@ -250,9 +254,9 @@ def _read_schema(text: str) -> dict[str, Any]:
     try:
         schema = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"the schema is not valid JSON ({error})") from None
+        raise ValueError(tr("the schema is not valid JSON ({error})", error=error)) from None
     if not isinstance(schema, dict):
-        raise ValueError("the schema must be a JSON object")
+        raise ValueError(tr("the schema must be a JSON object"))
     return schema
 
 
@@ -266,11 +270,15 @@ def _require_enforceable(part: object, is_literal: bool = False) -> None:
         named = len(required) if isinstance(required, list) else 0
         # Two properties that the schema does not name could be one name, written twice.
         if not is_literal and isinstance(fewest, int) and fewest > named + 1:
-            raise ValueError("minProperties can be enforced only up to one more than are required")
+            raise ValueError(
+                tr("minProperties can be enforced only up to one more than are required")
+            )
         for keyword, value in part.items():
             if not is_literal and keyword == "properties" and isinstance(value, dict):
                 _require_enforceable(list(value.values()))
             else:
                 _require_enforceable(value, is_literal or keyword in ("const", "enum"))
     elif is_literal and isinstance(part, int) and abs(part) > _LARGEST_EXACT:
-        raise ValueError(f"the number {part} is too large to be written exactly. Make it a string")
+        raise ValueError(
+            tr("the number {part} is too large to be written exactly. Make it a string", part=part)
+        )

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from ...config.language import tr
 from ..context import Context
 
 # The start of a JSON list below something else, such as a comment or a Markdown fence.
@@ -24,11 +25,13 @@ def texts_in(file: str) -> tuple[str, ...]:
         entries = None
     if not isinstance(entries, list):
         if file.lstrip().startswith(('["', "[\n", "{")) or _BURIED_LIST.search(file):
-            raise ValueError("the file must be a valid JSON list, or have one text on each line")
+            raise ValueError(
+                tr("the file must be a valid JSON list, or have one text on each line")
+            )
         entries = [_unquoted(line.strip()) for line in file.splitlines()]
     texts = [entry[0] if isinstance(entry, list) and entry else entry for entry in entries]
     if not all(isinstance(text, str) for text in texts):
-        raise ValueError("the file's list must hold only texts")
+        raise ValueError(tr("the file's list must hold only texts"))
     # A list that is copied from a web page has no-break spaces, which a model does not write.
     return tuple(str(text).replace("\xa0", " ") for text in texts if text)
 

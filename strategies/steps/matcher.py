@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import llguidance
 import numpy
 
+from ...config.language import tr
 from ..vocabulary import Vocabulary
 
 # Otherwise llguidance allows only the tokenizer's usual spelling of text that is forced.
@@ -29,7 +30,7 @@ class Matcher:
     def start(cls, lark: str, vocabulary: Vocabulary) -> "Matcher":
         """Raises ValueError if the grammar is not valid, or is too costly."""
         if not vocabulary:
-            raise ValueError("a grammar needs a vocabulary")
+            raise ValueError(tr("a grammar needs a vocabulary"))
         inner = llguidance.LLMatcher(
             _tokenizer(vocabulary), f"{lark}\n{_OPTIONS}", log_level=0, limits=_LIMITS
         )
@@ -92,7 +93,7 @@ def is_in_language(lark: str, text: str) -> bool:
 
 def _reason(error: str) -> str:
     if any(word in error.lower() for word in _TOO_COSTLY):
-        return "it is too costly to follow. Make it simpler"
+        return tr("it is too costly to follow. Make it simpler")
     # A schema's author has never seen the grammar that was put around it.
     if found := re.match(r"at 1\(8\): (.*?)\s+1 \| start: %json ", error, re.DOTALL):
         error = found[1]

@@ -8,6 +8,7 @@ from typing import Annotated, Self
 import regex
 from pydantic import Field, model_validator
 
+from ...config.language import tr
 from ..context import Context
 from ..errors import StepError
 from ..primitives import Hold, Rewind, Rewinder
@@ -75,7 +76,10 @@ class BanPhrases(Rewinder):
                 found = pattern.finditer(text, earliest, overlapped=True, timeout=_PATTERN_SECONDS)
                 starts += [match.start() for match in found if match[0] and _is_new(match, old)]
             except TimeoutError:
-                problem = f"has a pattern that takes too long to search for: {pattern.pattern[:60]}"
+                problem = tr(
+                    "has a pattern that takes too long to search for: {pattern}",
+                    pattern=pattern.pattern[:60],
+                )
                 raise StepError(self.name, problem) from None
         return starts
 
@@ -89,7 +93,7 @@ class _PhraseTable:
         self._lengths = sorted(set(map(len, self._phrases)))
         self._longest = max(self._lengths, default=0)
         if self._longest > LONGEST_PHRASE:
-            raise ValueError(f"a phrase may have {LONGEST_PHRASE} characters")
+            raise ValueError(tr("a phrase may have {limit} characters", limit=LONGEST_PHRASE))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -135,11 +139,15 @@ def _is_new(match: regex.Match[str], old: int) -> bool:
 def _compiled(pattern: str) -> regex.Pattern[str]:
     counts = [max(1, int(count)) for count in regex.findall(r"\{\s*([0-9]{1,12})", pattern)]
     if math.prod(counts) > _MOST_REPEATS:
-        raise ValueError(f"the pattern {pattern[:60]} repeats too often to be searched for")
+        raise ValueError(
+            tr("the pattern {pattern} repeats too often to be searched for", pattern=pattern[:60])
+        )
     try:
         compiled = regex.compile(pattern, regex.IGNORECASE)
     except (regex.error, RecursionError) as error:
-        raise ValueError(f"the pattern {pattern[:60]} is not valid ({error})") from None
+        raise ValueError(
+            tr("the pattern {pattern} is not valid ({error})", pattern=pattern[:60], error=error)
+        ) from None
     if compiled.fullmatch(""):
-        raise ValueError(f"the pattern {pattern[:60]} matches the empty text")
+        raise ValueError(tr("the pattern {pattern} matches the empty text", pattern=pattern[:60]))
     return compiled

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from pydantic import Field, model_validator
 
+from ...config.language import tr
 from ..candidates import Candidates
 from ..context import Context
 from ..step import Step, StepFacts
@@ -55,7 +56,7 @@ class DynamicTemperature(Step):
     @model_validator(mode="after")
     def _check_order(self) -> Self:
         if self.low > self.high:
-            raise ValueError("low must not be above high")
+            raise ValueError(tr("low must not be above high"))
         return self
 
     def apply(self, candidates: Candidates, context: Context) -> Candidates:

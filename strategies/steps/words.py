@@ -8,6 +8,7 @@ import torch
 from pydantic import Field, StringConstraints
 from torch import Tensor
 
+from ...config.language import tr
 from ..candidates import Candidates
 from ..context import Context
 from ..step import Step, StepFacts
@@ -71,7 +72,7 @@ class Ban(Step):
     def prepare(self, context: Context) -> None:
         vocabulary = context.vocabulary
         if self.words and not vocabulary:
-            raise ValueError("banning words needs a vocabulary")
+            raise ValueError(tr("banning words needs a vocabulary"))
         self._endings, self._remainders = defaultdict(list), defaultdict(list)
         whole = [torch.empty(0, dtype=torch.long)]
         for form in {form for word in self.words for form in word_forms(word)}:
@@ -105,16 +106,31 @@ def token_id(key: str) -> int | None:
 def _one_token(key: str, vocabulary: Vocabulary) -> int:
     if (token := token_id(key)) is not None:
         if vocabulary and token >= len(vocabulary):
-            raise ValueError(f"{key} is past this model's last token, #{len(vocabulary) - 1}")
+            raise ValueError(
+                tr(
+                    "{key} is past this model's last token, #{count}",
+                    key=key,
+                    count=len(vocabulary) - 1,
+                )
+            )
         return token
     if not vocabulary:
-        raise ValueError(f'"{key}" needs a vocabulary; without one, write an id such as "#7"')
+        raise ValueError(
+            tr('"{key}" needs a vocabulary; without one, write an id such as "#7"', key=key)
+        )
     exact = vocabulary.matching("\0" + re.escape(key) + "(?=\0)").tolist()
     ids = vocabulary.encode(key)
     if exact:
         return ids[0] if len(ids) == 1 and ids[0] in exact else exact[-1]
     pieces = ", ".join(f'"{vocabulary.decode([token])}"' for token in ids)
-    raise ValueError(f'"{key}" is not one token but {len(ids)} ({pieces}). Use one, or try ban.')
+    raise ValueError(
+        tr(
+            '"{key}" is not one token but {count} ({pieces}). Use one, or try ban.',
+            key=key,
+            count=len(ids),
+            pieces=pieces,
+        )
+    )
 
 
 def word_forms(word: str) -> set[str]:
