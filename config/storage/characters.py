@@ -7,6 +7,7 @@ from typing import Literal
 
 from .database import WITH_BELOW, Store, reads, writes
 from .location import Location
+from .placed_lore import PlacedLore
 
 Kind = Literal["character", "lorebook"]
 # A character's or lorebook's row.
@@ -25,6 +26,10 @@ class Document:
     avatar: bytes = b""
     # The PNG picture or the CHARX archive that it came in, without the card.
     container: bytes = b""
+
+    @property
+    def digest(self) -> str:
+        return _digest(self.json)
 
 
 class CharacterStore(Store):
@@ -65,6 +70,16 @@ class CharacterStore(Store):
         )
         return int(self._execute(query, location.server, kind, key).fetchone()[0])
 
+    @reads
+    def latest_lore(self, conversation: str, first: int, last: int) -> tuple[PlacedLore, ...]:
+        """The lore in the prompt of the latest reply between these turns."""
+        query = (
+            "SELECT json_extract(record, '$.lore') FROM turns WHERE conversation = ? "
+            "AND id BETWEEN ? AND ? AND record IS NOT NULL ORDER BY id DESC LIMIT 1"
+        )
+        (lore,) = self._execute(query, conversation, first, last).fetchone() or (None,)
+        return tuple(PlacedLore(**placed) for placed in json.loads(lore or "[]"))
+
     @writes
     def save(self, location: Location, kind: Kind, key: str, document: Document) -> None:
         self._register(location.whole_server)
@@ -75,7 +90,7 @@ class CharacterStore(Store):
             key,
             document.name,
             document.nickname,
-            _digest(document.json),
+            document.digest,
             _digest(document.avatar),
             document.avatar,
             document.json,
@@ -84,10 +99,12 @@ class CharacterStore(Store):
 
     @writes
     def delete(self, location: Location, kind: Kind, key: str) -> None:
-        """Delete it, and take it out of the settings of every channel that uses it."""
+        """Delete it, with any persona that it grew from, and take it out of every channel."""
         self._execute(f"DELETE FROM documents WHERE {_ROW}", location.server, kind, key)
         here = "place IN below AND name = ?"
         if kind == "character":
+            persona = "DELETE FROM saved WHERE server = ? AND kind = 'persona' AND name = ?"
+            self._execute(persona, location.server, key)
             update = f"{WITH_BELOW} DELETE FROM settings WHERE {here} AND value = ?"
             self._execute(update, location.server, "character", json.dumps(key))
         else:
