@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from ....config.language import tr
 from ....strategies import PipelineError, Registry, Step
 from ....strategies.contract import examine
 from ....strategies.contract.values import example_step
@@ -57,8 +58,10 @@ def write_package(name: str, registry: Registry, kind: str = "step") -> None:
 def check_plugin(wanted: str, registry: Registry, file: Path | None = None) -> int:
     """Print the result of each check of each step. Returns the exit code."""
     text = None if file is None else _read(file)
+    if not (steps := _steps(wanted, registry)):
+        raise UsageError(tr("{plugin} has only metrics, and no step to check.", plugin=wanted))
     failures = 0
-    for step in _steps(wanted, registry):
+    for step in steps:
         print(printable(show_step(step)))
         for finding in examine(step, text):
             verdict = "ok" if finding.passed else "FAIL"

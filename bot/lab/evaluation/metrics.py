@@ -91,5 +91,5 @@ STEADY_RANGES: dict[type[Metric], tuple[float, float]] = {
 
 
 def _folded(text: str) -> str:
-    # An accent can be typed as part of its letter or after it.
-    return unicodedata.normalize("NFC", text.casefold())
+    """The text without what a reader cannot see or should not mind: case, and kinds of space."""
+    return " ".join(unicodedata.normalize("NFC", text.casefold()).split())

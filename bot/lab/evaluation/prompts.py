@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ _MOST_PROBLEMS = 10
 _NAMES_FOR_EXPECT = {"answer", "answers", "target", "ideal", "expected_output", "expected_answer"}
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?:#|//).*)*+")
 _LIST = re.compile(r"\s*\[(?=\s*\{)")
-_NEXT_OBJECT = re.compile(r"\n(?=\S|[ \t]*\{)|\Z")
+_NEXT_OBJECT = re.compile(r"\n(?=[^\s}\]]|[ \t]*\{)|\Z")
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def read_prompts(text: str, is_plain: bool = False) -> list[Prompt]:
     """The prompts of JSON lines or of a JSON list. If `is_plain`, a line may be a bare prompt."""
     if is_plain and not re.match(r"\s*\[?\s*\{", text):
         lines = enumerate(text.split("\n"), start=1)
-        return [Prompt(number, line.strip()) for number, line in lines if line.strip()]
+        return [Prompt(number, _tidy(line)) for number, line in lines if line.strip()]
     prompts, problems = [], []
     for line, value in _values(text):
         try:
@@ -135,7 +136,7 @@ def _prompt(line: int, pairs: Sequence[tuple[str, Any]]) -> Prompt:
     for key in () if "expect" in fields else keys:
         if key in _NAMES_FOR_EXPECT or (key[:1] == "e" and did_you_mean(key, ["expect"])):
             raise ValueError(tr('The key for the answer is "expect", not "{key}".', key=clip(key)))
-    return Prompt(line, storable(fields["prompt"]).strip(), _answers(fields.get("expect")))
+    return Prompt(line, _tidy(fields["prompt"]), _answers(fields.get("expect")))
 
 
 def _answers(expect: Any) -> tuple[str, ...]:
@@ -144,5 +145,10 @@ def _answers(expect: Any) -> tuple[str, ...]:
         if not isinstance(answer, str | bool | None):
             raise ValueError(tr('Its "expect" must be text, a number or a list of them.'))
         if answer is not None:
-            answers.append(json.dumps(answer) if isinstance(answer, bool) else answer.strip())
-    return tuple(map(storable, filter(None, answers)))
+            answers.append(json.dumps(answer) if isinstance(answer, bool) else _tidy(answer))
+    return tuple(filter(None, answers))
+
+
+def _tidy(text: str) -> str:
+    """The text without outer spaces, and with its accents joined to their letters."""
+    return unicodedata.normalize("NFC", storable(text)).strip()

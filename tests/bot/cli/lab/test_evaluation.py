@@ -213,6 +213,7 @@ async def test_a_prompt_that_does_not_fit_is_named_before_any_reply(evaluate, ti
 
 @pytest.mark.slow
 async def test_the_watermarks_detector_scores_both_pipelines(evaluate, tiny_folder):
+    write_prompts({"prompt": prompt} for prompt in "abcd")
     found = await evaluate(
         "top_k(500) | top_k(500) -> watermark(@Key, 4) | top_k(500) -> best_of_n(2)",
         seeds=1,

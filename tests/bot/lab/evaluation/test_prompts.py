@@ -16,6 +16,7 @@ OBJECTS = [json.loads(FIRST), json.loads(SECOND)]
         f"\n\n  {FIRST}  \n \n\t{SECOND}\n\n",
         f"{FIRST},\n{SECOND},\n",
         f"{FIRST}{SECOND}",
+        f"{FIRST}\n{SECOND}".replace("é", "e\u0301"),
         f"# Mine\n{FIRST}\n// Left out: {FIRST}\n\ufeff{SECOND}",
         json.dumps(OBJECTS),
         json.dumps(OBJECTS, indent=2),
@@ -74,6 +75,11 @@ def test_each_bad_line_is_named_with_its_cause(line, problem):
         read_prompts(f"{FIRST}\n\n{line}\n{SECOND}\n{line}\n{FIRST}")
     assert [found[:7] for found in caught.value.problems] == ["line 3:", "line 5:"]
     assert all(problem in found for found in caught.value.problems)
+
+
+def test_a_bad_object_over_several_lines_is_named_once():
+    with pytest.raises(PromptFileError, match=r"^line 2: [^\n]*$"):
+        read_prompts(f'{FIRST}\n{{\n  "prompt": "Hi"\n  "expect": "Ho"\n}}\n{SECOND}')
 
 
 def test_a_file_of_bad_lines_is_not_read_to_its_end():

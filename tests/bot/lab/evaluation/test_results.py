@@ -26,6 +26,7 @@ def answer(is_right):
         ("Lyon", ("Paris",), 0),
         ("STRASSE", ("Straße",), 1),
         ("cafe\u0301", ("Café",), 1),
+        ("New York", ("new\xa0york",), 1),
         ("four", ("4", "four"), 1),
         ("abc", ("a.c",), 0),
         ("Paris", (), None),
