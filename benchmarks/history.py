@@ -28,7 +28,7 @@ def fill(storage: Storage, count: int) -> None:
     connection.execute("INSERT INTO places VALUES ('channel', NULL)")
     insert = (
         "INSERT INTO turns VALUES (NULL, 'channel', ?, 'ana', 'Ana', ?, 'done', "
-        "?, ?, '[]', '', NULL, NULL, NULL, 0)"
+        "?, ?, '[]', '', NULL, NULL, NULL, 0, 0)"
     )
     question = None
     for left in range(count, 0, -1):

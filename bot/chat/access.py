@@ -10,6 +10,7 @@ from cachetools import TTLCache
 
 from ...config.language import marked, tr
 from ...config.schema import Access, LiveConfig
+from ...config.storage.location import Location
 from ...config.storage.settings import SettingsStore
 from .caller import Admitted, Caller, Rank
 from .errors import ChatError, NotAllowedError
@@ -41,6 +42,10 @@ class Gate:
             elif settings.playground:
                 rank = max(rank, Rank.TUNER)
         return Admitted(**vars(caller), rank=rank, settings=settings)
+
+    async def is_bridge(self, location: Location, ids: Iterable[str]) -> bool:
+        """Whether the server's admins have named a bot as a bridge, by one of these ids."""
+        return bool(await self._store.saved_among(location, "rule", [f"bridge {i}" for i in ids]))
 
 
 class RateLimit:

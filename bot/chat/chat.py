@@ -9,6 +9,7 @@ from .characters import Characters
 from .comparing import Comparer
 from .conversations import Conversations
 from .deliveries import Deliveries
+from .group import GroupTalk
 from .named_values import NameResolver
 from .plugins import Plugins
 from .replay import Replayer
@@ -45,4 +46,5 @@ class Chat:
         )
         self.comparer = Comparer(self.replies, models, config)
         self.conversations = Conversations(storage, self.replies, self.replayer, models, config)
+        self.group = GroupTalk(storage.turns, config)
         self.deliveries = Deliveries(storage)

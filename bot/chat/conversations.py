@@ -98,9 +98,16 @@ class Conversations:
         with contextlib.suppress(StorageError):
             await self._storage.typed_lines.add(person.id, line)
 
-    async def edit_message(self, message: int, text: str, attachments: Collection[int]) -> None:
+    async def edit_message(
+        self, message: int, text: str, attachments: Collection[int] | None
+    ) -> None:
         if await self._turns.edit(message, text, attachments):
             await self._storage.database.erase_deleted()
+
+    async def replace_message(self, message: int, turn: Turn) -> None:
+        """Give a person's stored message the speaker, text and messages of a proxy's copy."""
+        await self._turns.replace_message(message, turn)
+        await self._storage.database.erase_deleted()
 
     async def delete_messages(self, messages: Collection[int]) -> None:
         self._forget(await self._storage.delete.messages(messages))

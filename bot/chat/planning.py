@@ -208,7 +208,9 @@ def prompt_hash(prompt_ids: Sequence[int]) -> str:
 
 def _question(turn: Turn, quoted: Turn | None, positions: Mapping[int, int]) -> Message:
     """A person's message. Only the backend knows whether the turn that it quotes will fit too."""
-    message = Message("user", _with_attachments(turn), turn.author, turn.speaker)
+    # Each name that a proxy or a bridge gives one account is a speaker of its own.
+    author = f"{turn.author} as {turn.speaker}" if turn.is_alias else turn.author
+    message = Message("user", _with_attachments(turn), author, turn.speaker)
     if quoted is None:
         return message
     whole = _quoting(quoted.speaker, _with_attachments(quoted), message.text)

@@ -19,6 +19,7 @@ from .front_end import DiscordFrontEnd
 from .locales import DescriptionTranslator
 from .outbox import Outbox
 from .retries import DELIVERY_ERRORS, retrying
+from .webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +105,8 @@ class DiscordBot:
         is_first = self._outbox is None
         if self._outbox is None:
             root = root_key(client.user.id if client.user else 0)
-            self._outbox = Outbox(client, root, self._chat.deliveries, self._tasks)
+            webhooks = Webhooks(self._chat.characters)
+            self._outbox = Outbox(client, root, self._chat.deliveries, webhooks, self._tasks)
             # Nobody's locale is stored, so only the config can choose for these replies.
             with speaking(choose_language(self._chat.config.current.language)):
                 await self._outbox.resume()

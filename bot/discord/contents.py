@@ -1,11 +1,18 @@
 """Collects what a Discord message shows: its text in any form, its files, and the rest."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import discord
 
 from ...config.language import tr
+
+# The applications of PluralKit and Tupperbox.
+_PROXIES = (466378653216014359, 431544605209788416)
+# A webhook cannot reply, so a proxy may begin with quoted lines and a link to the message.
+_QUOTE = re.compile(r"(?:>.*\n)+(?:@.*discord.*\n)?")
+_MESSAGE_LINK = re.compile(r"discord(?:app)?\.com/channels/")
 
 
 @dataclass
@@ -19,15 +26,30 @@ class Contents:
     others: list[str] = field(default_factory=list)
 
 
+def is_proxied(message: discord.Message) -> bool:
+    """Whether a proxy posted it for a person. What the proxy says as itself has its own name."""
+    by_webhook = message.webhook_id not in (None, message.application_id)
+    return by_webhook and message.application_id in _PROXIES
+
+
+def own_text(message: discord.Message) -> str:
+    """The message's text, less the quote with which a proxy stands in for a reply."""
+    quote = _QUOTE.match(message.content) if is_proxied(message) else None
+    is_added = quote and _MESSAGE_LINK.search(quote[0])
+    return message.content[quote.end() :] if quote and is_added else message.content
+
+
 def contents_of(message: discord.Message) -> Contents:
     contents = Contents()
     for part in (message, *message.message_snapshots):
-        contents.texts.append(part.content)
+        contents.texts.append(own_text(message) if part is message else part.content)
         for file in part.attachments:
             contents.files.append(file)
             contents.texts.append(_labelled(f"Description of {file.filename}", file.description))
         for embed in part.embeds:
-            _add_embed(contents, embed)
+            # A proxy may stand in for a reply with an embed.
+            if not (embed.type == "rich" and is_proxied(message)):
+                _add_embed(contents, embed)
         _add_components(contents, part.components)
         if part.stickers:
             contents.others.append(tr("a sticker"))

@@ -1,26 +1,26 @@
-"""Plain messages: which ones get an answer, and what edits and deletions do to the context."""
+"""Plain messages as they are written, edited and deleted, by people, proxies and bridges."""
 
 import contextlib
 import dataclasses
 from collections.abc import Collection
 
 import discord
+from cachetools import FIFOCache
 
-from ...config.language import marked, sentences, tr
-from ...config.storage.turn import Turn
-from ..chat.caller import Caller
-from ..chat.errors import ChatError, NotAllowedError, explain_error
-from ..chat.live_reply import LiveReply
+from ...config.language import sentences, set_language
+from ..chat.errors import NotAllowedError, explain_error
+from ..chat.group import in_character, in_group_mode
 from ..tasks import Locks
-from .contents import contents_of
+from .bridges import LoopGuard
+from .contents import contents_of, is_proxied
 from .front_end import DiscordFrontEnd
-from .reading import read_message, skipped_in, text_of, unreadable_note
-from .retries import DELIVERY_ERRORS, retrying
+from .incoming import Incoming, has_content, is_own
+from .proxies import Proxies
+from .questions import Questions
+from .reading import text_of
 
 _CHAT_TYPES = (discord.MessageType.default, discord.MessageType.reply)
-_HIDDEN = marked(
-    "I can't read that message. Mention me (not my role), reply with the ping on, or use /ask."
-)
+_REMEMBERED_ANSWERS = 2000
 
 
 class Messages:
@@ -29,34 +29,40 @@ class Messages:
     def __init__(self, front: DiscordFrontEnd) -> None:
         self._front = front
         self._conversations = front.chat.conversations
+        self._proxies = Proxies()
+        self._loops = LoopGuard()
+        self._questions = Questions(front, self._loops)
+        # The messages that have had a reply or a refusal, so that a proxy's copy gets none.
+        self._answered = FIFOCache[int, None](_REMEMBERED_ANSWERS)
         # A channel's events take effect in order, even if one waits for a download.
         self._in_order = Locks()
 
     async def created(self, message: discord.Message) -> None:
-        if message.author.bot or message.webhook_id or message.type not in _CHAT_TYPES:
+        if is_own(self._front.client, message) or message.type not in _CHAT_TYPES:
             return
         if message.guild is None and not isinstance(message.channel, discord.DMChannel):
             # From a server that the client has not been told of. It must not pass for a DM.
             return
-        try:
-            async with self._in_order[message.channel.id]:
-                reply = await self._ask(message)
-        except NotAllowedError:
-            return
-        except Exception as error:
-            await self._front.outbox.refuse(message, explain_error(error))
-            return
-        if reply:
-            await self._front.outbox.add(reply, reply_to=message.id)
+        incoming = Incoming(message)
+        if is_proxied(message):
+            self._proxies.note_copy(message)
+        elif incoming.is_from_bot:
+            await self._receive(incoming)
+        else:
+            self._loops.person_wrote(message.channel.id)
+            if await self._proxies.stays(message):
+                await self._receive(incoming)
 
     async def edited(self, event: discord.RawMessageUpdateEvent) -> None:
         message = event.message
-        if message.author.id == self._front.bot_id:
+        if is_own(self._front.client, message):
             return
+        self._proxies.note_edit(message)
         async with self._in_order[event.channel_id]:
-            if _has_content(message):
-                files = [file.id for file in contents_of(message).files]
-                text = text_of(message, self._front.bot_id)
+            if has_content(message):
+                # A proxy cannot take a file away, and the stored ones may be the original's.
+                files = None if is_proxied(message) else [f.id for f in contents_of(message).files]
+                text = await self._as_kept(message, text_of(message, self._front.bot_id))
                 await self._conversations.edit_message(message.id, text, files)
             # A link's preview arrives as an update too, but with no time of editing.
             elif message.edited_at:
@@ -64,74 +70,56 @@ class Messages:
                 await self._conversations.delete_messages([message.id])
 
     async def deleted(self, channel_id: int, message_ids: Collection[int]) -> None:
+        recent = [self._proxies.note_deletion(id_) for id_ in message_ids]
+        # A proxy deletes one message at a time.
+        if len(recent) == 1 and recent[0] and (proxied := await self._proxies.pair(recent[0])):
+            await self._replace(proxied)
         async with self._in_order[channel_id]:
             await self._conversations.delete_messages(message_ids)
 
-    async def _ask(self, message: discord.Message) -> LiveReply | None:
-        front, addressed = self._front, self._is_addressed(message)
-        if not addressed and not (front.hears_everything and _has_content(message)):
-            return None
-        caller = await front.caller(
-            message.author, message.channel, message.guild and message.guild.id
-        )
-        caller = await front.admit(caller)
-        if not addressed and not caller.settings.listen:
-            return None
-        await front.seed_thread(caller.location, message.id)
-        if message.guild and not front.hears_everything and not _has_content(message):
-            raise ChatError(tr(_HIDDEN))
-        question, notes = await self._read(message)
-        quote = await self._quote(message, caller, notes)
-        if not (question.text or question.attachments or quote):
-            if not addressed:
-                return None
-            raise ChatError(
-                sentences(*notes, tr("Write something for me to answer, or see /help."))
-            )
-        notes += front.take_thread_notes(caller.location)
-        return await front.chat.replies.answer(caller, question, quote, notes)
+    async def _receive(self, incoming: Incoming) -> None:
+        message, outbox = incoming.message, self._front.outbox
+        try:
+            async with self._in_order[message.channel.id]:
+                reply = await self._questions.ask(incoming)
+        except NotAllowedError:
+            return
+        except Exception as error:
+            reason = explain_error(error)
+            if incoming.is_owed:
+                self._answered[message.id] = None
+                warnings = self._loops.warnings(message.channel.id) if incoming.is_from_bot else []
+                await outbox.refuse(message, sentences(reason, *warnings), incoming.shown_id)
+            return
+        if reply:
+            self._answered[message.id] = None
+            await outbox.add(reply, reply_to=incoming.shown_id)
 
-    def _is_addressed(self, message: discord.Message) -> bool:
-        """Whether it is a DM, mentions the bot or replies to it. @everyone does not count."""
-        if message.guild is None:
-            return True
-        replied_to = message.reference and message.reference.resolved
-        people = [*message.mentions, getattr(replied_to, "author", None)]
-        by_role = message.guild.self_role in message.role_mentions
-        return by_role or any(person and person.id == self._front.bot_id for person in people)
+    async def _replace(self, proxied: Incoming) -> None:
+        """Let a proxy's copies take the place of a message, which may have had its answer."""
+        original = proxied.message
+        set_language(self._front.locales.of_message(original))
+        async with self._in_order[original.channel.id]:
+            is_answered = original.id in self._answered
+            if is_answered:
+                with contextlib.suppress(NotAllowedError):
+                    await self._move_turn(proxied)
+            else:
+                await self._conversations.delete_messages([original.id])
+        if not is_answered:
+            await self._receive(proxied)
 
-    async def _read(self, message: discord.Message) -> tuple[Turn, list[str]]:
-        return await read_message(
-            message, self._front.bot_id, self._front.chat.config.current.attachment_bytes
-        )
+    async def _move_turn(self, proxied: Incoming) -> None:
+        original, caller = proxied.message, await self._questions.admit(proxied)
+        turn = proxied.spoken(caller.person.says(""), self._front.bot_id)
+        text = await self._as_kept(original, turn.text)
+        await self._conversations.replace_message(original.id, dataclasses.replace(turn, text=text))
+        self._front.outbox.redirect(original, proxied.shown_id)
 
-    async def _quote(
-        self, message: discord.Message, caller: Caller, notes: list[str]
-    ) -> Turn | None:
-        """The message that this one replies to."""
-        reference = message.reference
-        if message.type != discord.MessageType.reply or not (reference and reference.message_id):
-            return None
-        quoted_id, quoted = reference.message_id, reference.resolved
-        if known := await self._conversations.by_message(caller.conversation, quoted_id):
-            if known.role != "assistant" and isinstance(quoted, discord.Message):
-                notes += skipped_in(quoted, known)
-            return known if known.text or known.attachments else None
-        if quoted is None:
-            with contextlib.suppress(*DELIVERY_ERRORS):
-                quoted = await retrying(lambda: message.channel.fetch_message(quoted_id))
-        if isinstance(quoted, discord.Message):
-            turn, skipped = await self._read(quoted)
-            notes += skipped
-            if turn.text or turn.attachments:
-                return dataclasses.replace(turn, role="quote")
-        hidden = isinstance(quoted, discord.Message) and not self._front.hears_everything
-        lacks_intent = hidden and message.guild is not None
-        notes.append(unreadable_note(tr("the message that you replied to"), lacks_intent))
-        return None
-
-
-def _has_content(message: discord.Message) -> bool:
-    """Whether it has any of the parts that Discord hides without the Message Content Intent."""
-    parts = [message.attachments, message.embeds, message.components, message.message_snapshots]
-    return bool(message.content or message.poll or any(parts))
+    async def _as_kept(self, message: discord.Message, text: str) -> str:
+        """A message's new text, which in group mode loses what is out of character."""
+        if (kept := in_character(text)) == text or not message.guild:
+            return text
+        caller = await self._front.caller(message.author, message.channel, message.guild.id)
+        settings = await self._front.chat.settings.resolve(caller.location)
+        return kept if in_group_mode(settings) else text

@@ -20,6 +20,7 @@ from . import retries
 from .callers import channel_key, id_in, user_key
 from .posting import Poster
 from .streaming import ReplyStream
+from .webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -80,12 +81,18 @@ class Outbox:
     """The replies and refusals that Discord does not yet show in full. All of them are stored."""
 
     def __init__(
-        self, client: discord.Client, root: str, deliveries: Deliveries, tasks: Tasks
+        self,
+        client: discord.Client,
+        root: str,
+        deliveries: Deliveries,
+        webhooks: Webhooks,
+        tasks: Tasks,
     ) -> None:
         # Replaced when the bot connects again with shards.
         self.client = client
         self._root = root
         self._deliveries = deliveries
+        self._webhooks = webhooks
         self._tasks = tasks
         self._channels: dict[int, _Channel] = {}
 
@@ -117,10 +124,18 @@ class Outbox:
         self._tasks.spawn(self._save_ending(stream))
         return stream
 
-    async def refuse(self, message: discord.Message, error: str) -> None:
-        """Answer a message with an error."""
+    async def refuse(self, message: discord.Message, error: str, reply_to: int) -> None:
+        """Answer a message, or a proxy's copy of it, with an error."""
         reply = refusal(channel_key(message.channel.id), user_key(message.author.id), error)
-        await self.add(reply, reply_to=message.id)
+        await self.add(reply, reply_to)
+
+    def redirect(self, message: discord.Message, copy: int) -> None:
+        """Let an answer that is yet to be posted reply to a proxy's copy of its question."""
+        channel = self._channels.get(message.channel.id)
+        for entry in channel.entries if channel else []:
+            progress = entry.stream.delivery.progress
+            if progress.reply_to == message.id and not progress.posting:
+                progress.reply_to = copy
 
     def _stream_of(self, reply: LiveReply) -> ReplyStream | None:
         """The stream that still shows an earlier attempt at this reply."""
@@ -199,4 +214,5 @@ class Outbox:
                 self._tasks.spawn(self._poster(channel, stream).show_typing())
 
     def _poster(self, channel: _Channel, stream: ReplyStream) -> Poster:
-        return Poster(self.client, channel.id, stream.delivery.progress)
+        progress, turn = stream.delivery.progress, stream.reply.turn
+        return Poster(self.client, self._webhooks, channel.id, progress, turn)

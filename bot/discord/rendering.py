@@ -82,12 +82,24 @@ async def render_result(result: CommandResult, may_attach: bool) -> list[Part]:
     ]
 
 
-def render_reply(reply: LiveReply) -> list[Part]:
+def render_label(name: str) -> str:
+    """The heading of a character's reply that the bot posts as itself."""
+    return f"**{escape(name)}**\n"
+
+
+def render_pointer(target: str) -> str:
+    """The heading that names what a webhook's message answers, since a webhook cannot reply."""
+    return f"-# ↳ {target}\n"
+
+
+def render_reply(reply: LiveReply, heading: str = "") -> list[Part]:
     """The messages that show a reply so far, if any. The model's own Markdown is left alone."""
     done = reply.done.is_set()
     text = reply.text if done or reply.text.strip() else reply.turn.text
     footer = _closing_lines(reply) if done else _status_lines(reply)
-    contents = split_message(text.strip())
+    if not (text.strip() or footer):
+        return []
+    contents = split_message((heading + text.strip()).strip())
     for line in footer:
         if contents and length(f"{contents[-1]}\n{line}") <= LIMIT:
             contents[-1] += f"\n{line}"

@@ -92,6 +92,7 @@ class ReplyStream:
         if token and not token.messages and not self._progress.messages:
             token.messages.append(message)
             self._progress.messages.append(message)
+            self._progress.is_placeholder = True
             self._in_doubt.add(message)
             await self.save()
 
@@ -101,9 +102,12 @@ class ReplyStream:
     async def update(self, poster: Poster) -> bool:
         """Write what differs. Returns False after a fault that may pass, such as an outage."""
         try:
+            if self._progress.heading is None:
+                await self._choose_sender(poster)
             await self._write(poster)
         except UneditableError:
             self._retire_from(0)
+            self._progress.heading = None
         except Exception as error:
             if _may_pass(error):
                 return False
@@ -117,15 +121,23 @@ class ReplyStream:
 
     def _parts(self) -> list[Part]:
         with speaking(self.reply.language):
-            return self._substitute or render_reply(self.reply)
+            return self._substitute or render_reply(self.reply, self._progress.heading or "")
 
     def _needs_edit(self, message: int, part: Part) -> bool:
         if message in self._lost:
             return False
         return message in self._in_doubt or self._shown.get(message) != part
 
+    async def _choose_sender(self, poster: Poster) -> None:
+        await poster.choose_sender()
+        if self._progress.webhook:
+            self._retire_from(0)
+        self._progress.is_placeholder = False
+
     async def _write(self, poster: Poster) -> None:
         progress, parts, text = self._progress, self._parts(), self.reply.text
+        if not parts:
+            return
         for index, part in enumerate(parts):
             if index == len(progress.messages):
                 if self._lost and not progress.posting:
@@ -151,7 +163,7 @@ class ReplyStream:
             posting.checksums.append(checksum)
             # Stored first, so that a restart repeats the nonce and does not post twice.
             await self.save()
-        message = await poster.post(part, posting)
+        message = await poster.post(part, posting, is_retry)
         progress.messages.append(message)
         progress.posting = None
         self._shown[message] = part
@@ -218,7 +230,12 @@ class ReplyStream:
             return []
         known = itertools.takewhile(self._shown.__contains__, self._progress.messages)
         parts = [self._shown[message] for message in known]
-        return list(itertools.takewhile(lambda part: not part.content.startswith("-# "), parts))
+        heading = self._progress.heading or ""
+        return list(
+            itertools.takewhile(
+                lambda part: not part.content.removeprefix(heading).startswith("-# "), parts
+            )
+        )
 
     def _with_regenerate(self, kept: Sequence[Part], notice: Part) -> list[Part]:
         """The kept parts and the notice, with Regenerate in place of Stop."""

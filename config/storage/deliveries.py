@@ -83,6 +83,7 @@ class DeliveryStore(Store):
     ) -> Delivery:
         linked = "SELECT message FROM messages WHERE turn = ? ORDER BY message"
         delivery.progress.messages = [id_ for (id_,) in self._execute(linked, delivery.turn)]
+        self._restore_webhook(delivery.turn, delivery.progress)
         insert = "INSERT INTO deliveries VALUES (NULL, ?, ?, ?, ?, 0, '{}')"
         cursor = self._execute(insert, root, delivery.conversation, time.time(), delivery.turn)
         delivery.id = cursor.lastrowid or 0
@@ -96,11 +97,24 @@ class DeliveryStore(Store):
         self._save(delivery, content)
         return delivery
 
+    def _restore_webhook(self, turn: int | None, progress: Progress) -> None:
+        query = "SELECT webhook, heading FROM webhook_replies WHERE turn = ?"
+        if progress.messages and (row := self._execute(query, turn).fetchone()):
+            progress.webhook, progress.heading = row
+            progress.posted_by = dict.fromkeys(progress.messages, row["webhook"])
+
+    def _save_webhook(self, turn: int | None, progress: Progress) -> None:
+        self._execute("DELETE FROM webhook_replies WHERE turn = ?", turn)
+        if progress.webhook:
+            insert = "INSERT INTO webhook_replies SELECT id, ?, ? FROM turns WHERE id = ?"
+            self._execute(insert, progress.webhook, progress.heading or "", turn)
+
     def _save(self, delivery: Delivery, content: Content) -> None:
         update = "UPDATE deliveries SET progress = ? WHERE id = ?"
         self._execute(update, _progresses.dump_json(delivery.progress).decode(), delivery.id)
         update = "UPDATE delivery_contents SET content = ? WHERE delivery = ?"
         self._execute(update, _contents.dump_json(content).decode(), delivery.id)
+        self._save_webhook(delivery.turn, delivery.progress)
         self._execute("DELETE FROM messages WHERE turn = ?", delivery.turn)
         for message in delivery.progress.messages:
             # The turn may have been deleted while its message was being sent.

@@ -48,6 +48,13 @@ class Progress:
     posting: Posting | None = None
     # The error of a reply that deleted its own turn, and so its content.
     withdrawal: str = ""
+    # Its only message is a command's first response, which shows none of the reply yet.
+    is_placeholder: bool = False
+    # The webhook that posts it as a character, and the webhook of each message that one posted.
+    webhook: int | None = None
+    posted_by: dict[int, int] = field(default_factory=dict)
+    # The line above its text: a character's name, or what it answers. None until that is chosen.
+    heading: str | None = None
 
 
 @dataclass

@@ -167,4 +167,15 @@ MIGRATIONS = [
     ) WITHOUT ROWID;
     CREATE INDEX votes_by_voter ON votes (voter);
     """,
+    """
+    -- Whether the speaker is a name that a proxy or a bridge gave the author.
+    ALTER TABLE turns ADD COLUMN is_alias INTEGER NOT NULL DEFAULT 0;
+
+    -- The replies that a webhook posted. Only that webhook can edit their messages.
+    CREATE TABLE webhook_replies (
+        turn INTEGER PRIMARY KEY REFERENCES turns ON DELETE CASCADE,
+        webhook INTEGER NOT NULL,
+        heading TEXT NOT NULL
+    );
+    """,
 ]

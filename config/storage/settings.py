@@ -28,6 +28,7 @@ class Settings:
     model: str = ""
     thinking: Thinking = "default"
     listen: bool = False
+    group: bool = False
     playground: bool = False
     # The pipelines that /duel chooses from, each with its preset's name or none. Empty is off.
     voting: Mapping[str, str] = field(default_factory=dict)

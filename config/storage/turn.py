@@ -82,6 +82,8 @@ class Turn:
     reasoning: str = ""
     record: Record | None = None
     message_ids: tuple[int, ...] = ()
+    # The speaker is a name that a proxy or a bridge gave the author, who may have many.
+    is_alias: bool = False
     # The person who began this version of a reply or, if it has no record, wrote all of it.
     writer: str | None = None
     # Which of a reply's versions this is, counted from 1.

@@ -17,7 +17,8 @@ from .turn import Attachment, Record, Turn
 _LAST_ID = 2**63 - 1
 # The columns that a prompt needs.
 _PLAIN = (
-    "id, role, author, speaker, created, status, refers_to, text, attachments, appearance, writer"
+    "id, role, author, speaker, created, status, refers_to, text, attachments, appearance, writer, "
+    "is_alias"
 )
 # No template spends fewer tokens on a turn, and no text has more characters to a token.
 _TOKENS_PER_TURN = 2
@@ -81,6 +82,23 @@ class TurnStore(Store):
         return self._insert(location.conversation, reply)
 
     @writes
+    def add_message(self, location: Location, turn: Turn) -> None:
+        """Store a person's message that gets no reply."""
+        self._register(location)
+        self._insert(location.conversation, turn)
+
+    @writes
+    def replace_message(self, message: int, turn: Turn) -> None:
+        """Give the turns that a message shows the speaker, text and messages of another turn."""
+        linked = self._execute("SELECT turn FROM messages WHERE message = ?", message).fetchall()
+        self._execute("DELETE FROM messages WHERE message = ?", message)
+        for (id_,) in linked:
+            update = "UPDATE turns SET speaker = ?, text = ?, is_alias = ? WHERE id = ?"
+            self._execute(update, turn.speaker, turn.text, turn.is_alias, id_)
+            for copy in turn.message_ids:
+                self._execute("INSERT OR IGNORE INTO messages VALUES (?, ?)", copy, id_)
+
+    @writes
     def finish(self, turn: Turn) -> None:
         columns = "status, text, reasoning, record, writer"
         values = (turn.status, turn.text, turn.reasoning, dump_record(turn.record), turn.writer)
@@ -90,13 +108,13 @@ class TurnStore(Store):
         self._execute("UPDATE deliveries SET turn_is_current = 1 WHERE turn = ?", turn.id)
 
     @writes
-    def edit(self, message: int, text: str, attachments: Collection[int]) -> bool:
-        """Give a person's message its new text, and drop the attachments that it has lost."""
+    def edit(self, message: int, text: str, attachments: Collection[int] | None) -> bool:
+        """Give a person's message its new text, and keep the listed attachments, or else all."""
         query = "SELECT * FROM turns JOIN messages ON turn = id WHERE message = ? AND role != ?"
         has_changed = False
         for row in self._execute(query, message, "assistant").fetchall():
             files = json.loads(row["attachments"])
-            kept = [file for file in files if file["id"] in attachments]
+            kept = [file for file in files if attachments is None or file["id"] in attachments]
             if text != row["text"] or kept != files:
                 update = "UPDATE turns SET text = ?, attachments = ? WHERE id = ?"
                 self._execute(update, text, json.dumps(kept, ensure_ascii=False), row["id"])
@@ -265,7 +283,7 @@ class TurnStore(Store):
         cursor = self._database.connection.execute(
             "INSERT INTO turns VALUES (NULL, :conversation, :role, :author, :speaker, :created, "
             ":status, :refers_to, :text, :attachments, :reasoning, :record, :appearance, "
-            ":writer, 0)",
+            ":writer, 0, :is_alias)",
             row,
         )
         stored = dataclasses.replace(turn, id=cursor.lastrowid)
@@ -279,6 +297,7 @@ def _turn(row: sqlite3.Row) -> Turn:
     attachments = tuple(Attachment(**file) for file in json.loads(values.pop("attachments")))
     stored = values.pop("appearance")
     appearance = Appearance(**json.loads(stored)) if stored else None
+    values["is_alias"] = bool(values["is_alias"])
     return Turn(**values, attachments=attachments, appearance=appearance)
 
 

@@ -12,7 +12,7 @@ import logging
 
 import pytest
 
-from samplecord.bot.discord import outbox, pacing, retries
+from samplecord.bot.discord import outbox, pacing, proxies, retries
 from samplecord.bot.discord.account import look_up_account
 from samplecord.bot.discord.connection import DiscordBot
 
@@ -131,6 +131,7 @@ async def world(monkeypatch):
     monkeypatch.setattr(outbox, "EDIT_SECONDS", outbox.EDIT_SECONDS / PACE)
     monkeypatch.setattr(pacing, "WINDOW_SECONDS", pacing.WINDOW_SECONDS / PACE)
     monkeypatch.setattr(retries, "PAUSES", [pause / PACE for pause in retries.PAUSES])
+    monkeypatch.setattr(proxies, "COPY_SECONDS", proxies.COPY_SECONDS / PACE)
     records = ErrorRecords()
     logging.root.addHandler(records)
     try:

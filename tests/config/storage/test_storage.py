@@ -146,7 +146,7 @@ async def test_reading_the_history_takes_the_same_work_however_much_is_stored(tm
                 connection.execute(
                     "INSERT INTO turns SELECT NULL, conversation, role, author, speaker, created, "
                     "status, refers_to, text, attachments, reasoning, record, appearance, writer, "
-                    "version_key FROM turns"
+                    "version_key, is_alias FROM turns"
                 )
             ticks = []
             connection.set_progress_handler(lambda ticks=ticks: ticks.append(1), 10)
