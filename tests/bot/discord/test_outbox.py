@@ -253,7 +253,7 @@ async def test_a_reply_that_was_deleted_while_the_bot_was_off_is_not_posted_agai
 async def test_a_bug_in_showing_a_reply_ends_it_with_a_notice(world, bot, gate, monkeypatch):
     await world.mention(world.ben, world.general, "Hello", wait=False)
     reply = await bot.first_message(world.general)
-    monkeypatch.setattr(streaming, "render_reply", lambda reply: 1 / 0)
+    monkeypatch.setattr(streaming, "render_reply", lambda reply, heading: 1 / 0)
     await world.settle()
     _, notice = world.general.from_bot
     assert (reply.content, reply.buttons) == ("Before", ["Regenerate"])
