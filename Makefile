@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 # A file's tests stay in one process, since they share its models.
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run test test-quick test-browser test-integration lint setup docs picture bench-history bench-load bench always
+.PHONY: run test test-quick test-browser test-integration lint setup docs messages picture bench-history bench-load bench always
 
 run: setup
 	@$(BIN)/samplecord $(ARGS)
@@ -31,6 +31,9 @@ lint: .venv/.lint
 docs: setup
 	$(BIN)/python -m samplecord.strategies.reference > docs/steps.md
 	$(BIN)/python -m samplecord.bot.cli.reference docs
+
+messages: setup
+	$(BIN)/python -m samplecord.bot.cli.messages
 
 picture: setup
 	$(BIN)/samplecord try --prompt "Why is the sky blue?" --seed 3 --max-tokens 64 --picture docs/explain.png

@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import pytest
 import torch
@@ -10,6 +12,9 @@ from support.replies import TRICK_STEPS
 # These need real servers or Chromium: see `make test-integration` and `make test-browser`.
 collect_ignore = ["integration", "bot/web/playground/browser"]
 pytest_plugins = ["support.discord_bot"]
+
+# The tests expect English, whatever the shell's locale.
+os.environ["LANGUAGE"] = "en"
 
 hypothesis.settings.register_profile(
     "seeded",

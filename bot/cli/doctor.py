@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 
+from ...config.language import sentences, tr
 from ...config.loader import ConfigError
 from ...config.schema import Config
 from ...config.storage.database import FILE_NAME, StorageError, check_version, unusable_folder
@@ -48,12 +49,12 @@ async def examine(load_config: Callable[[], Config]) -> int:
     try:
         config = load_config()
     except ConfigError as error:
-        report.line("FAIL", "config", f"{error} The other checks need a valid config.")
+        report.line("FAIL", "config", sentences(error, tr("The other checks need a valid config.")))
         return 1
     registry = Registry.discover(config.plugins, config.plugins_dir)
     try:
         check_pipeline(config, registry)
-        report.line("ok", "config", "Every key and value is valid.")
+        report.line("ok", "config", tr("Every key and value is valid."))
     except ConfigError as error:
         report.line("FAIL", "config", str(error))
     await _check_discord(report, config)
@@ -74,30 +75,48 @@ async def examine(load_config: Callable[[], Config]) -> int:
 
 
 async def _check_discord(report: _Report, config: Config) -> None:
-    unchecked = "Not checked: it needs a working token."
+    unchecked = tr("Not checked: it needs a working token.")
     if not config.discord_token:
-        remedy = "Put DISCORD_TOKEN=... in .env (see docs/discord.md)."
-        report.line("warn", "token", f"Not set, so only the terminal works. {remedy}")
+        remedy = tr("Put DISCORD_TOKEN=... in .env (see docs/discord.md).")
+        report.line("warn", "token", sentences(tr("Not set, so only the terminal works."), remedy))
         return report.line("skip", "intent", unchecked)
     try:
         account = await look_up_account(config.discord_token.get_secret_value())
     except DiscordError as error:
         report.line("FAIL", "token", str(error))
         return report.line("skip", "intent", unchecked)
-    report.line("ok", "token", f"Logs in as {account.name}. Invite: {account.invite_link}")
+    report.line(
+        "ok",
+        "token",
+        tr(
+            "Logs in as {name}. Invite: {invite_link}",
+            name=account.name,
+            invite_link=account.invite_link,
+        ),
+    )
     if account.has_content_intent:
-        report.line("ok", "intent", "Message Content Intent is on.")
+        report.line("ok", "intent", tr("Message Content Intent is on."))
     else:
-        remedy = "To use /listen, turn it on in the developer portal, under Bot."
-        report.line("warn", "intent", f"Message Content Intent is off. Mentions work. {remedy}")
+        remedy = tr("To use /listen, turn it on in the developer portal, under Bot.")
+        report.line(
+            "warn", "intent", sentences(tr("Message Content Intent is off. Mentions work."), remedy)
+        )
 
 
 def _check_plugins(report: _Report, registry: Registry) -> None:
     for name, problem in registry.failures:
-        report.line("FAIL", "plugins", f"{name}: {problem} Fix it, or take it out.")
+        report.line(
+            "FAIL",
+            "plugins",
+            tr("{name}: {problem} Fix it, or take it out.", name=name, problem=problem),
+        )
     if not registry.failures:
         names = ", ".join(source.name for source in registry.sources)
-        report.line("ok", "plugins", f"{len(registry.steps)} steps, from {names}.")
+        report.line(
+            "ok",
+            "plugins",
+            tr("{count} steps, from {names}.", count=len(registry.steps), names=names),
+        )
 
 
 def _check_database(config: Config) -> str:
@@ -108,9 +127,11 @@ def _check_database(config: Config) -> str:
     except OSError as error:
         raise unusable_folder(config.data_dir, error) from error
     if shutil.disk_usage(folder).free < _LOW_DISK_BYTES:
-        raise StorageError(f"The disk that holds {folder} is nearly full. Free some space.")
+        raise StorageError(
+            tr("The disk that holds {folder} is nearly full. Free some space.", folder=folder)
+        )
     if not path.exists():
-        return f"{path} will be created at the first start."
+        return tr("{path} will be created at the first start.", path=path)
     try:
         with contextlib.closing(sqlite3.connect(path)) as connection:
             check_version(connection, path)
@@ -118,36 +139,74 @@ def _check_database(config: Config) -> str:
     except sqlite3.Error as error:
         verdict = str(error)
     if verdict != "ok":
-        raise StorageError(f"{path} is damaged ({' '.join(verdict.split())}). Restore a backup.")
-    return f"{path} passes its integrity check."
+        raise StorageError(
+            tr(
+                "{path} is damaged ({split}). Restore a backup.",
+                path=path,
+                split=" ".join(verdict.split()),
+            )
+        )
+    return tr("{path} passes its integrity check.", path=path)
 
 
 def _check_machine(report: _Report, config: Config) -> None:
     """It comes before any model is loaded, while the GPU's memory is still free."""
     machine = Machine.here(config, _check_kernel(report))
     if llama_cpp.is_installed():
-        device = "a GPU" if llama_cpp.has_gpu() else "the CPU only"
-        report.line("ok", "gguf", f"llama.cpp is installed, and runs on {device}.")
+        device = tr("a GPU") if llama_cpp.has_gpu() else tr("the CPU only")
+        report.line(
+            "ok", "gguf", tr("llama.cpp is installed, and runs on {device}.", device=device)
+        )
     else:
-        need = "Only GGUF files on a GPU, or of a kind that the kernel lacks, need llama.cpp."
-        report.line("skip", "gguf", f"{need} To get it, run: {llama_cpp.install_command()}")
+        need = tr("Only GGUF files on a GPU, or of a kind that the kernel lacks, need llama.cpp.")
+        report.line(
+            "skip",
+            "gguf",
+            tr(
+                "{need} To get it, run: {command}",
+                need=need,
+                command=llama_cpp.install_command(),
+            ),
+        )
     found = suggest_model(machine)
-    weights = "" if found.weights == "stored" else f' with weights = "{found.weights}"'
-    report.line("tip", "machine", f"For {machine}: --model {found.model}{weights}. {found.reason}")
+    weights = (
+        ""
+        if found.weights == "stored"
+        else tr(' with weights = "{weights}"', weights=found.weights)
+    )
+    report.line(
+        "tip",
+        "machine",
+        sentences(
+            tr(
+                "For {machine}: --model {model}{weights}.",
+                machine=machine,
+                model=found.model,
+                weights=weights,
+            ),
+            found.reason,
+        ),
+    )
 
 
 def _check_kernel(report: _Report) -> bool:
     """Whether the fast forward pass for a CPU can be compiled."""
     if sys.platform == "win32":
-        report.line("skip", "kernel", "The fast forward pass for a CPU does not run on Windows.")
+        report.line(
+            "skip", "kernel", tr("The fast forward pass for a CPU does not run on Windows.")
+        )
         return False
     try:
         load_kernel()
     except (CompilerError, OSError) as error:
-        report.line("warn", "kernel", f"A CPU gets a slower forward pass, because {error}")
+        report.line(
+            "warn", "kernel", tr("A CPU gets a slower forward pass, because {error}", error=error)
+        )
         return False
     name = compiler_name(find_compiler())
-    report.line("ok", "kernel", f"The fast forward pass for a CPU is compiled with {name}.")
+    report.line(
+        "ok", "kernel", tr("The fast forward pass for a CPU is compiled with {name}.", name=name)
+    )
     return True
 
 
@@ -169,11 +228,17 @@ async def _check_model(report: _Report, config: Config, generator: Generator, na
         async with contextlib.aclosing(job.generate(request)) as events:
             async for event in events:
                 if isinstance(event, Failed):
-                    raise ModelError(f"{explain_failure(event)} Fix that, or choose another model.")
+                    raise ModelError(
+                        sentences(explain_failure(event), tr("Fix that, or choose another model."))
+                    )
                 if isinstance(event, Text | Reasoning) and not info.has_logits:
                     break
-    how = f" It runs on the {info.runner} forward pass, with {info.weights} weights."
-    answers = f"{info.name} loads on {info.device} and answers."
-    report.line("ok", "model", answers + how if info.runner else answers)
+    how = tr(
+        "It runs on the {runner} forward pass, with {weights} weights.",
+        runner=info.runner,
+        weights=info.weights,
+    )
+    answers = tr("{name} loads on {device} and answers.", name=info.name, device=info.device)
+    report.line("ok", "model", sentences(answers, how) if info.runner else answers)
     if info.gpu_problem:
         report.line("warn", "gpu", info.gpu_problem)

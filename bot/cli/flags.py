@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ...config.language import choose_language, set_language, shell_locales
 from ...config.loader import ConfigSources, read_dotenv
 from ...config.schema import Config
 from ..console import set_up_logging
@@ -41,8 +42,9 @@ def gather_sources(
 
 
 def prepare(sources: ConfigSources, timestamps: bool = False) -> Config:
-    """Load the config, and set up the environment and the log for it."""
+    """Load the config, and set up the language, the environment and the log for it."""
     config = sources.load()
+    set_language(choose_language(config.language, *shell_locales()))
     # The hub's client reads its own settings, such as HF_TOKEN, from the environment.
     for name, value in read_dotenv().items():
         if name.startswith("HF_"):

@@ -5,12 +5,14 @@ A command imports the heavy parts only when it runs, so that `--help` is quick.
 
 import dataclasses
 import enum
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...config.language import choose_language, sentences, set_language, shell_locales, tr
 from ...config.loader import ConfigError
 from ...config.schema import DEFAULT_WEB_PORT, Config
 from ...config.storage.backup import back_up
@@ -21,6 +23,7 @@ from ..console import reserve_standard_output, tolerate_any_character
 from .errors import UsageError, writing
 from .flags import ConfigFile, DataDir, Model, Plugins, gather_sources, prepare
 from .head_start import head_start
+from .help_text import translate_help
 
 if TYPE_CHECKING:
     from ...strategies import Registry
@@ -53,8 +56,8 @@ def default(
     if sources.load().discord_token:
         run(context)
     else:
-        hint = "To connect Discord, put DISCORD_TOKEN=... in .env (see docs/discord.md)."
-        print(f"Chatting in the terminal. {hint}", file=sys.stderr)
+        hint = tr("To connect Discord, put DISCORD_TOKEN=... in .env (see docs/discord.md).")
+        print(sentences(tr("Chatting in the terminal."), hint), file=sys.stderr)
         chat(context)
 
 
@@ -71,8 +74,10 @@ def run(
     loaded = prepare(sources, timestamps=True)
     if not loaded.discord_token:
         raise ConfigError(
-            "DISCORD_TOKEN is not set. Put DISCORD_TOKEN=... in .env (see docs/discord.md), or try "
-            "`samplecord chat`."
+            tr(
+                "DISCORD_TOKEN is not set. Put DISCORD_TOKEN=... in .env (see docs/discord.md), "
+                "or try `samplecord chat`."
+            )
         )
     token = loaded.discord_token.get_secret_value()
     with head_start(loaded) as runner:
@@ -175,9 +180,9 @@ def doctor(
 def init(context: typer.Context, config: ConfigFile = None) -> None:
     """Write a commented config file."""
     path = gather_sources(context, config=config).path
-    with writing(path, "Name another with --config."), path.open("x", encoding="utf-8") as file:
+    with writing(path, tr("Name another with --config.")), path.open("x", encoding="utf-8") as file:
         file.write(config_template())
-    print(f"Wrote {path}. Edit it, then check it with `samplecord doctor`.")
+    print(tr("Wrote {path}. Edit it, then check it with `samplecord doctor`.", path=path))
 
 
 @app.command()
@@ -189,7 +194,7 @@ def backup(
 ) -> None:
     """Copy the database, also while the bot runs."""
     loaded = prepare(gather_sources(context, config=config, data_dir=data_dir))
-    print(f"Backed up to {back_up(loaded.data_dir, target.expanduser())}.")
+    print(tr("Backed up to {path}.", path=back_up(loaded.data_dir, target.expanduser())))
 
 
 @app.command("try")
@@ -346,7 +351,13 @@ def _discover(config: Config) -> "Registry":
 def main() -> None:
     """Run the command line. A known problem is one line, and never a traceback."""
     tolerate_any_character()
+    # Until the config is read.
+    set_language(
+        choose_language("auto", os.environ.get("SAMPLECORD_LANGUAGE", ""), *shell_locales())
+    )
+    command = typer.main.get_command(app)
+    translate_help(command)
     try:
-        app(prog_name="samplecord")
+        command(prog_name="samplecord")
     except (ConfigError, ModelError, StorageError, UsageError) as error:
         sys.exit(f"samplecord: {error}")

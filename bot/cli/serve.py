@@ -5,6 +5,7 @@ import logging
 import signal
 import time
 
+from ...config.language import listed, tr
 from ...config.loader import ConfigError
 from ...config.schema import Config
 from ...config.secrets import take_keys
@@ -38,9 +39,11 @@ def _find_options(config: Config, name: str | None) -> RayOptions:
     tables = {key: table for key, table in config.models.items() if table.kind == "ray"}
     if not tables:
         raise ConfigError(
-            'The config has no [models.NAME] table with kind = "ray". See docs/deployment.md.'
+            tr('The config has no [models.NAME] table with kind = "ray". See docs/deployment.md.')
         )
     found = [table for key, table in tables.items() if name is None or key.lower() == name.lower()]
     if len(found) != 1:
-        raise ConfigError(f"Name the Ray model to serve, one of: {', '.join(tables)}.")
+        raise ConfigError(
+            tr("Name the Ray model to serve, one of: {tables}.", tables=listed(tables))
+        )
     return found[0]

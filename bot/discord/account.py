@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import discord
 
+from ...config.language import marked, tr
 from .pacing import pacer
 from .retries import DELIVERY_ERRORS
 
@@ -11,7 +12,7 @@ from .retries import DELIVERY_ERRORS
 # Create Public Threads and Send Messages in Threads.
 _INVITE_PERMISSIONS = 309774633984
 
-BAD_TOKEN = (
+BAD_TOKEN = marked(
     "Discord refused DISCORD_TOKEN. In the developer portal, open Bot, choose Reset Token and put "
     "the new token in .env."
 )
@@ -54,11 +55,14 @@ async def log_in(client: discord.Client, token: str) -> None:
     try:
         await client.login(token)
     except discord.LoginFailure:
-        raise DiscordError(BAD_TOKEN) from None
+        raise DiscordError(tr(BAD_TOKEN)) from None
     except DELIVERY_ERRORS as error:
         reason = " ".join(str(error).split())[:150] or type(error).__name__
         raise DiscordError(
-            f"Discord cannot be reached ({reason}). Check the network, then start again."
+            tr(
+                "Discord cannot be reached ({reason}). Check the network, then start again.",
+                reason=reason,
+            )
         ) from None
 
 

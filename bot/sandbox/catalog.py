@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from ...config.language import tr
 from ...strategies import Picker, Registry, Step, reference
 from ...strategies.errors import clip, did_you_mean, raise_if_interrupt
 from ...strategies.pipeline.parameters import (
@@ -98,7 +99,9 @@ class Catalog:
     def find(self, name: str) -> StepInfo:
         if name not in self.steps:
             hint = did_you_mean(name, self.steps)
-            raise UnknownStepError(f"There is no step called {clip(name)}.{hint}", name)
+            raise UnknownStepError(
+                tr("There is no step called {name}.{hint}", name=clip(name), hint=hint), name
+            )
         return self.steps[name]
 
     def fingerprints(self, names: Iterable[str]) -> dict[str, str]:

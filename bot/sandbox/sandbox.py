@@ -72,6 +72,10 @@ class Sandbox:
         await self.process.aclose()
 
 
+def built_in_catalog() -> Catalog:
+    return Catalog.of(Registry(_BUILT_IN_ONLY))
+
+
 def log_failures(failures: Iterable[tuple[str, str]]) -> None:
     for name, problem in failures:
         log.warning("The plugin %s did not load. %s", name, problem)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from ...config.language import tr
 from ...config.loader import API_KEY_VARIABLE, ConfigError
 from .bodies import MAX_BODY_BYTES
 from .guards import Guards
@@ -40,14 +41,18 @@ class Address:
     def announcement(self) -> str:
         """What to tell the operator. A key that they have set is never shown."""
         if self.is_key_made_up:
-            return (
-                f"The playground is at {self.url}/#key={self.key}\n"
-                f"The API is at {self.url}/v1 and takes the key in that link. "
-                f"Set {API_KEY_VARIABLE} for a key that lasts."
+            return tr(
+                "The playground is at {url}/#key={key}\nThe API is at {url}/v1 and takes the key "
+                "in that link. Set {variable} for a key that lasts.",
+                url=self.url,
+                key=self.key,
+                variable=API_KEY_VARIABLE,
             )
-        return (
-            f"The playground is at {self.url}/\n"
-            f"The API is at {self.url}/v1 and takes the key in {API_KEY_VARIABLE}."
+        return tr(
+            "The playground is at {url}/\nThe API is at {url}/v1 and takes the key in "
+            "{api_key_variable}.",
+            url=self.url,
+            api_key_variable=API_KEY_VARIABLE,
         )
 
 
@@ -64,12 +69,17 @@ def listen(host: str, port: int) -> socket.socket:
         address = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
         return socket.create_server(address, family=family)
     except (socket.gaierror, UnicodeError):
-        reason = "no such host"
+        reason = tr("no such host")
     except OSError as error:
         reason = os.strerror(error.errno or 0)
     raise ConfigError(
-        f"Cannot listen on {host}:{port} ({reason}). Choose another with web_port and web_host, "
-        "or with --port and --host of `samplecord web`."
+        tr(
+            "Cannot listen on {host}:{port} ({reason}). Choose another with web_port and "
+            "web_host, or with --port and --host of `samplecord web`.",
+            host=host,
+            port=port,
+            reason=reason,
+        )
     )
 
 

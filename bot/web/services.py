@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
+from ...config.language import tr
 from ...config.storage.location import Location
 from ...config.storage.turn import Turn
 from ...model.events import Event
@@ -29,10 +30,10 @@ class _WebFrontEnd:
     hears_everything = True
 
     async def open_thread(self, caller: Caller, name: str) -> tuple[Location, str]:
-        raise ChatError("There are no threads on the web.")
+        raise ChatError(tr("There are no threads on the web."))
 
     async def in_channel(self, caller: Caller, name: str) -> Caller:
-        raise ChatError("There are no channels on the web.")
+        raise ChatError(tr("There are no channels on the web."))
 
     async def take_down(self, conversation: str, reply: Turn) -> None:
         pass

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ...config.language import sentences, tr, trn
 from ...config.options import ModelOptions
 from ..forward.architecture import BLOCK_FORMATS
 from ..forward.machine import memory_bytes, thread_count
@@ -43,9 +44,18 @@ class Machine:
         )
 
     def __str__(self) -> str:
-        threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
-        gpu = "no GPU" if self.gpu_memory is None else f"{gibibytes(self.gpu_memory)} on the GPU"
-        return f"{gibibytes(self.memory)} of memory, {threads} and {gpu}"
+        threads = trn("{count} thread", "{count} threads", self.threads)
+        gpu = (
+            tr("no GPU")
+            if self.gpu_memory is None
+            else tr("{size} on the GPU", size=gibibytes(self.gpu_memory))
+        )
+        return tr(
+            "{size} of memory, {threads} and {gpu}",
+            size=gibibytes(self.memory),
+            threads=threads,
+            gpu=gpu,
+        )
 
 
 @dataclass(frozen=True)
@@ -71,15 +81,24 @@ def suggest_model(machine: Machine) -> Suggestion:
     obstacle = ""
     for model, weights, size in choices:
         if size > room:
-            obstacle = "A larger one would leave too little memory."
+            obstacle = tr("A larger one would leave too little memory.")
         elif not on_gpu and rate / size < _TOKENS_A_SECOND:
-            obstacle = f"A larger one would give under {_TOKENS_A_SECOND} tokens a second."
+            obstacle = tr(
+                "A larger one would give under {tokens_a_second} tokens a second.",
+                tokens_a_second=_TOKENS_A_SECOND,
+            )
         else:
             most = room if on_gpu else min(room, rate / _TOKENS_A_SECOND)
-            limit = obstacle or f"Any model of up to {gibibytes(most)} would suit too."
-            return Suggestion(model, weights, f"Its weights take {gibibytes(size)}. {limit}")
+            limit = obstacle or tr(
+                "Any model of up to {size} would suit too.", size=gibibytes(most)
+            )
+            return Suggestion(
+                model,
+                weights,
+                sentences(tr("Its weights take {size}.", size=gibibytes(size)), limit),
+            )
     model, weights, _ = choices[-1]
-    return Suggestion(model, weights, "It is the smallest, and even so the machine is tight.")
+    return Suggestion(model, weights, tr("It is the smallest, and even so the machine is tight."))
 
 
 def _bytes_a_weight(machine: Machine) -> dict[str, float]:

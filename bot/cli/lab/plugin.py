@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....config.language import tr
+from ....config.language import listed, sentences, tr
 from ....strategies import PipelineError, Registry, Step
 from ....strategies.contract import examine
 from ....strategies.contract.values import example_step
@@ -26,11 +26,16 @@ def write_package(name: str, registry: Registry, kind: str = "step") -> None:
     step = re.sub(r"[\s-]+", "_", folder.name.lower()).removeprefix("samplecord_")
     if not re.fullmatch(r"[a-z]([a-z0-9_]{0,46}[a-z0-9])?", step):
         raise UsageError(
-            f"A plugin cannot be called {clip(name)}. Use up to 48 letters, digits and "
-            "underscores, starting with a letter."
+            tr(
+                "A plugin cannot be called {name}. Use up to 48 letters, digits and underscores, "
+                "starting with a letter.",
+                name=clip(name),
+            )
         )
     if step in registry.steps:
-        raise UsageError(f"There is a step called {step} already. Choose another name.")
+        raise UsageError(
+            tr("There is a step called {step} already. Choose another name.", step=step)
+        )
     module = f"samplecord_{step}"
     names = {"step": step, "module": module, "distribution": module.replace("_", "-")}
     # With a suffix, so that no name can be a keyword or hide an import.
@@ -43,15 +48,16 @@ def write_package(name: str, registry: Registry, kind: str = "step") -> None:
         for source, target in files.items():
             template = string.Template((_SKELETON / f"{source}.txt").read_text("utf-8"))
             (folder / target).write_text(template.substitute(names), "utf-8")
+    install = [sys.executable, "-m", "pip", "install", "-e", str(folder.absolute())]
     program = shlex.quote(sys.argv[0])
     file = shlex.quote(str(folder / f"{module}.py"))
     print(
-        f"Wrote {folder}: {', '.join(files.values())}.\n"
-        f"Check it:    {program} plugin check {file}\n"
-        f"Chat:        {program} chat --plugin {file}\n"
-        f"  and type:  /pipeline add {step}\n"
-        f"Install it:  {shlex.quote(sys.executable)} -m pip install -e "
-        + shlex.quote(str(folder.absolute()))
+        tr("Wrote {folder}: {files}.", folder=folder, files=listed(files.values())),
+        tr("Check it:    {command}", command=f"{program} plugin check {file}"),
+        tr("Chat:        {command}", command=f"{program} chat --plugin {file}"),
+        tr("  and type:  {command}", command=f"/pipeline add {step}"),
+        tr("Install it:  {command}", command=shlex.join(install)),
+        sep="\n",
     )
 
 
@@ -69,7 +75,11 @@ def check_plugin(wanted: str, registry: Registry, file: Path | None = None) -> i
             print(printable(line.rstrip()), flush=True)
             if not finding.passed:
                 failures += 1
-    print(f"Failed checks: {failures}." if failures else "Every check passed.")
+    print(
+        tr("Failed checks: {failures}.", failures=failures)
+        if failures
+        else tr("Every check passed.")
+    )
     return 1 if failures else 0
 
 
@@ -100,7 +110,9 @@ def _kinds(wanted: str, registry: Registry) -> Sequence[type[Step]]:
         files = [Source("file", file.name, str(file.resolve())) for file in in_folder or [path]]
         registry = Registry([Source("built-in", BUILT_IN), *files])
         for plugin, problem in registry.failures:
-            raise UsageError(f"The plugin {plugin} did not load. {problem}")
+            raise UsageError(
+                sentences(tr("The plugin {plugin} did not load.", plugin=plugin), problem)
+            )
         return [kind for plugin in registry.plugins[1:] for kind in plugin.steps]
     name = wanted.strip().lower()
     plugins = {plugin.source.name.lower(): plugin.steps for plugin in registry.plugins}
@@ -108,6 +120,16 @@ def _kinds(wanted: str, registry: Registry) -> Sequence[type[Step]]:
         return plugins.get(name) or [registry.steps[name]]
     for plugin, problem in registry.failures:
         if plugin.lower() == name:
-            raise UsageError(f"The plugin {plugin} did not load. {problem}")
-    hint = did_you_mean(name, [*plugins, *registry.steps]) or " `samplecord plugins` lists them."
-    raise UsageError(f"There is no file, plugin or step called {clip(wanted)}.{hint}")
+            raise UsageError(
+                sentences(tr("The plugin {plugin} did not load.", plugin=plugin), problem)
+            )
+    hint = did_you_mean(name, [*plugins, *registry.steps]) or tr(
+        " `samplecord plugins` lists them."
+    )
+    raise UsageError(
+        tr(
+            "There is no file, plugin or step called {wanted}.{hint}",
+            wanted=clip(wanted),
+            hint=hint,
+        )
+    )

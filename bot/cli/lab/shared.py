@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ....config.language import tr
 from ....config.schema import Config
 from ....config.text import MAX_TEXT_BYTES, NotTextError, read_small_text, storable
 from ....model.events import Failed, Finished, Searching, Started, Text, WasReasoning
@@ -64,7 +65,9 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
         with sys.stdin.buffer if str(path) == "-" else path.expanduser().open("rb") as file:
             return read_small_text(file, most_bytes)
     except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+        raise UsageError(
+            tr("{path} cannot be read: {strerror}.", path=path, strerror=error.strerror)
+        ) from None
     except NotTextError as error:
         raise UsageError(f"{path} {error}.") from None
 
@@ -72,7 +75,9 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
 def require_folder(path: Path) -> None:
     """Refuse a path that cannot be written now, and not after work that may take long."""
     if not path.parent.is_dir() or path.is_dir():
-        raise UsageError(f"{path} cannot be written. Name a file in a folder that exists.")
+        raise UsageError(
+            tr("{path} cannot be written. Name a file in a folder that exists.", path=path)
+        )
 
 
 @contextlib.asynccontextmanager
@@ -83,7 +88,7 @@ async def open_model(config: Config, registry: Registry) -> AsyncIterator[Genera
         generator.models.use(generator.models.default) as backend,
     ):
         if not backend.info.has_logits:
-            raise UsageError(NEEDS_LOGITS)
+            raise UsageError(tr(NEEDS_LOGITS))
         yield generator
 
 
@@ -132,7 +137,7 @@ async def generate(
             case TokenLogprobs():
                 reply.logprobs.append(event)
             case Finished(out_of_time=True, token_ids=()):
-                raise UsageError(OUT_OF_TIME)
+                raise UsageError(tr(OUT_OF_TIME))
             case Finished():
                 reply.finish = event.finish
                 reply.route = event.route
