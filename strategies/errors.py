@@ -1,11 +1,11 @@
 """What can go wrong between pipeline text and a token."""
 
-import difflib
 import signal
 import threading
 from collections.abc import Iterable
 
 from ..config.language import tr
+from .spelling import nearest
 
 
 class PipelineError(ValueError):
@@ -36,8 +36,8 @@ class DeadEndError(StepError):
 
 def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence to append to an error, or nothing if no known name is close."""
-    nearest = difflib.get_close_matches(name[:100].lower(), list(known), 1, cutoff)
-    return tr(" Did you mean {name}?", name=nearest[0]) if nearest else ""
+    meant = nearest(name, known, cutoff)
+    return tr(" Did you mean {name}?", name=meant) if meant else ""
 
 
 def clip(text: str, length: int = 40) -> str:

@@ -131,7 +131,7 @@ async def serve_terminal(sources: ConfigSources, config: Config, json_stream: Te
         terminal = Terminal(app.chat, app.commands, output)
         source: Input
         if not json_stream and sys.stdin.isatty() and sys.stdout.isatty():
-            print("Type a message, or /help. Tab completes commands, and Ctrl-D leaves.")
+            terminal.greet()
             source = KeyboardInput(await app.chat.conversations.typed_lines(), terminal.complete)
         else:
             source = PipeInput()

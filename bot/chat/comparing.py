@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from cachetools import TTLCache
 
+from ...config.language import tr
 from ...config.schema import LiveConfig
 from ...config.storage.turn import Turn
 from ...model.errors import RequestError
@@ -14,7 +15,7 @@ from ...model.request import Message
 from ..lab.comparison import LETTERS, Comparison, Entry
 from ..sandbox.functions import ParsedPipeline
 from .caller import Admitted
-from .errors import NEEDS_LOGITS, ChatError
+from .errors import ChatError
 from .live_reply import LiveReply
 from .planning import Plan, build_request, chosen_model
 from .replay import require_traceable
@@ -34,16 +35,16 @@ class Comparer:
     async def compare(
         self, caller: Admitted, pipelines: Sequence[tuple[str, ParsedPipeline]], question: Turn
     ) -> tuple[Comparison, str]:
-        """The comparison and its key. Each pipeline comes with its preset's name, or none."""
-        if self._models.entries[chosen_model(caller.settings, self._models)].kind == "remote":
-            raise ChatError(NEEDS_LOGITS)
+        """The comparison and its key. Each pipeline comes with its name, or none."""
+        # A remote server gives no logits, and so no trace.
+        traced = self._models.entries[chosen_model(caller.settings, self._models)].kind != "remote"
         message = Message("user", question.text, caller.person.id, caller.person.name)
         request = build_request(caller, self._config.current, [message])
-        for _, pipeline in pipelines:
+        for _, pipeline in pipelines if traced else ():
             require_traceable(pipeline, request.max_tokens)
         # An entry of its own in the prefix cache, so that the conversation keeps its one.
         plan = Plan(request, sources=frozenset([question.id])).changed(
-            conversation=f"{caller.conversation} compared", trace=True
+            conversation=f"{caller.conversation} compared", trace=traced
         )
         entries: list[Entry] = []
         for letter, (name, pipeline) in zip(LETTERS, pipelines, strict=False):
@@ -57,7 +58,7 @@ class Comparer:
                 entries.append(dataclasses.replace(entry, remark=str(refusal)))
             else:
                 entries.append(await _filled_in(entry, reply))
-        if not any(entry.traces for entry in entries):
+        if not any(entry.has_reply for entry in entries):
             raise ChatError(entries[0].remark)
         key, compared = secrets.token_hex(4), {entry.letter: entry.pipeline for entry in entries}
         self._kept[caller.conversation, key] = self._kept[caller.conversation, ""] = compared
@@ -67,8 +68,10 @@ class Comparer:
         """The pipelines of an earlier comparison, by letter."""
         if not (pipelines := self._kept.get((conversation, key))):
             raise ChatError(
-                "I keep a comparison for a day, or until a restart, and have none at hand. Run "
-                "/compare again, or copy the pipeline into /pipeline set."
+                tr(
+                    "I keep a comparison for a day, or until a restart, and have none at hand. Run "
+                    "/compare again, or copy the pipeline into /pipeline set."
+                )
             )
         return pipelines
 
@@ -79,8 +82,14 @@ async def _filled_in(entry: Entry, reply: LiveReply) -> Entry:
         return dataclasses.replace(entry, remark=reply.failed.message)
     if not reply.finished or reply.finished.finish == "cancelled":
         raise ChatError(reply.stop_reason)
-    remark = "cut off" if reply.finished.finish == "length" else ""
+    remark = tr("cut off") if reply.finished.finish == "length" else ""
     if reply.finished.unsatisfied:
-        remark = f"cut off before it was valid under {' and '.join(reply.finished.unsatisfied)}"
+        steps = tr(" and ").join(reply.finished.unsatisfied)
+        remark = tr("cut off before it was valid under {steps}", steps=steps)
+    if not reply.traces:
+        text = reply.text.strip() or reply.reasoning.strip()
+        remark = remark if text else tr("The model's reply was empty.")
+        count = reply.finished.token_count
+        return dataclasses.replace(entry, text=text, token_count=count, remark=remark)
     ended = reply.finished.finish == "eos"
     return dataclasses.replace(entry, traces=reply.traces, remark=remark, has_end_token=ended)

@@ -102,6 +102,10 @@ class Plugins:
         """The result of `change(pipeline, *arguments)`, which must be a module's function."""
         return await self._pipeline_from(person, functions.edit, text, change, *arguments)
 
+    async def vary(self, person: str, base: str, text: str, most: int) -> dict[str, ParsedPipeline]:
+        """`base` with each of up to `most` values, as in temperature=0.3,1,1.5."""
+        return await self._run(person, functions.parse_varied, base, text, most)
+
     async def read_preset_file(
         self,
         person: str,

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...config.language import marked, sentences, tr
@@ -11,6 +11,7 @@ from ...config.storage.settings import Kind
 from ...config.storage.storage import Storage
 from ...strategies import PipelineError
 from ...strategies.errors import clip, did_you_mean
+from ...strategies.pipeline.fullwidth import plain, plain_word
 from ...strategies.presets import BUILT_IN_PRESETS
 from ..sandbox.functions import ParsedPipeline, ParsedPreset
 from ..tasks import Locks
@@ -68,8 +69,10 @@ class SavedItems:
         """
         most = _MOST_FILES if kind == "file" else _MOST_SAVED
         async with self._locks[location.server, kind]:
+            names = await self.names(location, kind)
+            name = _as_stored(name, names)
             old = await self._find(location, kind, name)
-            if old is None and len(await self.names(location, kind)) >= most:
+            if old is None and len(names) >= most:
                 raise ChatError(tr(_FULL[kind], limit=most))
             if old is None or replace:
                 await self._storage.settings.save(location, kind, name, value)
@@ -78,6 +81,7 @@ class SavedItems:
     async def delete(self, location: Location, kind: Kind, name: str) -> Any:
         """Remove an item, and return it. Returns None if there is none of that name."""
         async with self._locks[location.server, kind]:
+            name = _as_stored(name, await self.names(location, kind))
             old = await self._find(location, kind, name)
             was_there = await self._storage.settings.delete_saved(location, kind, name)
         if was_there:
@@ -122,9 +126,9 @@ class Presets:
 
     async def pipeline_or_preset(self, caller: Admitted, text: str) -> ParsedPipeline:
         """Read pipeline text, a preset's name or `current`. A preset's name wins over a step's."""
-        name = text.strip().lower()
         steps = self._plugins.catalog.steps
         named = {"current": caller.settings.pipeline} | await self.all(caller)
+        name = _as_stored(plain_word(text), named)
         if name in named:
             return await self._plugins.parse_saved(caller.person.id, named[name])
         if re.fullmatch(r"[\w.-]+", name) and name not in steps:
@@ -137,7 +141,13 @@ class Presets:
 
 def find_item(items: Mapping[str, Any], kind: Kind, name: str) -> Any:
     """The item of that name, or a ChatError that suggests another."""
+    name = _as_stored(name, items)
     if name not in items:
         hint = did_you_mean(name, items).strip() or tr("/{kind} list shows them.", kind=kind)
         raise ChatError(sentences(tr(_MISSING[kind], name=clip(name)), hint))
     return items[name]
+
+
+def _as_stored(name: str, names: Collection[str]) -> str:
+    """The stored name that a plain one stands for. Release 0.1.0 kept full-width forms in names."""
+    return name if name in names else next((known for known in names if plain(known) == name), name)

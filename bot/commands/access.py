@@ -141,7 +141,7 @@ class AccessCommands(CommandGroup):
         )
         return CommandResult(*rules.blocks, note)
 
-    @_for_admins("access clear", "Take someone or a channel off every list", _TARGET)
+    @_for_admins("access clear", "Take someone or a channel off every list", _TARGET, deletes=True)
     async def clear(self, caller: Admitted, target: str) -> CommandResult:
         return await self._change(caller, target, drop=_RULES)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ...config.language import tr
 from ...config.storage.turn import Turn
 from ...strategies.errors import clip
+from ...strategies.pipeline.fullwidth import plain
 from ..chat.caller import Admitted, Rank
 from ..chat.conversations import Conversations
 from ..chat.errors import NOT_A_REPLY, ChatError
@@ -32,7 +33,9 @@ class ReplyGroup(CommandGroup):
             if turn := await self.conversations.last_reply(caller.conversation):
                 return turn
             raise ChatError(tr("There is no reply in this conversation yet."))
-        found = re.fullmatch(r"(#)?(?:https?://\S+/)?([0-9]{1,19})(?:[:.].*)?", reference.strip())
+        found = re.fullmatch(
+            r"(#)?(?:https?://\S+/)?([0-9]{1,19})(?:[:.].*)?", plain(reference).strip()
+        )
         if not found:
             raise ChatError(
                 tr("Give a message's link or id, not {reference}.", reference=clip(reference))
@@ -68,7 +71,7 @@ class ChatCommands(ReplyGroup):
     @command("stop", "Stop the reply that is being written", REPLY, private=True, unlimited=True)
     async def stop(self, caller: Admitted, reply: str = "") -> CommandResult:
         active = self.replies.active(caller.conversation)
-        if reply:
+        if reply := plain(reply):
             # An unsaved reply has a negative id, and cannot be looked up.
             is_id = re.fullmatch(r"#-?\d+", reply)
             wanted = reply if is_id else f"#{(await self.find_reply(caller, reply)).id}"
@@ -80,7 +83,13 @@ class ChatCommands(ReplyGroup):
         chosen.stop()
         return CommandResult(tr("Stopped."))
 
-    @command("regenerate", "Replace a reply, using the current settings", REPLY, private=True)
+    @command(
+        "regenerate",
+        "Replace a reply, using the current settings",
+        REPLY,
+        private=True,
+        deletes=True,
+    )
     async def regenerate(self, caller: Admitted, reply: str = "") -> LiveReply:
         turn = await self.find_reply(caller, reply)
         require_asker_or_manager(caller, turn)
@@ -123,7 +132,7 @@ class ChatCommands(ReplyGroup):
             Code(preview.text),
         )
 
-    @command("reset", "Delete this conversation; its settings stay", rank=Rank.TUNER)
+    @command("reset", "Delete this conversation; its settings stay", rank=Rank.TUNER, deletes=True)
     async def reset(self, caller: Admitted) -> CommandResult:
         await self.conversations.reset(caller.conversation)
         return CommandResult(tr("The conversation is cleared. The settings stay."))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
+from ...config.language import marked, tr
 from ..chat.caller import Admitted, Rank
 from ..chat.chat import Chat
 from ..chat.errors import ChatError
@@ -12,9 +13,11 @@ from ..chat.live_reply import LiveReply
 from .result import CommandResult
 
 _NEEDS = {
-    Rank.TUNER: "You need the Manage Channels permission to change this channel.",
-    Rank.MANAGER: "You need the Manage Channels permission for that.",
-    Rank.ADMIN: "You need Manage Server, or Manage Channels for the whole server, for that.",
+    Rank.TUNER: marked("You need the Manage Channels permission to change this channel."),
+    Rank.MANAGER: marked("You need the Manage Channels permission for that."),
+    Rank.ADMIN: marked(
+        "You need Manage Server, or Manage Channels for the whole server, for that."
+    ),
 }
 
 
@@ -78,6 +81,10 @@ class Command:
     unlimited: bool = False
     # Also in Discord's menu of a message, which it gets as its option `reply`.
     on_messages: bool = False
+    # Deletes or discards something that was stored. No suggestion points to such a command.
+    deletes: bool = False
+    # The name of the step whose value it sets, by which /help and suggestions find it.
+    step: str = ""
 
     @property
     def usage(self) -> str:
@@ -93,7 +100,7 @@ class Command:
 
     def require_options(self, arguments: Arguments) -> None:
         if any(option.required and option.name not in arguments for option in self.options):
-            raise ChatError(f"Usage: {self.usage}")
+            raise ChatError(tr("Usage: {usage}", usage=self.usage))
 
 
 @dataclass
@@ -115,10 +122,15 @@ class CommandGroup:
 
 
 def command(
-    name: str, summary: str, *options: Option, rank: Rank = Rank.MEMBER, **traits: bool
+    name: str,
+    summary: str,
+    *options: Option,
+    rank: Rank = Rank.MEMBER,
+    step: str = "",
+    **traits: bool,
 ) -> Callable[[Handler], Command]:
     """Declares a method of a CommandGroup as a command. `traits` are Command's flags."""
-    return lambda run: Command(name, summary, run, options, rank, **traits)
+    return lambda run: Command(name, summary, run, options, rank, step=step, **traits)
 
 
 def offer(*values: object) -> Completer:
@@ -132,4 +144,4 @@ def offer(*values: object) -> Completer:
 
 def require_rank(caller: Admitted, needed: Rank) -> None:
     if caller.rank < needed:
-        raise ChatError(_NEEDS[needed])
+        raise ChatError(tr(_NEEDS[needed]))

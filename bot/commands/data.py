@@ -29,6 +29,7 @@ class DataCommands(CommandGroup):
         "Delete everything you have said to me, everywhere, and my replies to it",
         private=True,
         always_open=True,
+        deletes=True,
     )
     async def forget(self, caller: Admitted) -> CommandResult:
         count, is_erased = await self.conversations.delete_person(caller.person)

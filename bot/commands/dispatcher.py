@@ -2,6 +2,7 @@
 
 from ...config.language import marked, tr
 from ...strategies import PipelineError
+from ...strategies.pipeline.fullwidth import plain_word
 from ..chat.access import RateLimit
 from ..chat.caller import Admitted, Caller
 from ..chat.chat import Chat
@@ -32,7 +33,7 @@ class Dispatcher:
     async def admit(self, caller: Caller, command: Command) -> Admitted:
         """Raise ChatError unless the caller may use the command here."""
         if command.owner_only and not caller.person.is_owner:
-            raise NotAllowedError(tr("Only the bot's owner can do that."))
+            raise NotAllowedError(tr(tr("Only the bot's owner can do that.")))
         admitted = await self._gate.admit(caller, command.ignores_lists)
         require_rank(admitted, command.rank)
         return admitted
@@ -62,10 +63,10 @@ class Dispatcher:
             choices = await completer(self._group_of[command.name], admitted, typed)
         except (ChatError, PipelineError):
             return []
-        text = typed.get(option, "").strip().lower()
+        text = plain_word(typed.get(option, ""))
         fitting = [
             choice
             for choice in choices
-            if text in choice.value.lower() or text in choice.label.lower()
+            if text in plain_word(choice.value) or text in plain_word(choice.label)
         ]
         return sorted(fitting, key=lambda choice: not choice.value.lower().startswith(text))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...config.language import tr
 from ..lab.explanation import Explanation
 from ..lab.labels import percent
 from .result import Action, Menu
@@ -17,7 +18,7 @@ def explanation_controls(
     shown = "all" if index is None else str(index + 1)
     view = {"reply": reference, "text": "1" if wants_text else "0"}
     other_form = {"token": shown, "text": "0" if wants_text else "1"}
-    switch = Action("Picture" if wants_text else "Text", "explain", view | other_form)
+    switch = Action(tr("Picture") if wants_text else tr("Text"), "explain", view | other_form)
 
     def token_menu(label: str, tokens: Sequence[int]) -> Menu:
         choices = []
@@ -26,7 +27,7 @@ def explanation_controls(
             choices.append((str(token + 1), f"{token + 1}: {title}"))
         return Menu(label, "explain", view, option="token", choices=choices)
 
-    contested = token_menu("Go to a contested token", explanation.by_contest)
+    contested = token_menu(tr("Go to a contested token"), explanation.by_contest)
     if index is None:
         return [switch, contested]
 
@@ -39,16 +40,16 @@ def explanation_controls(
         (str(row.number), f"{row.number}: {row.label}") for row in explanation.rows(index)
     ]
     return [
-        move(f"Back {_MENU_CHOICES}", -_MENU_CHOICES),
-        move("Previous", -1),
-        move("Next", 1),
-        move(f"On {_MENU_CHOICES}", _MENU_CHOICES),
-        Action("Whole reply", "explain", view | {"token": "all"}),
+        move(tr("Back {count}", count=_MENU_CHOICES), -_MENU_CHOICES),
+        move(tr("Previous"), -1),
+        move(tr("Next"), 1),
+        move(tr("On {count}", count=_MENU_CHOICES), _MENU_CHOICES),
+        Action(tr("Whole reply"), "explain", view | {"token": "all"}),
         switch,
-        token_menu("Go to a token nearby", range(first, count)),
+        token_menu(tr("Go to a token nearby"), range(first, count)),
         contested,
         Menu(
-            "Branch: take another candidate",
+            tr("Branch: take another candidate"),
             "branch",
             {"reply": reference, "token": shown},
             option="candidate",

@@ -3,10 +3,13 @@
 import re
 from dataclasses import dataclass
 
+from ...config.language import tr
+from ...strategies.pipeline.fullwidth import plain_word
 from ..chat.caller import Admitted
 from ..chat.live_reply import LiveReply
 from ..chat.replay import Recalled, Replayer
 from ..chat.saved_items import Presets
+from ..lab.views.decision import opening
 from ..lab.views.figures import explanation_figure
 from . import values
 from .chat import REPLY, ReplyGroup, require_asker_or_manager
@@ -47,16 +50,19 @@ class LabCommands(ReplyGroup):
         self, caller: Admitted, reply: str = "", token: str = "", text: str = "false"
     ) -> CommandResult:
         recalled, wants_text = await self._recall(caller, reply), values.flag(text)
-        index = None if token.strip().lower() in ("", "all") else _token_index(token, recalled)
+        index = None if plain_word(token) in ("", "all") else _token_index(token, recalled)
         explanation = await self.replayer.explain(caller, recalled)
         if not token:
             index = explanation.by_contest[0]
         id_ = recalled.turn.id
         return CommandResult(
+            opening(explanation, index),
             *explanation.warnings,
             explanation_figure(explanation, index, drawn=not wants_text),
             controls=explanation_controls(explanation, index, recalled.version, wants_text),
-            hint=f"/explain #{id_} N shows token N. /branch N M #{id_} takes its candidate M.",
+            hint=tr(
+                "/explain #{id} N shows token N. /branch N M #{id} takes its candidate M.", id=id_
+            ),
         )
 
     @command(
@@ -66,6 +72,7 @@ class LabCommands(ReplyGroup):
         Option("candidate", "The candidate's number there", complete=_candidates),
         REPLY,
         private=True,
+        deletes=True,
     )
     async def branch(
         self, caller: Admitted, token: str, candidate: str, reply: str = ""
@@ -74,7 +81,9 @@ class LabCommands(ReplyGroup):
         require_asker_or_manager(caller, recalled.turn)
         index = _token_index(token, recalled)
         rows = (await self.replayer.explain(caller, recalled)).rows(index)
-        number = values.whole_number(values.unlabelled(candidate), 1, len(rows), "The candidate")
+        number = values.whole_number(
+            values.unlabelled(candidate), 1, len(rows), tr("The candidate")
+        )
         return await self.replayer.branch(caller, recalled, index, rows[number - 1])
 
     @command(
@@ -101,4 +110,4 @@ class LabCommands(ReplyGroup):
 
 def _token_index(text: str, recalled: Recalled) -> int:
     count = len(recalled.record.token_ids)
-    return values.whole_number(values.unlabelled(text), 1, count, "The token") - 1
+    return values.whole_number(values.unlabelled(text), 1, count, tr("The token")) - 1

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from ...model.errors import RequestError
+from ...strategies.pipeline.fullwidth import plain
 from ...strategies.references import NamedKind, referenced_names
 from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError, explain_error
@@ -75,7 +76,9 @@ class NamedCommands(CommandGroup):
         start = Code(text[:_PREVIEW_CHARACTERS] + "…")
         return CommandResult(lead, start, files=[_attachment(name, text)])
 
-    @command("file delete", "Delete one of this server's files", _FILE, rank=Rank.MANAGER)
+    @command(
+        "file delete", "Delete one of this server's files", _FILE, rank=Rank.MANAGER, deletes=True
+    )
     async def delete_file(self, caller: Admitted, name: str) -> CommandResult:
         name, old = await self._delete(caller, "file", name)
         lead = f"Deleted the file @{name}. It is attached. {self._after_deletion('file', name)}"
@@ -122,6 +125,7 @@ class NamedCommands(CommandGroup):
         Option("name", "The secret", complete=_secret_names),
         rank=Rank.MANAGER,
         private=True,
+        deletes=True,
     )
     async def delete_secret(self, caller: Admitted, name: str) -> CommandResult:
         name, _ = await self._delete(caller, "secret", name)
@@ -177,7 +181,7 @@ class NamedCommands(CommandGroup):
 
 
 def _name(text: str) -> str:
-    return values.saved_name(text.strip().strip('"').removeprefix("@"))
+    return values.saved_name(plain(text).strip().strip('"').removeprefix("@"))
 
 
 def _size(text: str) -> str:

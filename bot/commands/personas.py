@@ -64,7 +64,13 @@ class PersonaCommands(PipelineGroup):
         lead = tr("Using the persona {name}. The conversation goes on.", name=name)
         return self.show_pipeline(caller, pipeline, lead)
 
-    @command("persona delete", "Delete one of this server's personas", _NAME, rank=Rank.MANAGER)
+    @command(
+        "persona delete",
+        "Delete one of this server's personas",
+        _NAME,
+        rank=Rank.MANAGER,
+        deletes=True,
+    )
     async def delete(self, caller: Admitted, name: str) -> CommandResult:
         name = values.saved_name(name)
         old = find_item(await self.saved.all(caller.location, "persona"), "persona", name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ...strategies.errors import clip
 from ...strategies.pipeline import editing
+from ...strategies.pipeline.fullwidth import plain
 from ...strategies.presets import BUILT_IN_PRESETS
 from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError
@@ -48,10 +49,12 @@ class PipelineCommands(PipelineGroup):
 
     async def _inside_brackets(self, caller: Admitted, text: str) -> list[Choice]:
         """Inside an open bracket, the text so far with each parameter's name, or each @name."""
-        found = re.search(r"(\w+)\((?:[^()]*[,=](?=\s*@)|[^()]*,)?\s*(\w*|@[\w.-]*)$", text[-200:])
+        found = re.search(
+            r"(\w+)\((?:[^()]*[,=](?=\s*@)|[^()]*,)?\s*(\w*|@[\w.-]*)$", plain(text[-200:])
+        )
         if not (found and (step := self.plugins.catalog.steps.get(found[1].lower()))):
             return []
-        head = text.removesuffix(found[2])
+        head = text[: len(text) - len(found[2])]
         keywords = [Choice(f"{head}{parameter.name}=") for parameter in step.parameters]
         names = [
             Choice(f"{head}@{name})")
@@ -71,7 +74,7 @@ class PipelineCommands(PipelineGroup):
     async def _next_steps(self, caller: Admitted, typed: Typed) -> list[Choice]:
         """The text so far, with its last step completed."""
         catalog, text = self.plugins.catalog, typed.get("text", "")
-        head = text.removesuffix(text.rpartition("->")[2].lstrip())
+        head = text[: len(text) - len(plain(text).rpartition("->")[2].lstrip())]
         steps = [Choice(head + step.example) for step in catalog.steps.values()]
         return await self._inside_brackets(caller, text) or steps
 
@@ -146,14 +149,17 @@ class PipelineCommands(PipelineGroup):
     )
     async def add(self, caller: Admitted, step: str, position: str = "") -> CommandResult:
         text = _without_summary(self.plugins.catalog, step)
+        if _is_value(self.plugins.catalog, text, position):
+            # Reading the two as one gives the refusal that has the right spelling.
+            text = f"{text} {position}"
         new, *more = await self.plugins.parse_steps(caller.person.id, text)
-        if more or "->" in position:
+        if more or "->" in plain(position):
             raise ChatError("Add one step at a time, or give the whole text to /pipeline set.")
         _, after = await self.settings.edit_pipeline(caller, editing.add, new, position)
         done = f"The picker is now {new.name}." if new.is_picker else f"Added {new.name}."
         return self.show_pipeline(caller, after, done)
 
-    @command("pipeline remove", "Remove a step", _STEP, rank=Rank.TUNER)
+    @command("pipeline remove", "Remove a step", _STEP, rank=Rank.TUNER, deletes=True)
     async def remove(self, caller: Admitted, step: str) -> CommandResult:
         before, after = await self.settings.edit_pipeline(caller, editing.remove, step)
         return self.show_pipeline(caller, after, f"Removed {before.find(step).name}.")
@@ -186,12 +192,12 @@ class PipelineCommands(PipelineGroup):
         )
         return self.show_pipeline(caller, after, f"Set {name} to {clip(value)}.")
 
-    @command("pipeline reset", "Go back to the inherited pipeline", rank=Rank.TUNER)
+    @command("pipeline reset", "Go back to the inherited pipeline", rank=Rank.TUNER, deletes=True)
     async def reset(self, caller: Admitted) -> CommandResult:
         await self.settings.clear(caller.location, "pipeline")
         return await self._show_saved(caller, "Back to the inherited pipeline:")
 
-    @command("pipeline undo", "Undo the last change to the pipeline", rank=Rank.TUNER)
+    @command("pipeline undo", "Undo the last change to the pipeline", rank=Rank.TUNER, deletes=True)
     async def undo(self, caller: Admitted) -> CommandResult:
         await self.settings.undo_pipeline(caller.location)
         return await self._show_saved(caller, "Undone. The pipeline is now:")
@@ -213,6 +219,16 @@ def _without_summary(catalog: Catalog, text: str) -> str:
         if text.startswith(f"{step.example}: "):
             return step.example
     return re.sub(r'^([^"]*?): [A-Z].*', r"\1", text)
+
+
+def _is_value(catalog: Catalog, step: str, position: str) -> bool:
+    """Whether the position is the step's value, as in "/pipeline add temperature 0.8"."""
+    name, number = plain(step).strip().lower(), plain(position).strip()
+    if not (re.fullmatch(r"[\w-]+", name) and re.fullmatch(r"=?\s*-?[.,]?\d[\d.,\s]*", number)):
+        return False
+    known = catalog.steps.get(name)
+    needs_value = not known or any(parameter.default is None for parameter in known.parameters)
+    return needs_value or not number.isdecimal()
 
 
 def _before_each(names: Sequence[str]) -> list[Choice]:

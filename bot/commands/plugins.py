@@ -1,12 +1,14 @@
 """Commands about the available steps, and the plugins that supply them."""
 
+import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ...config.language import tr
+from ...config.language import marked, sentences, tr
 from ...config.schema import LiveConfig
 from ...model.pool import ModelPool
 from ...strategies.errors import clip
+from ...strategies.pipeline.fullwidth import plain_word
 from ..chat.caller import Admitted
 from ..chat.plugins import Plugins
 from ..sandbox.catalog import Catalog, PluginInfo, StepInfo
@@ -16,7 +18,7 @@ from .result import Code, CommandResult
 
 @dataclass
 class PluginCommands(CommandGroup):
-    """/strategies and /plugins."""
+    """/steps and /plugins."""
 
     title = "Steps and plugins"
     plugins: Plugins
@@ -26,23 +28,27 @@ class PluginCommands(CommandGroup):
     async def _step_names(self, caller: Admitted, typed: Typed) -> list[Choice]:
         return [Choice(name) for name in self.plugins.catalog.steps]
 
-    @command(
-        "strategies",
-        "List the sampling steps, or explain one",
-        Option("name", "A step", required=False, complete=_step_names),
-        private=True,
-    )
-    async def strategies(self, caller: Admitted, name: str = "") -> CommandResult:
+    _NAME = Option("name", "A step", required=False, complete=_step_names)
+
+    @command("steps", "List the steps, or explain one", _NAME, private=True)
+    async def steps(self, caller: Admitted, name: str = "") -> CommandResult:
+        off = self.models.switched_off
         if name:
-            return self._explain(self.plugins.catalog.find(name.strip().lower().partition("(")[0]))
+            step = self.plugins.catalog.find(plain_word(name).partition("(")[0])
+            return CommandResult(*describe_step(step, off))
         blocks: list[str | Code] = []
         for plugin in self.plugins.catalog.plugins:
             steps = map(self.plugins.catalog.find, plugin.steps)
-            lines = [f"{self._title(step)}: {clip(step.summary, 120)}" for step in steps]
+            lines = [f"{_title(step, off)}: {clip(tr(step.summary), 120)}" for step in steps]
             if lines:
-                blocks += [f"{_supplier(plugin.source.name)}:", Code("\n".join(lines))]
-        closing = "/strategies NAME explains one, and /pipeline add puts it to use."
+                blocks += [_heading(plugin.source.name), Code("\n".join(lines))]
+        closing = tr("/steps NAME explains one, and /pipeline add puts it to use.")
         return CommandResult(*blocks, closing)
+
+    # Its name in release 0.1.0.
+    strategies = dataclasses.replace(
+        steps, name="strategies", summary=marked("Another name for /steps")
+    )
 
     @command(
         "plugins list", "List the plugins that loaded or failed", owner_only=True, private=True
@@ -61,24 +67,20 @@ class PluginCommands(CommandGroup):
         lead = "Reloaded, with failures:" if self.plugins.catalog.failures else "Reloaded:"
         return CommandResult(lead, Code(plugin_report(self.plugins.catalog)))
 
-    def _explain(self, step: StepInfo) -> CommandResult:
-        parameters = [
-            f"{parameter.name}: {parameter.allowed}. {parameter.description}".strip()
-            for parameter in step.parameters
-        ]
-        return CommandResult(
-            f"{self._title(step)}: {step.summary}",
-            *step.details,
-            Code("\n".join([step.signature, *parameters])),
-            f"Example: /pipeline add {step.example}",
-            f"{_supplier(step.plugin)}.",
-            f"Credit: {step.credit}." if step.credit else "",
-        )
 
-    def _title(self, step: StepInfo) -> str:
-        picker = " (picker)" if step.is_picker else ""
-        off = " (switched off)" if step.name in self.models.switched_off else ""
-        return step.name + picker + off
+def describe_step(step: StepInfo, switched_off: Collection[str] = ()) -> list[str | Code]:
+    parameters = [
+        sentences(f"{parameter.name}: {parameter.allowed}.", tr(parameter.description))
+        for parameter in step.parameters
+    ]
+    return [
+        f"{_title(step, switched_off)}: {tr(step.summary)}",
+        *map(tr, step.details),
+        Code("\n".join([step.signature, *parameters])),
+        tr("Example: {command}", command=f"/pipeline add {step.example}"),
+        _origin(step.plugin),
+        tr("Credit: {credit}.", credit=step.credit) if step.credit else "",
+    ]
 
 
 def plugin_report(catalog: Catalog, switched_off: Collection[str] = ()) -> str:
@@ -97,5 +99,18 @@ def _contents(plugin: PluginInfo) -> str:
     return ", ".join([*plugin.steps, *metrics])
 
 
-def _supplier(plugin: str) -> str:
-    return "From the built-in plugin" if plugin == "built-in" else f"From the plugin {plugin}"
+def _title(step: StepInfo, switched_off: Collection[str]) -> str:
+    title = tr("{step} (picker)", step=step.name) if step.is_picker else step.name
+    return tr("{step} (switched off)", step=title) if step.name in switched_off else title
+
+
+def _heading(plugin: str) -> str:
+    if plugin == "built-in":
+        return tr("From the built-in plugin:")
+    return tr("From the plugin {plugin}:", plugin=plugin)
+
+
+def _origin(plugin: str) -> str:
+    if plugin == "built-in":
+        return tr("From the built-in plugin.")
+    return tr("From the plugin {plugin}.", plugin=plugin)

@@ -83,6 +83,7 @@ class PresetCommands(PipelineGroup):
         "Delete one of this server's presets",
         Option("name", "The preset", complete=_saved_names),
         rank=Rank.MANAGER,
+        deletes=True,
     )
     async def delete(self, caller: Admitted, name: str) -> CommandResult:
         name = _own_name(name)

@@ -7,6 +7,7 @@ from ...strategies.pipeline import editing
 from ...strategies.pipeline.parameters import parameters_of
 from ...strategies.steps.cuts import TopK, TopP
 from ...strategies.steps.penalties import RepetitionPenalty
+from ...strategies.steps.pickers import Greedy
 from ...strategies.steps.temperature import Temperature
 from ..chat.caller import Admitted, Rank
 from . import values
@@ -31,6 +32,7 @@ class SamplingCommands(PipelineGroup):
         "settemp",
         "Set the temperature: lower is steadier, higher is wilder",
         _value_option(Temperature, "0 is greedy"),
+        step=Temperature.name,
         rank=Rank.TUNER,
     )
     async def set_temperature(self, caller: Admitted, value: str) -> CommandResult:
@@ -43,7 +45,13 @@ class SamplingCommands(PipelineGroup):
             lead += " Greedy is now off."
         return self.show_pipeline(caller, after, lead)
 
-    @command("settopk", "Keep only the k most likely tokens", _value_option(TopK), rank=Rank.TUNER)
+    @command(
+        "settopk",
+        "Keep only the k most likely tokens",
+        _value_option(TopK),
+        step=TopK.name,
+        rank=Rank.TUNER,
+    )
     async def set_top_k(self, caller: Admitted, value: str) -> CommandResult:
         return await self._set_value(caller, TopK, value)
 
@@ -51,6 +59,7 @@ class SamplingCommands(PipelineGroup):
         "settopp",
         "Keep only the most likely tokens, up to a total probability",
         _value_option(TopP),
+        step=TopP.name,
         rank=Rank.TUNER,
     )
     async def set_top_p(self, caller: Admitted, value: str) -> CommandResult:
@@ -60,6 +69,7 @@ class SamplingCommands(PipelineGroup):
         "setpenalty",
         "Set the repetition penalty",
         _value_option(RepetitionPenalty),
+        step=RepetitionPenalty.name,
         rank=Rank.TUNER,
     )
     async def set_penalty(self, caller: Admitted, value: str) -> CommandResult:
@@ -69,6 +79,7 @@ class SamplingCommands(PipelineGroup):
         "setgreedy",
         "Always take the most likely token, or go back to drawing",
         Option("value", "true or false", kind="flag"),
+        step=Greedy.name,
         rank=Rank.TUNER,
     )
     async def set_greedy(self, caller: Admitted, value: str) -> CommandResult:

@@ -9,6 +9,7 @@ from ...config.schema import LiveConfig
 from ...config.storage.location import Location
 from ...model.pool import ModelPool
 from ...strategies.errors import clip, did_you_mean
+from ...strategies.pipeline.fullwidth import plain_word
 from ...strategies.pipeline.parameters import show_value
 from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError
@@ -47,7 +48,7 @@ class SettingGroup(CommandGroup):
         self, caller: Admitted, location: Location, name: str, text: str
     ) -> CommandResult:
         """Set a setting to a typed value, or clear it if that is "default"."""
-        if text.strip().lower() == "default":
+        if plain_word(text) == "default":
             return await self.clear(caller, location, [name])
         return await self.store(caller, location, name, await self._read(caller, name, text))
 
@@ -172,7 +173,9 @@ class SettingCommands(SettingGroup):
     async def set_stop(self, caller: Admitted, value: str) -> CommandResult:
         return await self.change(caller, caller.location, "stop", value)
 
-    @command("unset", "Clear an override, to inherit the value", _SETTING, rank=Rank.TUNER)
+    @command(
+        "unset", "Clear an override, to inherit the value", _SETTING, rank=Rank.TUNER, deletes=True
+    )
     async def unset(self, caller: Admitted, setting: str) -> CommandResult:
         return await self.clear(caller, caller.location, _names(setting))
 
@@ -196,14 +199,20 @@ class SettingCommands(SettingGroup):
             *result.blocks, tr("It applies wherever a channel has no value of its own.")
         )
 
-    @command("server unset", "Clear one of the server's defaults", _SETTING, rank=Rank.ADMIN)
+    @command(
+        "server unset",
+        "Clear one of the server's defaults",
+        _SETTING,
+        rank=Rank.ADMIN,
+        deletes=True,
+    )
     async def unset_default(self, caller: Admitted, setting: str) -> CommandResult:
         return await self.clear(caller, caller.location.whole_server, _names(setting))
 
 
 def _names(text: str) -> list[str]:
     """The setting that was typed, however it is spaced, or all of them."""
-    wanted = "".join(filter(str.isalpha, text.lower()))
+    wanted = "".join(filter(str.isalpha, plain_word(text)))
     names = [name for name in TUNABLE if wanted in ("all", name.replace("_", ""))]
     if not names:
         hint = did_you_mean(text, TUNABLE) or tr(" Choose from {names}.", names=listed(TUNABLE))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ...config.schema import MAX_STOP_CHARACTERS, MAX_STOP_STRINGS, MAX_SYSTEM_CHARACTERS
 from ...strategies.errors import clip, did_you_mean
+from ...strategies.pipeline.fullwidth import plain, plain_word
 from ...strategies.pipeline.parser import read_value
 from ..chat.errors import ChatError
 
@@ -16,13 +17,13 @@ _NAME_CHARACTERS = 40
 
 def unlabelled(text: str) -> str:
     """The value in a completion's label, such as "2: top_k(50)", which a client may submit."""
-    return text.partition(":")[0].strip()
+    return plain(text).partition(":")[0].strip()
 
 
 def flag(text: str) -> bool:
-    if text.strip().lower() not in _FLAGS:
+    if plain_word(text) not in _FLAGS:
         raise ChatError(f"The value must be true or false, not {clip(text)}.")
-    return _FLAGS[text.strip().lower()]
+    return _FLAGS[plain_word(text)]
 
 
 def number(text: str) -> object:
@@ -39,7 +40,7 @@ def whole_number(text: str, low: int, high: int, what: str) -> int:
 
 
 def seed(text: str) -> int | None:
-    if text.strip().lower() == "random":
+    if plain_word(text) == "random":
         return None
     return whole_number(text, 0, _LARGEST_SEED, "Unless it is random, the seed")
 
@@ -54,14 +55,14 @@ def system(text: str) -> str:
         raise ChatError(
             f"That system prompt is too long: over {MAX_SYSTEM_CHARACTERS:,} characters."
         )
-    return "" if text.strip().lower() == "none" else text.strip()
+    return "" if plain_word(text) == "none" else text.strip()
 
 
 def stop_strings(text: str) -> list[str]:
     """A JSON list, or one string in which \\n stands for a line break."""
-    if text.strip().lower() == "none":
+    if plain_word(text) == "none":
         return []
-    is_json = re.match(r'\s*(\[\s*["“\'\]]|["“].*["”]\s*$)', text)
+    is_json = re.match(r'\s*(\[\s*["“\'\]]|["“].*["”]\s*$)', plain(text))
     value = read_value(text) if is_json else text.replace("\\n", "\n")
     stops = value if isinstance(value, list) else [value]
     fit = all(isinstance(stop, str) and 0 < len(stop) <= MAX_STOP_CHARACTERS for stop in stops)
@@ -74,14 +75,14 @@ def stop_strings(text: str) -> list[str]:
 
 
 def thinking(text: str) -> str:
-    if text.strip().lower() not in _FLAGS:
+    if plain_word(text) not in _FLAGS:
         raise ChatError(f"Thinking must be on, off or default, not {clip(text)}.")
     return "on" if flag(text) else "off"
 
 
 def model(text: str, names: Iterable[str]) -> str:
     """One of the config's model names. Nobody in chat can give an address or a hub id."""
-    known = {name.lower(): name for name in names}
+    known = {plain_word(name): name for name in names}
     if name := known.get(unlabelled(text).lower()):
         return name
     hint = did_you_mean(text, known.values()) or f" Choose from {', '.join(known.values())}."
@@ -90,7 +91,7 @@ def model(text: str, names: Iterable[str]) -> str:
 
 def saved_name(text: str) -> str:
     """A preset's or persona's name. It is also used as a file name."""
-    name = "-".join(text.strip().strip('"').lower().split())
+    name = "-".join(plain_word(text).strip('"“”').split())
     if not re.fullmatch(rf"\w[\w.-]{{0,{_NAME_CHARACTERS - 1}}}", name):
         raise ChatError(
             f"A name has up to {_NAME_CHARACTERS} letters, digits, dots and dashes, unlike "

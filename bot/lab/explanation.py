@@ -6,6 +6,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ...config.language import tr
+from ...strategies.pipeline.parameters import show_value
 from ...strategies.pipeline.parser import read_calls
 from ...strategies.route import Route
 from ...strategies.trace import Contender, TokenTrace
@@ -108,10 +110,19 @@ class Explanation:
     def steps(self) -> list[str]:
         return [call.name for call in read_calls(self.pipeline)]
 
-    @functools.cached_property
+    @property
     def stages(self) -> list[str]:
         """The names of a token's columns: the model, and then each step."""
-        return ["model", *self.steps]
+        return [tr("model"), *self.steps]
+
+    @functools.cached_property
+    def values(self) -> list[str]:
+        """For each stage, what the pipeline has in the step's brackets."""
+        values = [""]
+        for call in read_calls(self.pipeline):
+            named = [f"{name}={show_value(value)}" for name, value in call.keywords.items()]
+            values.append(", ".join([*map(show_value, call.arguments), *named]))
+        return values
 
     @functools.cached_property
     def pieces(self) -> list[str]:

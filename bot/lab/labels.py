@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 _LABEL_SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
 _TEXT_SIGNS = {" ": " ", "\n": "↵\n", "\t": "⇥"}
+_STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _LONGEST = 24
 # Stands in running text for a token that holds only the start of a character.
 PART = "·"
@@ -27,6 +28,17 @@ def running_text(tokens: Iterable[bytes]) -> list[str]:
     """Each token as it reads in a reply. A character is shown with the token that completes it."""
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     return [visible(decoder.decode(data)) or PART for data in tokens]
+
+
+def readable_pieces(tokens: Iterable[bytes]) -> list[str]:
+    """Each token's part of the text as people read it, with no sign for a token or a line break."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    return [readable(decoder.decode(data)) for data in tokens]
+
+
+def readable(text: str) -> str:
+    """Text as it is, with only what could steer a terminal or reorder a line spelt out."""
+    return _STEERING.sub(lambda found: _visible(found[0], is_first=False), text.replace("\r", ""))
 
 
 def pending_after(tokens: Iterable[bytes]) -> bytes:

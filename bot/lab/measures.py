@@ -13,7 +13,7 @@ def mean_log_probability(traces: Sequence[TokenTrace]) -> float:
     return statistics.fmean(trace.log_probability for trace in traces) if traces else 0.0
 
 
-def repetition(tokens: Sequence[int]) -> float:
+def repetition(tokens: Sequence[object]) -> float:
     """The share of a reply's runs of four tokens that came earlier in it."""
     runs = _runs(tokens, 4)
     return 1 - len(set(runs)) / len(runs) if runs else 0.0
@@ -38,5 +38,5 @@ def first_difference(*replies: Sequence[object]) -> int | None:
     return None
 
 
-def _runs(tokens: Sequence[int], length: int) -> list[tuple[int, ...]]:
+def _runs(tokens: Sequence[object], length: int) -> list[tuple[object, ...]]:
     return [tuple(tokens[start : start + length]) for start in range(len(tokens) - length + 1)]

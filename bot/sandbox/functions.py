@@ -12,9 +12,10 @@ from ...strategies import Picker, PipelineError, Population, Registry, Rewinder,
 from ...strategies.errors import clip
 from ...strategies.pipeline import editing
 from ...strategies.pipeline.lint import advise
-from ...strategies.pipeline.parameters import show_value, values_of
+from ...strategies.pipeline.parameters import parameters_of, show_value, values_of
 from ...strategies.pipeline.parser import read_value
 from ...strategies.pipeline.pipeline import Pipeline, show_step
+from ...strategies.pipeline.variation import vary
 from ...strategies.presets import from_generation_config, import_preset
 from ...strategies.presets.translation import Imported
 
@@ -84,6 +85,17 @@ def edit(
     ]
     # Parsed again, since it is the text that will be stored and read.
     return parse(registry, str(change(registry.parse(text), *built)))
+
+
+def parse_varied(registry: Registry, base: str, text: str, most: int) -> dict[str, ParsedPipeline]:
+    """The pipeline for each value in STEP[.PARAMETER]=VALUES, by a name such as top_k=5."""
+    varied = vary(registry.parse(base), text, registry.find, most)
+    is_first = varied.parameter == parameters_of(registry.find(varied.step))[0].name
+    target = varied.step if is_first else f"{varied.step}.{varied.parameter}"
+    return {
+        f"{target}={value}": parse(registry, str(pipeline))
+        for value, pipeline in varied.pipelines.items()
+    }
 
 
 def with_parameter(pipeline: Pipeline, which: str, name: str, text: str, value: object) -> Pipeline:

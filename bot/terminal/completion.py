@@ -6,23 +6,25 @@ from prompt_toolkit.completion import CompleteEvent, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
 from ...config.language import tr
+from ...strategies.pipeline.fullwidth import plain
 from ..chat.caller import Caller
 from ..chat.errors import ChatError
 from ..commands.command import Choice, Command
 from ..commands.dispatcher import Dispatcher
 from ..commands.table import COMMANDS
-from .parsing import split_command, split_values
+from .parsing import split_command, split_values, with_plain_slash
 
 
 async def complete_line(
     commands: Dispatcher, caller: Caller, own: Mapping[str, Command], line: str
 ) -> list[Completion]:
+    line = with_plain_slash(line)
     if not line.startswith("/"):
         return []
     names = [
         Completion(f"/{name}", -len(line), display_meta=tr(command.summary))
         for name, command in (COMMANDS | dict(own)).items()
-        if f"/{name}".startswith(line.lower())
+        if f"/{name}".startswith(plain(line).lower())
     ]
     try:
         command, rest = split_command(line, own)

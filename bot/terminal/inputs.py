@@ -17,8 +17,9 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import InMemoryHistory
 
 from ...config.text import NotTextError, decode_text, storable
+from ...strategies.pipeline.fullwidth import plain_word
 from ..chat.reply_runner import MAX_MESSAGE_CHARACTERS
-from .parsing import may_hold_secret
+from .parsing import may_hold_secret, with_plain_slash
 
 Complete = Callable[[str], Awaitable[Iterable[Completion]]]
 
@@ -39,7 +40,7 @@ class Input(Protocol):
 
 
 def is_stop(line: str | None) -> bool:
-    return line is not None and line.strip().lower() == "/stop"
+    return line is not None and plain_word(with_plain_slash(line.strip())) == "/stop"
 
 
 class PipeInput:

@@ -12,6 +12,7 @@ from prompt_toolkit.completion import Completion
 from ...config.language import choose_language, marked, shell_locales, speaking, tr
 from ...config.storage.location import Location
 from ...strategies.errors import clip
+from ...strategies.pipeline.fullwidth import plain_word
 from ..chat.caller import LOCAL_SERVER, Caller, Person, Rank
 from ..chat.chat import Chat
 from ..chat.errors import ChatError, explain_error
@@ -19,12 +20,13 @@ from ..chat.live_reply import LiveReply
 from ..chat.reply_runner import MAX_MESSAGE_CHARACTERS
 from ..commands.command import Arguments, Command, Option
 from ..commands.dispatcher import Dispatcher
+from ..commands.help import greeting
 from ..commands.result import CommandResult
-from ..commands.table import COMMANDS
+from ..commands.table import COMMANDS, GROUPS
 from .completion import complete_line
 from .inputs import Input, is_stop
 from .outputs import Output, save_file
-from .parsing import may_hold_secret, read_arguments, split_command
+from .parsing import may_hold_secret, read_arguments, split_command, with_plain_slash
 
 ROOT = LOCAL_SERVER.root
 _OWN_HELP = marked(
@@ -55,9 +57,14 @@ class Terminal:
         )
         self._own = {command.name: command for command in own}
 
+    def greet(self) -> None:
+        keys = marked("Type a message to talk. Tab completes commands, and Ctrl-D leaves.")
+        with self._in_own_language():
+            self._output.answer(CommandResult("\n".join([*greeting(GROUPS), tr(keys)])))
+
     async def run(self, source: Input) -> None:
         while not self._leaving and (line := await source.read(self._prompt())) is not None:
-            with speaking(choose_language(self._config.current.language, *shell_locales())):
+            with self._in_own_language():
                 await self.handle(line, source)
 
     async def handle(self, line: str, source: Input) -> None:
@@ -106,10 +113,11 @@ class Terminal:
                     limit=MAX_MESSAGE_CHARACTERS,
                 )
             )
+        line = with_plain_slash(line)
         if not line.startswith("/"):
             return await self._run(COMMANDS["ask"], {"prompt": line})
         command, rest = split_command(line, self._own)
-        if command.name == "help" and rest.strip("/ ").lower() in self._own:
+        if command.name == "help" and plain_word(rest).strip("/ ") in self._own:
             return CommandResult(tr(_OWN_HELP))
         result = await self._run(command, read_arguments(command, rest))
         if command.name == "help" and not rest and isinstance(result, CommandResult):
@@ -153,6 +161,9 @@ class Terminal:
         """Stops the replies that a command such as /compare is waiting for."""
         for reply in self._replies.active(self._caller.conversation):
             reply.stop()
+
+    def _in_own_language(self) -> contextlib.AbstractContextManager[None]:
+        return speaking(choose_language(self._config.current.language, *shell_locales()))
 
     def _prompt(self) -> str:
         return f"#{_label(self._caller.conversation)} {self._caller.person.name}> "

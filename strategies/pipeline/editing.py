@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...config.language import listed, sentences, tr
 from ..errors import PipelineError, clip, did_you_mean
 from ..primitives import Population
 from ..step import STAGES, Picker, Step
 from ..steps import BUILT_IN_STEPS
 from ..steps.pickers import Greedy, Multinomial
 from ..steps.temperature import DynamicTemperature, Temperature
+from .fullwidth import plain_word
 from .parameters import build_step, parameters_of, with_values
 from .pipeline import Pipeline, runs_first
 
@@ -21,13 +23,15 @@ def find(pipeline: Pipeline, which: str) -> int:
 def find_among(names: Sequence[str], which: str) -> int:
     """As `find`, given only the names of the steps."""
     # Completion offers "2: top_k(50)", and Discord sometimes submits that label.
-    which = which.partition(":")[0].strip().lower()
+    which = plain_word(which).partition(":")[0].strip()
     if which in names:
         return names.index(which)
     if which.lstrip("-").isdecimal():
         return _index(which, len(names))
-    hint = did_you_mean(which, names) or f" It has {', '.join(names)}."
-    raise PipelineError(f"This pipeline has no step called {clip(which)}.{hint}")
+    hint = did_you_mean(which, names) or tr("It has {names}.", names=listed(names))
+    raise PipelineError(
+        sentences(tr("This pipeline has no step called {name}.", name=clip(which)), hint.strip())
+    )
 
 
 def add(pipeline: Pipeline, step: Step, position: str | None = None) -> Pipeline:
@@ -36,7 +40,7 @@ def add(pipeline: Pipeline, step: Step, position: str | None = None) -> Pipeline
     pickers = pipeline.steps[len(steps) :]
     if isinstance(step, Picker):
         if position and _index(position, len(pipeline.steps) + 1) < len(steps):
-            raise PipelineError(f"{step.name} chooses the token, so it must be last.")
+            raise PipelineError(tr("{step} chooses the token, so it must be last.", step=step.name))
         # A picker and a population can stand together, in that order.
         ending = {isinstance(picker, Population): picker for picker in (*pickers, step)}
         return Pipeline([*steps, *(ending[key] for key in sorted(ending))])
@@ -47,7 +51,9 @@ def add(pipeline: Pipeline, step: Step, position: str | None = None) -> Pipeline
 def remove(pipeline: Pipeline, which: str) -> Pipeline:
     steps = list(pipeline.steps)
     if isinstance(steps.pop(find(pipeline, which)), Multinomial):
-        raise PipelineError("A pipeline needs a picker. Add another one to replace multinomial.")
+        raise PipelineError(
+            tr("A pipeline needs a picker. Add another one to replace multinomial.")
+        )
     return Pipeline(steps)
 
 
@@ -55,11 +61,13 @@ def move(pipeline: Pipeline, which: str, position: str) -> Pipeline:
     steps = list(pipeline.steps)
     step = steps.pop(find(pipeline, which))
     if isinstance(step, Picker):
-        raise PipelineError(f"{step.name} chooses the token, so it must be last.")
+        raise PipelineError(tr("{step} chooses the token, so it must be last.", step=step.name))
     steps.insert(_index(position, len(steps)), step)
     if steps != sorted(steps, key=lambda other: not runs_first(other)):
-        names = ", ".join(other.name for other in steps if runs_first(other))
-        raise PipelineError(f"{names} must run before the other steps, so that nothing evades it.")
+        names = listed(other.name for other in steps if runs_first(other))
+        raise PipelineError(
+            tr("{steps} must run before the other steps, so that nothing evades it.", steps=names)
+        )
     return Pipeline(steps)
 
 
@@ -84,8 +92,11 @@ def set_temperature(pipeline: Pipeline, value: Any) -> Pipeline:
         return set_greedy(pipeline, True)
     if any(isinstance(step, DynamicTemperature) for step in pipeline.steps):
         raise PipelineError(
-            "This pipeline has dynamic_temperature, which chooses a temperature for each token, "
-            "and a fixed one would be applied on top. Change its low and high, or remove it first."
+            tr(
+                "This pipeline has dynamic_temperature, which chooses a temperature for each "
+                "token, and a fixed one would be applied on top. Change its low and high, or "
+                "remove it first."
+            )
         )
     return set_value(set_greedy(pipeline, False), Temperature, value)
 
@@ -101,10 +112,16 @@ def is_greedy(pipeline: Pipeline) -> bool:
 
 
 def _index(position: str, count: int) -> int:
-    word = position.partition(":")[0].strip().lower()
+    word = plain_word(position).partition(":")[0].strip()
     word = {"first": "1", "last": str(count)}.get(word, word)
     if not (word.isdecimal() and len(word) < 9 and 1 <= int(word) <= count):
-        raise PipelineError(f"The position must be from 1 to {count}, not {clip(position)}.")
+        raise PipelineError(
+            tr(
+                "The position must be from 1 to {most}, not {given}.",
+                most=count,
+                given=clip(position),
+            )
+        )
     return int(word) - 1
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ...config.language import listed, tr
 from ..errors import clip
 from ..step import Step
 from ..steps.cuts import TopK
@@ -14,11 +15,22 @@ def advise(pipeline: Pipeline) -> list[str]:
     """A sentence for each problem with the order of the steps."""
     steps = pipeline.steps
     if len(steps) > 1 and isinstance(steps[-2], Greedy):
-        return [f"greedy leaves one token, so all the replies of {steps[-1].name} are the same."]
+        return [
+            tr(
+                "greedy leaves one token, so all the replies of {step} are the same.",
+                step=steps[-1].name,
+            )
+        ]
     for index, step in enumerate(steps):
         idle = [later for later in steps[index + 1 :] if type(later) not in (Multinomial, Greedy)]
         if step.step_facts().leaves_one_token and idle:
-            return [f"{_show(step)} leaves one token, so {_names(idle)} after it can do nothing."]
+            return [
+                tr(
+                    "{step} leaves one token, so {later} after it can do nothing.",
+                    step=_show(step),
+                    later=_names(idle),
+                )
+            ]
     return [*_after_a_cut(steps), *_repeated_top_k(steps), *_picker(steps)]
 
 
@@ -26,17 +38,23 @@ def _after_a_cut(steps: Sequence[Step]) -> Iterator[str]:
     cut = None
     for step in steps:
         if cut and step.step_facts().forbids_tokens:
-            yield (
-                f"{step.name} comes after {_show(cut)}. When that leaves only forbidden tokens, "
-                "one of them is used anyway. Move it first."
+            yield tr(
+                "{step} comes after {cut}. When that leaves only forbidden tokens, "
+                "one of them is used anyway. Move it first.",
+                step=step.name,
+                cut=_show(cut),
             )
         elif cut and isinstance(step, LogitBias) and any(step.biases.values()):
-            yield (
-                f"logit_bias comes after {_show(cut)}, so it can only choose among the tokens "
-                "that are left. Move it first."
+            yield tr(
+                "logit_bias comes after {cut}, so it can only choose among the tokens "
+                "that are left. Move it first.",
+                cut=_show(cut),
             )
         elif cut and isinstance(step, Mirostat):
-            yield f"mirostat makes its own cut, and after {_show(cut)} may never reach its target."
+            yield tr(
+                "mirostat makes its own cut, and after {cut} may never reach its target.",
+                cut=_show(cut),
+            )
         elif not cut and _cuts(step):
             cut = step
 
@@ -46,7 +64,9 @@ def _repeated_top_k(steps: Sequence[Step]) -> Iterator[str]:
     for step in steps:
         if isinstance(step, TopK) and step.k:
             if tightest and tightest.k <= step.k:
-                yield f"{_show(step)} can do nothing after {_show(tightest)}."
+                yield tr(
+                    "{step} can do nothing after {cut}.", step=_show(step), cut=_show(tightest)
+                )
             else:
                 tightest = step
 
@@ -54,12 +74,14 @@ def _repeated_top_k(steps: Sequence[Step]) -> Iterator[str]:
 def _picker(steps: Sequence[Step]) -> Iterator[str]:
     *before, picker = steps
     if isinstance(picker, AdaptiveP) and not any(map(_cuts, before)):
-        yield "adaptive_p without a cut such as min_p before it draws from the whole tail."
+        yield tr("adaptive_p without a cut such as min_p before it draws from the whole tail.")
     idle: list[Step] = []
     while isinstance(picker, Greedy) and before and before[-1].step_facts().keeps_top_token:
         idle.insert(0, before.pop())
     if idle:
-        yield f"greedy takes the top token, which {_names(idle)} before it cannot change."
+        yield tr(
+            "greedy takes the top token, which {steps} before it cannot change.", steps=_names(idle)
+        )
 
 
 def _cuts(step: Step) -> bool:
@@ -73,4 +95,4 @@ def _show(step: Step) -> str:
 
 def _names(steps: Sequence[Step]) -> str:
     *most, last = dict.fromkeys(step.name for step in steps)
-    return f"{', '.join(most)} and {last}" if most else last
+    return tr("{most} and {last}", most=listed(most), last=last) if most else last

@@ -3,30 +3,31 @@
 import functools
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from ...config.language import Language, current_language, listed, marked, sentences, tr
 from ..errors import PipelineError, clip, describe_fault, did_you_mean, raise_if_interrupt
 from ..step import AnyStep, Step, StepFacts, from_values, values_of
 
 _KINDS = {
-    "number": "a number",
-    "integer": "a whole number",
-    "boolean": "true or false",
-    "string": "text",
-    "array": "a list",
-    "object": "a map",
+    "number": marked("a number"),
+    "integer": marked("a whole number"),
+    "boolean": marked("true or false"),
+    "string": marked("text"),
+    "array": marked("a list"),
+    "object": marked("a map"),
     "null": "null",
 }
 _BOUNDS = {
-    "minimum": "at least",
-    "exclusiveMinimum": "above",
-    "maximum": "at most",
-    "exclusiveMaximum": "below",
+    "minimum": marked("at least {bound}"),
+    "exclusiveMinimum": marked("above {bound}"),
+    "maximum": marked("at most {bound}"),
+    "exclusiveMaximum": marked("below {bound}"),
 }
 
 
@@ -44,9 +45,14 @@ class Parameter:
     examples: tuple[Any, ...]
 
 
-@functools.lru_cache(maxsize=512)
 def parameters_of(kind: type[Step]) -> tuple[Parameter, ...]:
     """The step's parameters: the positional ones in order, then the keyword-only ones."""
+    return _parameters_of(kind, current_language())
+
+
+@functools.lru_cache(maxsize=512)
+def _parameters_of(kind: type[Step], language: Language) -> tuple[Parameter, ...]:
+    """`language` is the current one. It is part of the cache's key, since `allowed` is in it."""
     schema = kind.model_json_schema(by_alias=False)
     found = []
     for name in _declaration_order(kind):
@@ -81,8 +87,8 @@ def build_step(kind: type[AnyStep], values: Mapping[str, Any]) -> AnyStep:
     known = {parameter.name: parameter for parameter in parameters_of(kind)}
     for name in values:
         if name not in known:
-            hint = did_you_mean(name, known) or f" It takes {', '.join(known) or 'none'}."
-            raise PipelineError(f"{kind.name} has no parameter called {clip(name)}.{hint}")
+            problem = tr("{step} has no parameter called {name}.", step=kind.name, name=clip(name))
+            raise PipelineError(sentences(problem, hint_at_parameters(name, known)))
     try:
         step = from_values(kind, values)
         # Asked here, so that a plugin's mistake refuses the step before anything is saved.
@@ -93,7 +99,20 @@ def build_step(kind: type[AnyStep], values: Mapping[str, Any]) -> AnyStep:
         raise PipelineError(_explain(kind, known, _most_telling(error))) from None
     except BaseException as fault:
         raise_if_interrupt(fault)
-        raise PipelineError(f"{kind.name} could not be set up: {describe_fault(fault)}") from fault
+        raise PipelineError(
+            tr(
+                "{step} could not be set up: {problem}",
+                step=kind.name,
+                problem=describe_fault(fault),
+            )
+        ) from fault
+
+
+def hint_at_parameters(wrong: str, names: Collection[str]) -> str:
+    """A sentence with the parameter that was probably meant, or else with all of them."""
+    if not names:
+        return tr("It takes none.")
+    return did_you_mean(wrong, names).strip() or tr("It takes {names}.", names=listed(names))
 
 
 def with_values(step: AnyStep, values: Mapping[str, Any]) -> AnyStep:
@@ -127,15 +146,31 @@ def _explain(kind: type[Step], known: Mapping[str, Parameter], error: ErrorDetai
     reason = error["msg"].removeprefix("Value error, ")
     parameter = known.get(str(error["loc"][0])) if error["loc"] else None
     if parameter is None or error["type"] == "value_error":
-        return f"{kind.name}: {reason}."
+        return tr("{step}: {reason}.", step=kind.name, reason=tr(reason))
     if error["type"] == "missing":
-        return (
-            f"{kind.name} needs {parameter.name}, {parameter.allowed}, as in {example_call(kind)}."
+        return tr(
+            "{step} needs {name}, {allowed}, as in {example}.",
+            step=kind.name,
+            name=parameter.name,
+            allowed=parameter.allowed,
+            example=example_call(kind),
         )
     given = clip(show_value(error["input"]))
     if len(error["loc"]) > 1 or error["type"].startswith(("too_", "string_too_")):
-        return f"{kind.name}: {parameter.name} cannot hold {given}. {reason}."
-    return f"{kind.name}: {parameter.name} must be {parameter.allowed}, not {given}."
+        return tr(
+            "{step}: {name} cannot hold {given}. {reason}.",
+            step=kind.name,
+            name=parameter.name,
+            given=given,
+            reason=reason,
+        )
+    return tr(
+        "{step}: {name} must be {allowed}, not {given}.",
+        step=kind.name,
+        name=parameter.name,
+        allowed=parameter.allowed,
+        given=given,
+    )
 
 
 def _declaration_order(kind: type[Step]) -> list[str]:
@@ -157,11 +192,14 @@ def allowed_values(entry: dict[str, Any], schema: dict[str, Any]) -> str:
     """The values that an entry of a JSON schema allows, in words."""
     if "anyOf" in entry:
         options = (_resolved(option, schema) for option in entry["anyOf"])
-        return " or ".join(allowed_values(option, schema) for option in options)
+        return tr(" or ").join(allowed_values(option, schema) for option in options)
     if "enum" in entry:
-        return " or ".join(map(show_value, entry["enum"]))
-    kind = _KINDS.get(entry.get("type", ""), "any value")
-    if "minimum" in entry and "maximum" in entry:
-        return f"{kind} from {entry['minimum']:.12g} to {entry['maximum']:.12g}"
-    bounds = [f"{words} {entry[key]:.12g}" for key, words in _BOUNDS.items() if key in entry]
-    return f"{kind} that is {' and '.join(bounds)}" if bounds else kind
+        return tr(" or ").join(map(show_value, entry["enum"]))
+    kind = tr(_KINDS.get(entry.get("type", ""), marked("any value")))
+    limits = {key: f"{entry[key]:.12g}" for key in _BOUNDS if key in entry}
+    if "minimum" in limits and "maximum" in limits:
+        return tr(
+            "{kind} from {low} to {high}", kind=kind, low=limits["minimum"], high=limits["maximum"]
+        )
+    bounds = tr(" and ").join(tr(_BOUNDS[key], bound=limit) for key, limit in limits.items())
+    return tr("{kind} that is {bounds}", kind=kind, bounds=bounds) if bounds else kind

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from secrets import randbits
 
+from ...config.language import tr
 from ..errors import PipelineError, StepError
 from ..primitives import Constraint, Population, Rewinder
 from ..progress import Setup
@@ -35,7 +36,11 @@ class Pipeline:
             del listed[-2]
         if len(listed) > MAX_STEPS:
             raise PipelineError(
-                f"A pipeline may have {MAX_STEPS} steps; this one has {len(listed)}."
+                tr(
+                    "A pipeline may have {most} steps; this one has {count}.",
+                    most=MAX_STEPS,
+                    count=len(listed),
+                )
             )
         _check_order(listed)
         self.steps = tuple(listed)
@@ -90,18 +95,30 @@ def _check_order(steps: Sequence[Step]) -> None:
     for position, step in enumerate(steps[:-1], start=1):
         if isinstance(step, Population):
             raise PipelineError(
-                f"At position {position}: {step.name} chooses the reply, so it must be last."
+                tr(
+                    "At position {position}: {step} chooses the reply, so it must be last.",
+                    position=position,
+                    step=step.name,
+                )
             )
         draws_for_population = position == len(steps) - 1 and isinstance(last, Population)
         if isinstance(step, Picker) and not draws_for_population:
             raise PipelineError(
-                f"At position {position}: {step.name} chooses the token, so it must be last."
+                tr(
+                    "At position {position}: {step} chooses the token, so it must be last.",
+                    position=position,
+                    step=step.name,
+                )
             )
     in_step = isinstance(last, Population) and type(last).select is not Population.select
     if in_step and (rewinder := next((s for s in steps if isinstance(s, Rewinder)), None)):
         raise PipelineError(
-            f"{last.name} compares its replies token by token, so {rewinder.name} cannot take "
-            "tokens back beside it. best_of_n can be used with it."
+            tr(
+                "{population} compares its replies token by token, so {rewinder} cannot take "
+                "tokens back beside it. best_of_n can be used with it.",
+                population=last.name,
+                rewinder=rewinder.name,
+            )
         )
 
 

@@ -1,15 +1,18 @@
 """The steps that are available, by name."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...config.language import listed, sentences, tr
 from ..errors import PipelineError, clip, did_you_mean
 from ..metric import Metric
 from ..pipeline.parameters import build_step, parameters_of
-from ..pipeline.parser import Call, read_calls
+from ..pipeline.parser import Call, NoBracketsError, at_character, how_to_write, read_calls
 from ..pipeline.pipeline import Pipeline
+from ..spelling import nearest
 from ..step import Step
 from ..steps import YIELDING_STEPS
 from .loader import Plugin, PluginError, Source, find_sources, load
@@ -89,25 +92,43 @@ class Registry:
 
     def build_steps(self, text: str) -> list[Step]:
         """The steps in pipeline text, with no picker added."""
+        try:
+            calls = read_calls(text)
+        except NoBracketsError as error:
+            # If the name is wrong too, one answer mends both.
+            with self._located(error.call):
+                self.find(error.call.name)
+            raise
         steps = []
-        for call in read_calls(text):
-            try:
+        for call in calls:
+            with self._located(call):
                 steps.append(self.build_call(call))
-            except PipelineError as error:
-                error.args = (f"At character {call.position}: {error}",)
-                raise
         return steps
 
     def find(self, name: str) -> type[Step]:
         if name not in self._steps:
             hint = did_you_mean(name, self._steps)
-            raise UnknownStepError(f"There is no step called {clip(name)}.{hint}", name)
+            raise UnknownStepError(
+                sentences(tr("There is no step called {name}.", name=clip(name)), hint.strip()),
+                name,
+            )
         return self._steps[name]
 
     def build_call(self, call: Call) -> Step:
         """The step for one call in pipeline text."""
         kind = self.find(call.name)
         return build_step(kind, _bind(kind, call))
+
+    @contextlib.contextmanager
+    def _located(self, call: Call) -> Iterator[None]:
+        """Adds the call's position to an error, and to a misspelt step its right spelling."""
+        try:
+            yield
+        except PipelineError as error:
+            meant = nearest(call.name, self._steps) if isinstance(error, UnknownStepError) else ""
+            problem = sentences(str(error), meant and how_to_write(meant, call))
+            error.args = (at_character(call.position, problem),)
+            raise
 
     def _load(self, source: Source, previous: "Registry | None") -> Plugin | None:
         try:
@@ -153,15 +174,19 @@ class Registry:
 def _bind(kind: type[Step], call: Call) -> dict[str, Any]:
     names = [parameter.name for parameter in parameters_of(kind) if not parameter.keyword_only]
     if len(call.arguments) > len(names):
-        takes = f"only {', '.join(names)}" if names else "no value"
+        if not names:
+            raise PipelineError(tr("{step} takes no value without a name.", step=kind.name))
+        problem = tr(
+            "{step} takes only {names} without a name.", step=kind.name, names=listed(names)
+        )
         decimal_comma = all(type(value) is int for value in call.arguments[:2])
-        hint = " Write decimals with a point." if names and decimal_comma else ""
-        raise PipelineError(f"{kind.name} takes {takes} without a name.{hint}")
+        hint = tr("Write decimals with a point.") if decimal_comma else ""
+        raise PipelineError(sentences(problem, hint))
     values = dict(zip(names, call.arguments, strict=False))
     spelling = {name.lower(): name for name in kind.model_fields}
     for keyword, value in call.keywords.items():
         name = spelling.get(keyword, keyword)
         if name in values:
-            raise PipelineError(f"{kind.name}: {name} is given twice.")
+            raise PipelineError(tr("{step}: {name} is given twice.", step=kind.name, name=name))
         values[name] = value
     return values

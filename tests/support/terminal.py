@@ -9,6 +9,11 @@ from samplecord.bot.terminal.outputs import JsonOutput
 from samplecord.bot.terminal.session import Terminal
 
 
+def full_width(text):
+    """The text as a Chinese keyboard types it in its full-width mode."""
+    return "".join("\u3000" if char == " " else chr(ord(char) + 0xFEE0) for char in text)
+
+
 class _NoInput:
     is_interactive = False
 

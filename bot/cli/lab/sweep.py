@@ -1,20 +1,16 @@
 """`samplecord sweep`: one parameter over several values, prompts and seeds."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ....config.schema import Config
 from ....config.text import storable
 from ....model.generator import Generator
 from ....strategies import Registry
-from ....strategies.errors import clip, did_you_mean
-from ....strategies.pipeline import editing
-from ....strategies.pipeline.parameters import build_step, parameters_of, show_value
+from ....strategies.pipeline import variation
 from ....strategies.pipeline.parser import read_value
 from ....strategies.pipeline.pipeline import Pipeline
 from ...chat.named_values import NamedValues
@@ -27,7 +23,6 @@ from .shared import TracedReply
 from .spreadsheet import open_sheet
 
 MOST_VALUES = 100
-_DECIMAL = r"\s*(-?\d{0,9}\.?\d{1,9})\s*"
 
 
 @dataclass(frozen=True)
@@ -111,46 +106,14 @@ def plan_sweep(
     registry: Registry, base: Pipeline, vary: str, prompts: list[str], seeds: int
 ) -> Sweep:
     """Make a pipeline for each value in STEP[.PARAMETER]=VALUES. A missing step is added."""
-    target, _, listed = vary.partition("=")
-    step, _, name = target.strip().lower().partition(".")
-    values = _read_values(listed)
-    # A step of the pipeline is given by its name or by its number.
-    is_present = not step[:1].isalpha() or step in [present.name for present in base.steps]
-    index = editing.find(base, step) if is_present else None
-    kind = registry.find(step) if index is None else type(base.steps[index])
-    names = [parameter.name for parameter in parameters_of(kind)]
-    if not names or (name and name not in names):
-        hint = did_you_mean(name, names) or f" It takes {', '.join(names) or 'none'}."
-        raise UsageError(f"{kind.name} has no parameter {clip(name) or 'to vary'}.{hint}")
-    name = name or names[0]
-    pipelines = {}
-    for value in values:
-        if index is None:
-            pipelines[show_value(value)] = editing.add(base, build_step(kind, {name: value}))
-        else:
-            pipelines[show_value(value)] = editing.change(base, index, {name: value})
-    if len(pipelines) * len(prompts) * seeds > MOST_REPLIES:
+    varied = variation.vary(base, vary, registry.find, MOST_VALUES)
+    if len(varied.pipelines) * len(prompts) * seeds > MOST_REPLIES:
         raise UsageError(
             f"That is over {MOST_REPLIES:,} replies. Use fewer values, prompts or seeds."
         )
-    return Sweep(f"{kind.name}.{name}", pipelines, prompts, range(1, seeds + 1))
-
-
-def _read_values(text: str) -> list[Any]:
-    """The values of a list such as 0.5,1,1.5, or of START:STOP:STEP with both ends included."""
-    values: Any
-    if span := re.fullmatch(f"{_DECIMAL}:{_DECIMAL}:{_DECIMAL}", text):
-        start, stop, step = map(Decimal, span.groups())
-        count = min(int((stop - start) // step) + 1, MOST_VALUES + 1) if step else 0
-        values = [read_value(f"{start + index * step:f}") for index in range(count)]
-    else:
-        values = read_value(f"[{text}]") if text.strip() else []
-    if not isinstance(values, list) or not 1 <= len(values) <= MOST_VALUES:
-        raise UsageError(
-            f"Give a step and 1 to {MOST_VALUES} values, as in temperature=0.5,1,1.5 or "
-            "top_p.p=0.5:1:0.1."
-        )
-    return values
+    return Sweep(
+        f"{varied.step}.{varied.parameter}", varied.pipelines, prompts, range(1, seeds + 1)
+    )
 
 
 async def _write_table(

@@ -21,6 +21,7 @@ from ...chat.named_values import NamedValues
 from ...commands.result import CommandResult
 from ...console import wants_colour
 from ...lab.explanation import Explanation
+from ...lab.views.decision import opening
 from ...lab.views.figures import explanation_figure
 from ...lab.views.pictures import explanation_picture
 from ...terminal.outputs import TextOutput
@@ -108,7 +109,10 @@ def _present(explanation: Explanation, token: str | None, picture: Path | None) 
         saved = f"Saved the picture to {picture}."
     hint = f"--seed {explanation.seed} gives this again, and --token N shows another token."
     return CommandResult(
-        explanation_figure(explanation, index), saved, hint=hint if count > 1 else ""
+        opening(explanation, index),
+        explanation_figure(explanation, index),
+        saved,
+        hint=hint if count > 1 else "",
     )
 
 

@@ -18,6 +18,8 @@ _FONTS = Path(__file__).with_name("fonts")
 # The first font that has a character draws it.
 _FACES = ("DejaVuSans", "WenQuanYiMicroHei", "NotoEmoji", "Unifont")
 _FIRST_EMOJI = 0x1F000
+# No line starts with one of these.
+_CLOSING = "，。、；：！？）】》」"
 
 Box = tuple[float, float, float, float]
 
@@ -81,13 +83,22 @@ def fitted(text: str, size: int, width: float, smallest: int) -> tuple[str, int]
     return text, size
 
 
-def flow(pieces: Sequence[str], size: int, width: float, gap: float = 0) -> list[Span]:
-    """Lay the pieces out in lines, which break between words where they can."""
+def flow(
+    pieces: Sequence[str],
+    size: int,
+    width: float,
+    gap: float = 0,
+    least: Callable[[int], float] = lambda piece: 0,
+) -> list[Span]:
+    """Lay the pieces out in lines, which break between words where they can.
+
+    `least` gives the least width for the piece at an index.
+    """
     spans: list[Span] = []
     line, x = 0, 0.0
     for word in _words(pieces):
         parts = [
-            (piece, part, measure(part, size) + gap)
+            (piece, part, max(measure(part, size), least(piece)) + gap)
             for piece, text in word
             for part in _within(text.rstrip("\n"), size, width - gap)
         ]
@@ -109,7 +120,8 @@ def _words(pieces: Sequence[str]) -> Iterator[list[tuple[int, str]]]:
     for index, piece in enumerate(pieces):
         for text in re.findall(r"[^\n]*\n|[^\n]+", piece):
             # Chinese and Japanese have no spaces, and may break anywhere.
-            if word and (text[0] == " " or text[0] >= "\u2e80" or word[-1][1].endswith("\n")):
+            may_break = text[0] == " " or (text[0] >= "\u2e80" and text[0] not in _CLOSING)
+            if word and (may_break or word[-1][1].endswith("\n")):
                 yield word
                 word = []
             word.append((index, text))

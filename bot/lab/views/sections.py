@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ....config.language import tr
 from ....strategies.route import Detour
 from ..explanation import Explanation
 from ..labels import percent, visible
@@ -47,31 +48,46 @@ def _taken_back(explanation: Explanation, index: int | None, limits: _Limits) ->
     detours = explanation.route.detours
     nearest = sorted(detours, key=distance)[: limits.lines]
     lines = [
-        f"At token {detour.position + 1}, {detour.step} took back {_quoted(detour.text, limits)}"
+        tr(
+            "At token {number}, {step} took back {text}",
+            number=detour.position + 1,
+            step=detour.step,
+            text=_quoted(detour.text, limits),
+        )
         for detour in sorted(nearest, key=lambda detour: detour.position)
     ]
-    return Section("Taken back", lines + _rest(len(detours), limits))
+    return Section(tr("Taken back"), lines + _rest(len(detours), limits))
 
 
 def _guided(explanation: Explanation, step: int, limits: _Limits) -> Section:
     lines = [
-        f"Token {shift.index + 1} “{explanation.label(shift.index)}”: "
-        f"from {percent(shift.before)} to {percent(shift.after)}"
+        tr(
+            "Token {number} “{token}”: from {before} to {after}",
+            number=shift.index + 1,
+            token=explanation.label(shift.index),
+            before=percent(shift.before),
+            after=percent(shift.after),
+        )
         for shift in explanation.shifts(step)[: limits.lines]
         if percent(shift.before) != percent(shift.after)
     ]
-    return Section(f"What {explanation.steps[step]} changed most", lines or ["Nothing that shows."])
+    title = tr("What {step} changed most", step=explanation.steps[step])
+    return Section(title, lines or [tr("Nothing that shows.")])
 
 
 def _rivals(explanation: Explanation, limits: _Limits) -> Section:
     route = explanation.route
     lines = [
-        f"Score {rival.score:.4g}: {_quoted(_from_parting(rival.text, explanation.text), limits)}"
+        tr(
+            "Score {score:.4g}: {text}",
+            score=rival.score,
+            text=_quoted(_from_parting(rival.text, explanation.text), limits),
+        )
         for rival in route.rivals[: limits.lines]
     ]
     lines += _rest(len(route.rivals), limits)
-    title = f"Replies that lost to this one, which scored {route.score:.4g}"
-    return Section(title, lines or ["None was different."])
+    title = tr("Replies that lost to this one, which scored {score:.4g}", score=route.score)
+    return Section(title, lines or [tr("None was different.")])
 
 
 def _from_parting(rival: str, reply: str) -> str:
@@ -87,4 +103,4 @@ def _quoted(text: str, limits: _Limits) -> str:
 
 
 def _rest(count: int, limits: _Limits) -> list[str]:
-    return [f"And {count - limits.lines:,} more."] if count > limits.lines else []
+    return [tr("And {count:,} more.", count=count - limits.lines)] if count > limits.lines else []

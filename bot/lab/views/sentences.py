@@ -1,31 +1,57 @@
 """The lab's views in plain sentences, for screen readers, scripts and channels without files."""
 
+import itertools
+
+from ....config.language import listed, marked, sentences, tr
+from ....strategies.errors import clip
 from ..comparison import Comparison, Entry
 from ..explanation import Explanation, Row
 from ..labels import percent
 from .sections import sections
 
-PARTING = "▶"
+# For each of a row's marks, a word for a table and a sentence.
 _MARKS = {
-    "drawn": "Drawn.",
-    "chosen": "Chosen by a person, in a branch.",
-    "kept": "Kept by the search, with no draw.",
-    "taken": "In the reply, though another is drawn now.",
+    "drawn": (marked("drawn"), marked("Drawn.")),
+    "chosen": (marked("chosen"), marked("Chosen by a person, in a branch.")),
+    "kept": (marked("kept"), marked("Kept by the search, with no draw.")),
+    "taken": (marked("taken"), marked("In the reply, though another is drawn now.")),
+    "": ("", ""),
 }
 _LEAST_LIKELY = 5
 _LEAD_IN = 12
 
 
 def heading(explanation: Explanation, index: int) -> str:
-    remark = ", the most contested" if index == explanation.by_contest[0] else ""
-    return f"Token {index + 1} of {len(explanation.traces)}{remark}"
+    position = {"number": index + 1, "total": len(explanation.traces)}
+    if index == explanation.by_contest[0]:
+        return tr("Token {number} of {total}, the most contested", **position)
+    return tr("Token {number} of {total}", **position)
+
+
+def mark(row: Row) -> str:
+    return tr(_MARKS[row.mark][0])
+
+
+def counts(explanation: Explanation, index: int) -> dict[str, list[str]]:
+    """The rows under a token's table: what each stage removed there, and what it left."""
+    survivors = explanation.traces[index].survivors
+    removed = [before - after for before, after in itertools.pairwise(survivors)]
+    return {
+        tr("removed"): ["", *(f"{count:,}" for count in removed)],
+        tr("survivors"): [f"{count:,}" for count in survivors],
+    }
 
 
 def removals(explanation: Explanation) -> list[tuple[str, str]]:
-    """Each step's name, and the mean number of candidates that it removed."""
+    """Each step's name, and the mean number of candidates that it removed over the whole reply."""
     means = explanation.mean_removed
-    counts = [f"{mean:.1f}" if 0 < mean < 100 else f"{mean:,.0f}" for mean in means]
-    return list(zip(explanation.steps, counts, strict=True))
+    shown = [f"{mean:.1f}" if 0 < mean < 100 else f"{mean:,.0f}" for mean in means]
+    return list(zip(explanation.steps, shown, strict=True))
+
+
+def removals_text(explanation: Explanation) -> str:
+    means = listed(f"{name} {count}" for name, count in removals(explanation))
+    return tr("Candidates removed per token, on average: {counts}.", counts=means)
 
 
 def annotated(explanation: Explanation) -> str:
@@ -37,19 +63,28 @@ def annotated(explanation: Explanation) -> str:
 
 
 def overview_text(explanation: Explanation) -> str:
-    lead = "Each token, then the probability that the model gave it:"
-    lines = [lead, annotated(explanation), _removals_text(explanation)]
+    lead = tr("Each token, then the probability that the model gave it:")
+    lines = [lead, annotated(explanation), removals_text(explanation)]
     return "\n".join(lines + _section_lines(explanation, None))
 
 
 def token_text(explanation: Explanation, index: int) -> str:
     before = "".join(explanation.pieces[max(0, index - _LEAD_IN) : index]).replace("\n", "")
-    counts = zip(explanation.stages, explanation.traces[index].survivors, strict=True)
-    lines = [heading(explanation, index) + (f", after “{before}”." if before else ".")]
-    lines += [_row_text(explanation, row) for row in explanation.rows(index)]
-    lines.append("Survivors: " + ", ".join(f"{name} {count:,}" for name, count in counts) + ".")
-    lines += [_removals_text(explanation), _least_likely_text(explanation)]
+    title = marked("{heading}, after “{text}”.") if before else marked("{heading}.")
+    stages = zip(explanation.stages, explanation.traces[index].survivors, strict=True)
+    lines = [
+        tr(title, heading=heading(explanation, index), text=before),
+        *(_row_text(explanation, row) for row in explanation.rows(index)),
+        tr("Survivors: {counts}.", counts=listed(f"{name} {count:,}" for name, count in stages)),
+        _least_likely_text(explanation),
+        origin(explanation),
+    ]
     return "\n".join(lines + _section_lines(explanation, index))
+
+
+def origin(explanation: Explanation) -> str:
+    pipeline = clip(explanation.pipeline, 300)
+    return tr("Seed {seed}, and the pipeline {pipeline}", seed=explanation.seed, pipeline=pipeline)
 
 
 def _section_lines(explanation: Explanation, index: int | None) -> list[str]:
@@ -61,33 +96,29 @@ def _section_lines(explanation: Explanation, index: int | None) -> list[str]:
 
 def _least_likely_text(explanation: Explanation) -> str:
     indexes = sorted(range(len(explanation.traces)), key=explanation.probability)[:_LEAST_LIKELY]
-    tokens = ", ".join(
-        f"number {index + 1} “{explanation.label(index)}” {percent(explanation.probability(index))}"
+    tokens = listed(
+        tr(
+            "number {number} “{token}” {probability}",
+            number=index + 1,
+            token=explanation.label(index),
+            probability=percent(explanation.probability(index)),
+        )
         for index in indexes
     )
-    return f"The reply's least likely tokens: {tokens}."
+    return tr("The reply's least likely tokens: {tokens}.", tokens=tokens)
 
 
 def comparison_text(comparison: Comparison) -> str:
-    parts = [_entry_text(comparison, entry) for entry in comparison.entries]
-    return "\n\n".join([*parts, f"{PARTING} marks where a reply parts. {comparison.verdict}"])
+    return "\n\n".join([*map(_entry_text, comparison.entries), comparison.verdict])
 
 
-def _entry_text(comparison: Comparison, entry: Entry) -> str:
-    pieces = [piece.replace("↵\n", "\n") for piece in entry.pieces]
-    if (index := comparison.parts_at(entry)) is not None:
-        pieces.insert(index, PARTING)
-    return "\n".join([entry.title, "; ".join(entry.figures), "".join(pieces)]).strip()
+def _entry_text(entry: Entry) -> str:
+    return "\n".join([entry.title, "; ".join(entry.figures), "".join(entry.pieces)]).strip()
 
 
 def _row_text(explanation: Explanation, row: Row) -> str:
     stages = zip(explanation.stages, row.probabilities, strict=False)
     parts = [f"{name} {percent(probability)}" for name, probability in stages]
     if row.removed_by:
-        parts.append(f"removed by {row.removed_by}")
-    return f"{row.number}: “{row.label}” {', '.join(parts)}. {_MARKS.get(row.mark, '')}".strip()
-
-
-def _removals_text(explanation: Explanation) -> str:
-    counts = ", ".join(f"{name} {count}" for name, count in removals(explanation))
-    return f"Candidates removed per token, on average: {counts}."
+        parts.append(tr("removed by {step}", step=explanation.stages[len(row.probabilities)]))
+    return sentences(f"{row.number}: “{row.label}” {listed(parts)}.", tr(_MARKS[row.mark][1]))

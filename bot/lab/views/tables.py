@@ -10,13 +10,15 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+from ....config.language import tr
+from ....strategies.errors import clip
 from ..comparison import Comparison, Entry
 from ..explanation import Explanation, Row
 from ..labels import percent, visible
 from . import palette, sentences
 from .sections import sections
 
-_CELL = len("removed")
+_CELL, _LONGEST_VALUE = 7, 11
 _LEAST_COLUMN = 34
 _FOCUS = Style(color="bright_white", bgcolor=Color.from_rgb(*palette.ACCENT), bold=True)
 
@@ -27,13 +29,11 @@ def explanation_table(explanation: Explanation, index: int | None, colour: bool)
         overview = [_shaded_reply(explanation, index), _legend()]
     else:
         overview = [Text(sentences.annotated(explanation))]
-    removed = ", ".join(f"{name} {count}" for name, count in sentences.removals(explanation))
-    overview.append(Text(f"Removed per token, on average: {removed}", "dim"))
     below = []
     for section in sections(explanation, index):
         below += [Text(f"\n{section.title}", "bold"), *map(Text, section.lines)]
     if index is None:
-        return Group(*overview, *below)
+        return Group(*overview, Text(sentences.removals_text(explanation), "dim"), *below)
     if len(explanation.traces) == 1:
         return Group(_Candidates(explanation, index), *below)
     heading = Text(f"\n{sentences.heading(explanation, index)}", "bold")
@@ -41,7 +41,7 @@ def explanation_table(explanation: Explanation, index: int | None, colour: bool)
 
 
 def comparison_table(comparison: Comparison) -> Group:
-    return Group(_SideBySide(comparison), Text(f"{sentences.PARTING} {comparison.verdict}"))
+    return Group(_SideBySide(comparison), Text(comparison.verdict))
 
 
 class _Candidates:
@@ -49,13 +49,12 @@ class _Candidates:
 
     def __init__(self, explanation: Explanation, index: int) -> None:
         self._rows = explanation.rows(index)
-        self._survivors = explanation.traces[index].survivors
-        self._headings = [
-            name.replace("_", "_\n", 1) if len(name) > 11 else name for name in explanation.stages
-        ]
+        self._counts = sentences.counts(explanation, index)
+        self._headings = list(map(_heading, explanation.stages, explanation.values))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Table]:
-        room = options.max_width - max(cell_len(_title(row).plain) for row in self._rows) - 1
+        titles = [tr("candidate"), *self._counts, *(_title(row).plain for row in self._rows)]
+        room = options.max_width - max(map(cell_len, titles)) - 1
         band: list[int] = []
         for stage in range(len(self._headings)):
             if band and sum(map(self._width, [*band, stage])) > room:
@@ -65,13 +64,14 @@ class _Candidates:
         yield self._table(band)
 
     def _width(self, stage: int) -> int:
-        return max(_CELL, *map(len, self._headings[stage].split())) + 1
+        return max(_CELL, *map(cell_len, self._headings[stage].splitlines())) + 1
 
     def _table(self, stages: list[int]) -> Table:
         table = Table(box=None, show_footer=True, footer_style="dim", padding=(0, 0, 0, 1))
-        table.add_column("candidate", "survivors", no_wrap=True)
+        table.add_column(tr("candidate") + "\n", "\n".join(self._counts), no_wrap=True)
         for stage in stages:
-            table.add_column(self._headings[stage], f"{self._survivors[stage]:,}", justify="right")
+            footer = "\n".join(counts[stage] for counts in self._counts.values())
+            table.add_column(Text(self._headings[stage]), footer, justify="right")
         for row in self._rows:
             table.add_row(_title(row), *(_cell(row, stage) for stage in stages))
         return table
@@ -98,13 +98,10 @@ class _SideBySide:
             yield table
 
     def _reply(self, entry: Entry) -> Text:
-        parting = self._comparison.parts_at(entry)
+        parting = self._comparison.highlighted(entry)
         text = Text()
         for index, piece in enumerate(entry.pieces):
-            if index == parting:
-                text.append(sentences.PARTING + piece, _on(palette.HIGHLIGHT))
-            else:
-                text.append(piece)
+            text.append(piece, _on(palette.HIGHLIGHT) if index == parting else None)
         return text
 
 
@@ -118,19 +115,24 @@ def _shaded_reply(explanation: Explanation, focus: int | None) -> Text:
 
 def _legend() -> Text:
     scale = [Text(f" {p:.0%} ", _on(palette.surprise(p))) for p in (1, 0.5, 0.1, 0.01)]
-    return Text.assemble(("The model's probability: ", "dim"), *scale)
+    return Text.assemble((tr("The darker, the less likely to the model:") + " ", "dim"), *scale)
+
+
+def _heading(name: str, value: str) -> str:
+    """A stage's name, and under it its value."""
+    lines = name.replace("_", "_\n", 1) if len(name) > 11 else name
+    return f"{lines}\n{clip(visible(value), _LONGEST_VALUE)}"
 
 
 def _title(row: Row) -> Text:
-    mark = f" ({row.mark})" if row.mark else ""
+    mark = f" ({sentences.mark(row)})" if row.mark else ""
     return Text(f"{row.number:>2} {row.label}{mark}", "bold" if mark else "")
 
 
 def _cell(row: Row, stage: int) -> Text:
     if stage < len(row.probabilities):
-        probability = row.probabilities[stage]
-        return Text(percent(probability), _on(palette.weight(probability)))
-    return Text("removed", "red") if stage == len(row.probabilities) else Text()
+        return Text(percent(row.probabilities[stage]))
+    return Text(tr("removed"), "red") if stage == len(row.probabilities) else Text()
 
 
 def _on(background: palette.Colour) -> Style:

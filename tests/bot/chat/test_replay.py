@@ -256,7 +256,7 @@ async def test_a_changed_model_is_named(tmp_path):
 async def test_a_remote_model_says_what_is_needed(tmp_path):
     async with running_app(tmp_path, ScriptedBackend(has_logits=False)) as app:
         await Typist(app).say("Hi")
-        for line in ("/explain", "/replay", "/branch 1 1", "/compare greedy | precise Hi"):
+        for line in ("/explain", "/replay", "/branch 1 1"):
             assert "needs a local or Ray model" in await Typist(app).refusal(line)
 
 
@@ -320,14 +320,22 @@ async def test_compare_uses_one_seed_and_leaves_the_conversation(you, app):
     context = await you.command("/context")
     text = await you.command(f"/compare current | top_k(1) -> greedy | Precise | greedy {STORY}")
     assert await you.command("/context") == context
-    assert "B parts from A at token" in text and "C: precise" in text
+    assert "B parts from A at" in text and "C: precise" in text
     assert text.count("mean log-probability") == text.count("repetition ") == 4
     entries = [part.split("\n", 2) for part in text.partition("\n")[2].split("\n\n")]
-    assert entries[1][2].replace("▶", "") == entries[3][2].replace("▶", "")
-    assert (await you.say(STORY)).strip() in text.replace("▶", "")
+    assert entries[1][2] == entries[3][2]
+    assert (await you.say(STORY)).strip() in text
     assert "top_k(1) -> greedy" in await you.command("/adopt b")
     assert "top_k(1) -> greedy" in await you.command("/settings")
     assert "Choose one of" in await you.refusal("/adopt e")
+
+
+async def test_compare_varies_one_parameter_as_setting_it_would(you):
+    await you.command("/setseed 4")
+    text = await you.command(f"/compare temperature=0.3,1.5 {STORY}")
+    await you.command("/settemp 1.5")
+    assert (await you.say(STORY)).strip() in text.partition("B: temperature=1.5")[2]
+    assert text.count("mean log-probability") == 2
 
 
 async def test_compare_names_bad_input_and_outlives_one_bad_pipeline(you):

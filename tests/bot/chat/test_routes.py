@@ -196,7 +196,7 @@ async def test_a_named_file_holds_everywhere_and_its_change_or_loss_is_told(
     reply = await you.line("Hello")
     assert reply["text"] in ("yes", "no")
     await assert_exact(you, app, reply, capsys)
-    assert (await you.command("/compare current | current")).count(f"\n{reply['text']} ∎") == 2
+    assert (await you.command("/compare current | current")).count(f"\n{reply['text']}\n") == 2
 
     path.write_text("yes\nno\nperhaps")
     assert "The file @answers has changed since." in await you.command("/explain")

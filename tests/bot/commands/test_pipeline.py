@@ -71,7 +71,7 @@ async def test_a_bad_temperature_is_refused_and_a_decimal_comma_is_read(you, use
         ("/settopk 1,000", "could mean 1000 or 1.000"),
         ("/settopp 90", "from 0 to 1"),
         ("/setgreedy maybe", "true or false"),
-        ("/pipeline", "takes one of: show, set"),
+        ("/pipeline nope", "takes one of: show, set"),
         ("/pipeline ad top_k(1)", "Did you mean /pipeline add?"),
         ("/pipeline show all", "takes no value"),
         ("/pipeline set top_k(5) -> topp(1)", "At character 13: There is no step called topp. Did"),

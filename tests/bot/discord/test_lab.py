@@ -36,6 +36,7 @@ async def test_the_button_opens_a_private_view_whose_controls_turn_its_pages(
     (view,) = (await world.press(world.cho, reply, "Explain")).messages
     assert view.private and reply.content == before
     assert Image.open(io.BytesIO(view.files[0].data)).width == 1080
+    assert "“" in view.content and "%" in view.content and "\n" not in view.content
     assert "the most contested" in view.files[0].alt_text
 
     await world.select(world.cho, view, "2")
@@ -44,7 +45,7 @@ async def test_the_button_opens_a_private_view_whose_controls_turn_its_pages(
     assert picture.alt_text.startswith("Token 3 of 8")
     await world.press(world.cho, view, "Text")
     await world.press(world.cho, view, "Previous")
-    assert view.content.startswith("Token 2 of 8") and not view.files
+    assert "\nToken 2 of 8" in view.content and not view.files
     await world.press(world.cho, view, "Whole reply")
     assert view.content.count("%]") == 8
 

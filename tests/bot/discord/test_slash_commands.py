@@ -35,7 +35,7 @@ async def test_the_registration_follows_the_command_table(world, bot):
     ("data", "answer"),
     [
         ({"name": "settemperature"}, "There is no command /settemperature"),
-        ({"name": "pipeline"}, "/pipeline takes one of"),
+        ({"name": "server"}, "/server takes one of"),
         ({"name": "pipeline", "options": [{"type": 1, "name": "gone"}]}, "/pipeline takes one of"),
         ({"name": "settemp", "options": [{"type": 3, "name": "old", "value": "1"}]}, "VALUE"),
         ({"name": "Reset", "type": 3, "target_id": "1"}, "There is no command /Reset"),

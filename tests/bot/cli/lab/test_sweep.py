@@ -93,7 +93,7 @@ def test_what_a_sweep_varies(registry, vary, pipelines):
     ("vary", "problem"),
     [
         ("temprature=1", "Did you mean temperature"),
-        ("top_k.size=1", "has no parameter size"),
+        ("top_k.size=1", "has no parameter called size"),
         ("top_p=2", "from 0 to 1"),
         ("top_k", "1 to 100 values"),
         ("top_k=1:9:0", "1 to 100 values"),

@@ -8,7 +8,7 @@ from samplecord.bot.lab.labels import percent
 from samplecord.bot.lab.views.decision import decision
 from samplecord.strategies.trace import Contender, TokenTrace, trace_token
 
-STEPS = ["penalty", "cut", "picker"]
+STEPS = ["repetition_penalty", "cut", "picker"]
 
 
 def sentence(a, b, survivors, token, drawn=None, **facts):
@@ -24,36 +24,23 @@ ONLY_A = (0.6, 0.6, 1, 1), (0.2, 0.2), (9, 9, 1, 1)
 @pytest.mark.parametrize(
     ("table", "token", "expected"),
     [
+        (BOTH, 0, "The model favoured “a”, at 60.0%, and it was drawn at 75.0%."),
+        (BOTH, 1, "Chance decided: “b” was drawn at 25.0%, although “a” had 75.0%."),
+        (ONLY_A, 0, "The model favoured “a”, at 60.0%, and the step cut left no other candidate."),
         (
-            BOTH,
-            0,
-            "“a” was the model's favourite, at 60.0%, "
-            "and it was drawn with a chance of 75.0% among 2 candidates.",
-        ),
-        (
-            BOTH,
+            ((0.6, 0.1, 0.25, 0.25), (0.2, 0.3, 0.75, 0.75), (9, 9, 2, 2)),
             1,
-            "Chance decided: “b” was drawn with a chance of 25.0% among 2 candidates, "
-            "although “a” had 75.0%.",
-        ),
-        (ONLY_A, 0, "“a” was the model's favourite, at 60.0%, and cut left no other candidate."),
-        (
-            ((0.6, 0.2, 0.25, 0.25), (0.2, 0.6, 0.75, 0.75), (9, 9, 2, 2)),
-            1,
-            "penalty put “b” ahead of the model's favourite, “a” (60.0%), "
-            "and it was drawn with a chance of 75.0% among 2 candidates.",
+            "The repetition penalty cut “a” from 60.0% to 10.0%, and “b” was drawn at 75.0%.",
         ),
         (
             ((0.6, 0.6), (0.2, 0.2, 0.5, 0.5), (9, 9, 3, 3)),
             1,
-            "cut removed the model's favourite, “a” (60.0%), "
-            "and “b” was drawn with a chance of 50.0% among 3 candidates.",
+            "The step cut removed “a”, which had 60.0%, and “b” was drawn at 50.0%.",
         ),
         (
-            ((0.6, 0.2, 0.25), (0.2, 0.6, 0.75, 1), (9, 9, 2, 1)),
+            ((0.6, 0.3, 0.3), (0.1, 0.6, 0.6, 1), (9, 9, 3, 1)),
             1,
-            "penalty put “b” ahead of the model's favourite, “a” (60.0%), "
-            "and picker left only “b”.",
+            "The repetition penalty lifted “b” from 10.0% to 60.0%, and only “b” was left.",
         ),
     ],
 )
@@ -63,16 +50,22 @@ def test_it_names_what_decided_a_draw(table, token, expected):
 
 def test_it_says_why_other_steps_draw_another_token():
     assert sentence(*ONLY_A, 1, drawn=0) == (
-        "Now “a” is drawn, with a chance of 100%, since cut removes the reply's “b”."
+        "Now “a” is drawn, at 100%, since the step cut removes the reply's “b”."
     )
     assert sentence(*BOTH, 1, drawn=0).endswith("in place of the reply's “b”, which has 25.0%.")
 
 
 def test_a_token_that_was_not_drawn_is_not_put_down_to_chance():
     assert sentence(*BOTH, 1, drawn=0, is_chosen_by_person=True) == (
-        "You chose “b” (20.0% under the model), where the steps draw “a”."
+        "You chose “b” (20.0%), where the steps draw “a”."
     )
-    assert sentence(*BOTH, 1, is_kept_by_population=True).startswith("picker kept “b”")
+    assert sentence(*BOTH, 1, is_kept_by_population=True).startswith("The step picker kept “b”")
+
+
+@pytest.mark.parametrize(("rival", "shown"), [(b" in", "“of”"), (b"of", "“␣of”")])
+def test_a_leading_space_is_shown_only_where_it_tells_tokens_apart(rival, shown):
+    contenders = (Contender(0, b" of".hex(), (0.6, 1)), Contender(1, rival.hex(), (0.2,)))
+    assert shown in decision(Draw(["greedy"], TokenTrace(0, 0, -1, (9, 1), contenders)))
 
 
 class Letters:

@@ -55,6 +55,32 @@ def test_markup_stays_text_in_the_terminal():
     assert "[red]c[/red]:smile:‹U+001B›[2J$x$" in printed(figure)
 
 
+def test_a_table_has_each_steps_value_and_counts_that_add_up():
+    contenders = (Contender(0, b"a".hex(), (0.4, 0.5, 0.6, 0.6)),)
+    counts = [(900, 50, 22, 22), (900, 50, 2, 2)]
+    traces = [TokenTrace(0, 0, -1, survivors, contenders) for survivors in counts]
+    explanation = Explanation("top_k(50) -> top_p(0.9) -> multinomial", 1, traces)
+    lines = [line.split() for line in printed(explanation_figure(explanation, 0)).splitlines()]
+    assert ["50", "0.9"] in lines
+    assert lines[-2:] == [["removed", "850", "28", "0"], ["survivors", "900", "50", "22", "22"]]
+    assert "top_p 38.0" in printed(explanation_figure(explanation, None))
+
+
+def test_compared_replies_read_as_they_were_written():
+    replies = ["如果你想去。\n好 👨\u200d👩", "如果你惧怕"]
+    entries = []
+    for letter, reply in zip("AB", replies, strict=True):
+        # A token for each byte, so that they part inside a character.
+        contenders = [Contender(byte, f"{byte:02x}", (1, 1)) for byte in reply.encode()]
+        traces = [TokenTrace(one.token, one.token, -1, (9, 1), (one,)) for one in contenders]
+        entries.append(Entry(letter, "", "greedy", traces))
+    comparison = Comparison("Hi", 1, entries)
+    figure = comparison_figure(comparison)
+    assert all(f"\n{reply}\n" in figure.text for reply in replies)
+    assert "如果你想去。" in printed(figure) and "after “如果你”" in comparison.verdict
+    assert [entry.pieces[comparison.highlighted(entry)] for entry in entries] == ["想", "惧"]
+
+
 def test_a_long_pipeline_shows_every_step(registry):
     pipeline = registry.parse(" -> ".join(["top_k(5)"] * 20))
     figure = explanation_figure(Explanation(str(pipeline), 1, traces_of([b"a"], steps=21)), 0)

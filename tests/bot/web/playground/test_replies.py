@@ -93,7 +93,7 @@ async def test_typed_text_in_pieces_of_characters_is_shown_whole(client):
 
 async def test_a_beams_tokens_are_kept_and_not_drawn(client):
     reply = await write(client, pipeline="beam_search(2)", max_tokens=3)
-    assert all(token["decision"].startswith("beam_search kept") for token in reply.tokens)
+    assert all(token["decision"].startswith("The step beam_search kept") for token in reply.tokens)
     assert "Replies that lost" in reply.end["summary"]["sections"][0]["title"]
 
 

@@ -62,7 +62,7 @@ async def test_branches_form_a_tree_that_survives_a_reload(playground):
     await playground.tokens.nth(0).click()
     await playground.field("Your own text").press_sequentially("blue")
     await playground.writing(playground.page.keyboard.press("Enter"))
-    await expect(playground.decision).to_contain_text("You chose “␣blue”")
+    await expect(playground.decision).to_contain_text("You chose “blue”")
     third = await playground.pieces()
 
     await playground.page.reload()
