@@ -103,11 +103,16 @@ class Card(Fields):
         return [block.strip() for block in blocks if block.strip()]
 
 
-def read_card(document: Json) -> Card:
+def require_card(document: Json) -> Json:
+    """The document, unless it is something else than a card."""
     if not is_card(document):
         if "entries" in fields_of(document):
             raise CardError(tr("It is a lorebook and not a character card. Use /lore import."))
         raise CardError(tr("It is JSON, but has none of the fields of a character card."))
+    return document
+
+
+def read_card(document: Json) -> Card:
     # Cards often repeat V1's fields at the top, and some have them only there.
     at_top = {name: document.get(name) for name in _V1_FIELDS}
     card = read_fields(Card, at_top | fields_of(document))

@@ -9,12 +9,14 @@ from .characters import Characters
 from .comparing import Comparer
 from .conversations import Conversations
 from .deliveries import Deliveries
+from .greetings import Greeter
 from .group import GroupTalk
 from .named_values import NameResolver
 from .plugins import Plugins
 from .replay import Replayer
 from .reply_runner import ReplyRunner
 from .saved_items import Presets, SavedItems
+from .scenes import Scenes
 from .settings import ChannelSettings
 
 
@@ -37,14 +39,18 @@ class Chat:
         self.settings = ChannelSettings(storage.settings, config, self.plugins, self.named, models)
         self.saved = SavedItems(storage)
         self.characters = Characters(storage)
+        self.scenes = Scenes(self.characters, storage.characters, models)
         self.presets = Presets(self.saved, self.settings, self.plugins)
         self.replies = ReplyRunner(
-            storage, generator, config, self.plugins, self.named, self.rate_limit
+            storage, generator, config, self.plugins, self.named, self.rate_limit, self.scenes
         )
         self.replayer = Replayer(
             storage.turns, self.replies, self.plugins, self.named, models, config
         )
         self.comparer = Comparer(self.replies, models, config)
-        self.conversations = Conversations(storage, self.replies, self.replayer, models, config)
+        self.conversations = Conversations(
+            storage, self.replies, self.replayer, models, config, self.scenes
+        )
+        self.greeter = Greeter(storage, self.characters, self.settings)
         self.group = GroupTalk(storage.turns, config)
         self.deliveries = Deliveries(storage)

@@ -18,6 +18,7 @@ from .errors import ChatError
 from .planning import chosen_model, plan_reply
 from .replay import Replayer
 from .reply_runner import ReplyRunner
+from .scenes import Scenes
 
 _RECENT_TOKENS = 2048
 _EXPORT_PAGE = 500
@@ -33,6 +34,7 @@ class Conversations:
         replayer: Replayer,
         models: ModelPool,
         config: LiveConfig,
+        scenes: Scenes,
     ) -> None:
         self._storage = storage
         self._turns = storage.turns
@@ -40,6 +42,7 @@ class Conversations:
         self._replayer = replayer
         self._models = models
         self._config = config
+        self._scenes = scenes
         # The people whose deletion the database refused, by id.
         self._yet_to_delete: dict[str, Person] = {}
 
@@ -70,9 +73,12 @@ class Conversations:
         async with self._models.use(chosen_model(caller.settings, self._models)) as backend:
             window = backend.info.context_tokens
             stored = await self._turns.history(caller.conversation, window)
-            question = dataclasses.replace(question, id=stored.turns[-1].id if stored.turns else 0)
+            question = dataclasses.replace(
+                question, id=stored.turns[-1].id + 1 if stored.turns else 0
+            )
             history = dataclasses.replace(stored, turns=[*stored.turns, question])
             plan = plan_reply(caller, self._config.current, history)
+            plan = await self._scenes.stage(caller, plan, scan_last=False)
             return await backend.preview(plan.request), stored, window
 
     async def exists(self, key: str) -> bool:

@@ -1,5 +1,6 @@
 """Builds what the model is asked, from a conversation's settings and stored turns."""
 
+import collections
 import dataclasses
 import datetime
 import hashlib
@@ -13,14 +14,17 @@ from pydantic import TypeAdapter
 
 from ...config.language import tr
 from ...config.schema import Config
+from ...config.storage.placed_lore import PlacedLore
 from ...config.storage.settings import Settings
 from ...config.storage.turn import Record, Turn
 from ...config.storage.turns import History
 from ...model.events import Finished, ModelInfo, Started
 from ...model.pool import ModelPool
-from ...model.request import Message, Request
+from ...model.prompt import extras
+from ...model.request import Message, Note, Request
 from ...strategies.errors import clip
 from ...strategies.route import Route
+from ..characters.scanning import Scan
 from .caller import Admitted
 from .errors import ChatError
 
@@ -43,6 +47,8 @@ class Plan:
     earlier: Record | None = None
     # Every turn whose text it holds a copy of. If one is deleted, the reply is stopped.
     sources: frozenset[int] = frozenset()
+    # What the channel's lorebooks gave, if it has any.
+    scan: Scan | None = None
 
     def changed(self, **fields: object) -> "Plan":
         """The same plan, with other values for some of the request's fields."""
@@ -62,6 +68,9 @@ class Plan:
         under_other_prompt = len(request.prefix)
         if earlier and earlier.prompt_hash == prompt:
             under_other_prompt = min(under_other_prompt, earlier.under_other_prompt)
+        fitted = extras.limited_to(request, started.extras)
+        turns_read = self.turn_ids[started.start :]
+        read = zip(turns_read, extras.messages_from(fitted, started.start), strict=False)
         return Record(
             token_ids=finished.token_ids,
             finish=finished.finish,
@@ -75,7 +84,7 @@ class Plan:
             max_tokens=len(request.prefix) + started.max_tokens,
             context_tokens=model.context_tokens,
             bot_name=request.bot_name,
-            turns_read=self.turn_ids[started.start :],
+            turns_read=turns_read,
             prompt_hash=prompt,
             # The reply's first tokens were drawn by the earlier code, with the earlier files.
             plugins=fingerprints | (earlier.plugins if earlier else {}),
@@ -87,6 +96,13 @@ class Plan:
             whole_quotes=started.whole_quotes,
             route=_routes.dump_python(finished.route, mode="json", exclude_defaults=True),
             unsatisfied=finished.unsatisfied,
+            examples=fitted.examples,
+            postscript=request.postscript,
+            lore=tuple(
+                PlacedLore(turn, note.key, note.text)
+                for turn, message in read
+                for note in message.notes
+            ),
         )
 
 
@@ -134,7 +150,8 @@ def plan_reply(caller: Admitted, config: Config, history: History) -> Plan:
 
 def plan_resumed(caller: Admitted, config: Config, history: History, record: Record) -> Plan:
     """The rest of a reply. Its recorded settings go on, so that it has one seed and pipeline."""
-    return dataclasses.replace(plan_reply(caller, config, history), earlier=record).changed(
+    plan = dataclasses.replace(plan_reply(caller, config, history), earlier=record)
+    return _as_staged(plan, record).changed(
         pipeline=record.pipeline,
         seed=record.seed,
         system=record.system,
@@ -171,15 +188,30 @@ def plan_recorded(conversation: str, history: History, turn: Turn, record: Recor
         trim=False,
     )
     referred_to = (earlier.refers_to for earlier in history.turns if earlier.id in read)
-    return Plan(
-        request, tuple(read), record, frozenset([turn.id, *read, *filter(None, referred_to)])
+    sources = frozenset([turn.id, *read, *filter(None, referred_to)])
+    return _as_staged(Plan(request, tuple(read), record, sources), record)
+
+
+def _as_staged(plan: Plan, record: Record) -> Plan:
+    """The plan with what a character and its lore added to the recorded reply's prompt."""
+    notes = collections.defaultdict[int, list[Note]](list)
+    for lore in record.lore:
+        notes[lore.turn].append(Note(lore.text, key=lore.key))
+    return plan.changed(
+        messages=tuple(
+            dataclasses.replace(message, notes=tuple(notes[turn]))
+            for turn, message in zip(plan.turn_ids, plan.request.messages, strict=True)
+        ),
+        examples=record.examples,
+        postscript=record.postscript,
+        bot_name=record.bot_name,
     )
 
 
 def messages_from(history: History) -> tuple[Message, ...]:
     positions = {turn.id: index for index, turn in enumerate(history.turns)}
     return tuple(
-        Message("assistant", turn.text)
+        Message("assistant", turn.text, is_greeting=turn.is_greeting)
         if turn.role == "assistant"
         else _question(turn, history.quoted.get(turn.refers_to or 0), positions)
         for turn in history.turns

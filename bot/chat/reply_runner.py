@@ -23,11 +23,15 @@ from .live_reply import LiveReply, Review
 from .named_values import NameResolver
 from .planning import Plan, chosen_model, plan_reply, plan_resumed
 from .plugins import Plugins
+from .scenes import Scenes
 
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_CHARACTERS = 100_000
 _MODEL_CHANGED = marked("The model has changed since that reply. Try /regenerate.")
+_IS_GREETING = marked(
+    "A greeting is the card's own text. /versions has any others, and /edit changes it."
+)
 _STOP_SECONDS = 3
 
 # Called when the reply's turn has come, since only then is the history complete.
@@ -45,6 +49,7 @@ class ReplyRunner:
         plugins: Plugins,
         named: NameResolver,
         rate_limit: RateLimit,
+        scenes: Scenes,
     ) -> None:
         self._storage = storage
         self._generator = generator
@@ -52,6 +57,7 @@ class ReplyRunner:
         self._plugins = plugins
         self._named = named
         self._rate_limit = rate_limit
+        self._scenes = scenes
         self._tasks = Tasks()
         self._active: dict[int, LiveReply] = {}
         self._unsaved_ids = itertools.count(-1, -1)
@@ -106,6 +112,8 @@ class ReplyRunner:
 
     def resume(self, caller: Admitted, turn: Turn) -> LiveReply:
         """Go on with a reply that was cut off, stopped or edited."""
+        if turn.is_greeting:
+            raise ChatError(tr(_IS_GREETING))
         if turn.writer and not turn.record:
             return self.begin(caller, turn, turn.text, turn.writer)
         if turn.record and not turn.record.token_ids:
@@ -178,6 +186,8 @@ class ReplyRunner:
             raise ChatError(tr(_MODEL_CHANGED))
         if loaded := models.loaded(model):
             _require_same_model(loaded.info, earlier)
+        if replacing and replacing.is_greeting:
+            raise ChatError(tr(_IS_GREETING))
         if replacing:
             self.require_idle(replacing)
         if self._closing:
@@ -235,7 +245,7 @@ class ReplyRunner:
             raise ChatError(tr(QUESTION_DELETED))
         if resumed:
             return plan_resumed(caller, self._config.current, history, resumed)
-        return plan_reply(caller, self._config.current, history)
+        return await self._scenes.stage(caller, plan_reply(caller, self._config.current, history))
 
     async def _generate(
         self, caller: Admitted, reply: LiveReply, job: Job, model: ModelInfo, plan: Plan

@@ -17,7 +17,7 @@ from ..console import printable, unused_stem
 from ..lab.views.figures import Figure
 from .wrapping import Wrapper
 
-_DIM, _RED, _CYAN = "2", "31", "36"
+_BOLD, _DIM, _RED, _CYAN = "1", "2", "31", "36"
 _ERASE_REST_OF_LINE = "\x1b[K"
 # Writes without wrapping, and puts the cursor back, so that the next text replaces it.
 _PASSING = "\x1b7\x1b[?7l\x1b[2m{}\x1b[0m\x1b[?7h\x1b8"
@@ -104,6 +104,8 @@ class TextOutput:
         # After a failed regeneration the text goes back to the old answer, which was shown before.
         if not text.startswith(shown):
             return shown
+        if text and not shown and reply.turn.appearance:
+            self._write(f"{reply.turn.appearance.name}: ", _BOLD)
         self._write(text[len(shown) :])
         return text
 
@@ -160,6 +162,8 @@ class JsonOutput:
             "token_ids": reply.finished.token_ids,
             "cached_tokens": reply.finished.cached_tokens,
         }
+        if reply.turn.appearance:
+            line["character"] = reply.turn.appearance.name
         if reply.finished.unsatisfied:
             line["unsatisfied"] = reply.finished.unsatisfied
         self._write(line)

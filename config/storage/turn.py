@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .appearance import Appearance
+from .placed_lore import PlacedLore
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ class Record:
     route: dict[str, Any] = field(default_factory=dict)
     # The constraints under which the reply is not valid, because it was cut off.
     unsatisfied: tuple[str, ...] = ()
+    # What a character and its lore added to the prompt, apart from `system`.
+    examples: tuple[str, ...] = ()
+    postscript: str = ""
+    lore: tuple[PlacedLore, ...] = ()
 
     @property
     def can_continue(self) -> bool:
@@ -91,3 +96,8 @@ class Turn:
     version_count: int = 1
     # The character whose reply it is. A reply keeps the one under which it was first shown.
     appearance: Appearance | None = None
+
+    @property
+    def is_greeting(self) -> bool:
+        """Whether it is a character's first message, which answers nobody."""
+        return self.appearance is not None and self.refers_to is None

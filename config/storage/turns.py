@@ -32,6 +32,7 @@ _IN_AN_EXCHANGE = """EXISTS (
     AND (question.text != '' OR question.attachments != '[]'
         OR EXISTS (SELECT 1 FROM turns AS quoted WHERE quoted.id = question.refers_to))
 )"""
+_IS_GREETING = "(appearance IS NOT NULL AND refers_to IS NULL)"
 
 _records = TypeAdapter(Record)
 
@@ -82,10 +83,10 @@ class TurnStore(Store):
         return self._insert(location.conversation, reply)
 
     @writes
-    def add_message(self, location: Location, turn: Turn) -> None:
-        """Store a person's message that gets no reply."""
+    def add_message(self, location: Location, turn: Turn) -> Turn:
+        """Store a person's message that gets no reply, or a greeting."""
         self._register(location)
-        self._insert(location.conversation, turn)
+        return self._insert(location.conversation, turn)
 
     @writes
     def replace_message(self, message: int, turn: Turn) -> None:
@@ -200,7 +201,8 @@ class TurnStore(Store):
             f"SELECT {_PLAIN}, json_extract(record, '$.turns_read[0]') AS start FROM turns "
             "WHERE conversation = ? AND id < ? AND role != 'quote' AND status = 'done' "
             "AND (role = 'user' OR text != '') "
-            f"AND ({_IN_AN_EXCHANGE} OR +id IN (SELECT value FROM json_each(?))) ORDER BY id DESC",
+            f"AND ({_IN_AN_EXCHANGE} OR {_IS_GREETING} "
+            "OR +id IN (SELECT value FROM json_each(?))) ORDER BY id DESC",
             conversation,
             before,
             json.dumps(turns_read),

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from PIL import Image, PngImagePlugin
 
-from samplecord.bot.characters.card import read_card
+from samplecord.bot.characters.card import read_card, require_card
 from samplecord.bot.characters.editing import read_lorebook
 from samplecord.bot.characters.errors import CardError
 from samplecord.bot.characters.files import Unpacked, find_avatar, pack, unpack
@@ -146,7 +146,7 @@ REFUSED = {
 @pytest.mark.parametrize("cause", REFUSED)
 def test_a_refusal_names_its_cause(cause):
     with pytest.raises(CardError, match=cause):
-        read_card(unpack(REFUSED[cause]()).document)
+        read_card(require_card(unpack(REFUSED[cause]()).document))
 
 
 @pytest.mark.parametrize(
