@@ -13,6 +13,7 @@ from ...config.storage.location import Location
 from ...config.storage.turn import Turn
 from ..chat.caller import Admitted, Caller, Rank
 from ..chat.chat import Chat
+from ..chat.deliveries import as_undone
 from ..chat.errors import ChatError
 from ..chat.live_reply import LiveReply
 from ..commands.command import Arguments, Choice, Command
@@ -28,6 +29,7 @@ from .callers import (
     person_of,
     root_key,
 )
+from .channels import find_channel
 from .locales import Locales
 from .outbox import Outbox
 from .reading import read_message, unreadable_note
@@ -147,6 +149,17 @@ class DiscordFrontEnd:
                 tr("Discord did not open the thread ({reason}). Try again.", reason=reason)
             ) from None
         return dataclasses.replace(caller.location, thread=channel_key(thread.id)), thread.mention
+
+    async def in_channel(self, caller: Caller, name: str) -> Caller:
+        guild = None if caller.in_dm else self.client.get_guild(id_in(caller.location.server))
+        if not guild:
+            raise ChatError(tr("That works only between the channels of one server."))
+        channel = await find_channel(guild, id_in(caller.person.id), name)
+        location = location_of(self.root, channel, guild.id, caller.person)
+        return Caller(caller.person, location, self, ancestor_ids_of(channel, guild.id))
+
+    async def take_down(self, conversation: str, reply: Turn) -> None:
+        await self.outbox.add(as_undone(reply, conversation))
 
     async def _with_dm_roles(self, caller: Caller) -> Caller:
         """A DM's sender gets their roles from a server that they share with the bot."""

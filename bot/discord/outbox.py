@@ -15,7 +15,7 @@ import discord
 from ...config.storage.delivery import InteractionToken, Progress
 from ..chat.deliveries import Deliveries, refusal
 from ..chat.live_reply import LiveReply
-from ..tasks import Tasks
+from ..tasks import Locks, Tasks
 from . import retries
 from .callers import channel_key, id_in, user_key
 from .posting import Poster
@@ -95,6 +95,7 @@ class Outbox:
         self._webhooks = webhooks
         self._tasks = tasks
         self._channels: dict[int, _Channel] = {}
+        self._adding = Locks()
 
     async def resume(self) -> None:
         """Take up what an earlier run left."""
@@ -112,15 +113,17 @@ class Outbox:
         Call it as soon as the reply exists. With an interaction, nothing is written until the
         stream's `awaits_response` is cleared.
         """
-        if stream := self._stream_of(reply):
-            stream.awaits_response = interaction is not None
-            await stream.take_over(reply, interaction)
-        else:
-            progress = Progress(reply_to, interaction)
-            delivery = await self._deliveries.open(self._root, reply, progress)
-            stream = ReplyStream(reply, delivery, self._deliveries)
-            stream.awaits_response = interaction is not None
-            self._enter(stream)
+        # Two changes to one reply must not each open a stream for its messages.
+        async with self._adding[reply.turn.id]:
+            if stream := self._stream_of(reply):
+                stream.awaits_response = interaction is not None
+                await stream.take_over(reply, interaction)
+            else:
+                progress = Progress(reply_to, interaction)
+                delivery = await self._deliveries.open(self._root, reply, progress)
+                stream = ReplyStream(reply, delivery, self._deliveries)
+                stream.awaits_response = interaction is not None
+                self._enter(stream)
         self._tasks.spawn(self._save_ending(stream))
         return stream
 

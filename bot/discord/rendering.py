@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import discord
 
 from ...config.language import marked, tr
-from ..chat.live_reply import LiveReply, describe_search
+from ...config.storage.turn import Turn
+from ..chat.live_reply import LiveReply, describe_search, describe_writer
 from ..commands.result import Action, Block, Code, CommandResult, File, Link
 from ..lab.views.figures import Figure
 from .controls import view_of
@@ -129,7 +130,8 @@ def _status_lines(reply: LiveReply) -> list[str]:
 
 def _closing_lines(reply: LiveReply) -> list[str]:
     error = [render_error(reply.failed.message)] if reply.failed else []
-    return [*error, *map(render_note, reply.notes)]
+    writer = describe_writer(reply.turn) if reply.text else ""
+    return [*error, *map(render_note, filter(None, [writer, *reply.notes]))]
 
 
 def _closing_buttons(reply: LiveReply) -> tuple[Action, ...]:
@@ -141,7 +143,21 @@ def _closing_buttons(reply: LiveReply) -> tuple[Action, ...]:
         "reasoning": bool(reply.turn.reasoning.strip()),
         "explain": bool(reply.turn.record and reply.turn.record.token_ids),
     }
-    return tuple(_button(command, reply.turn.id) for command, wanted in offered.items() if wanted)
+    others = [_button(command, reply.turn.id) for command, wanted in offered.items() if wanted]
+    return (*_page_buttons(reply.turn), *others)
+
+
+def _page_buttons(turn: Turn) -> list[Action]:
+    """The arrows name their targets, so that a double click turns one page. They wrap around."""
+    number, count = turn.version_number, turn.version_count
+    if count == 1:
+        return []
+    reply = {"reply": f"#{turn.id}"}
+    return [
+        Action("◀", "versions", reply | {"show": str(number - 1 or count)}),
+        Action(f"{number}/{count}", "versions", reply),
+        Action("▶", "versions", reply | {"show": str(number % count + 1)}),
+    ]
 
 
 def _button(command: str, turn: int) -> Action:

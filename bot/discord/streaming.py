@@ -69,7 +69,7 @@ class ReplyStream:
             # `update` will meet the same error, and say so.
             return True
         progress = self._progress
-        if not parts:
+        if not (parts or self.is_final):
             return False
         if progress.posting or progress.surplus or len(parts) < len(progress.messages):
             return True
@@ -136,7 +136,8 @@ class ReplyStream:
 
     async def _write(self, poster: Poster) -> None:
         progress, parts, text = self._progress, self._parts(), self.reply.text
-        if not parts:
+        # A reply that ends with no parts was undone, and its messages go.
+        if not (parts or self.is_final):
             return
         for index, part in enumerate(parts):
             if index == len(progress.messages):
@@ -147,7 +148,7 @@ class ReplyStream:
                 await self._edit(poster, progress.messages[index], part)
         if progress.posting:
             # It is no longer needed, but only posting it again tells its id, to delete it.
-            await self._post(poster, parts[-1], text)
+            await self._post(poster, parts[-1] if parts else Part("…"), text)
         self._retire_from(len(parts))
         if text != self._shown_text and not self.is_final:
             self._shown_text = text
