@@ -13,9 +13,10 @@ from ...config.language import choose_language, marked, shell_locales, speaking,
 from ...config.storage.location import Location
 from ...strategies.errors import clip
 from ...strategies.pipeline.fullwidth import plain_word
-from ..chat.caller import LOCAL_SERVER, Caller, Person, Rank
+from ..chat.caller import LOCAL_SERVER, Admitted, Caller, Person, Rank
 from ..chat.chat import Chat
 from ..chat.errors import ChatError, explain_error
+from ..chat.group import call_names, in_character, in_group_mode, is_called
 from ..chat.live_reply import LiveReply
 from ..chat.reply_runner import MAX_MESSAGE_CHARACTERS
 from ..commands.command import Arguments, Command, Option
@@ -43,6 +44,7 @@ class Terminal:
     def __init__(self, chat: Chat, commands: Dispatcher, output: Output) -> None:
         self._conversations = chat.conversations
         self._replies = chat.replies
+        self._group = chat.group
         self._commands = commands
         self._config = chat.config
         self._output = output
@@ -114,7 +116,12 @@ class Terminal:
                 )
             )
         line = with_plain_slash(line)
-        if not line.startswith("/"):
+        is_talk = not line.startswith("/")
+        if is_talk or line.startswith("//"):
+            caller = await self._commands.admit(self._caller, COMMANDS["ask"])
+            if in_group_mode(caller.settings):
+                return await self._say_in_group(caller, in_character(line))
+        if is_talk:
             return await self._run(COMMANDS["ask"], {"prompt": line})
         command, rest = split_command(line, self._own)
         if command.name == "help" and plain_word(rest).strip("/ ") in self._own:
@@ -123,6 +130,16 @@ class Terminal:
         if command.name == "help" and not rest and isinstance(result, CommandResult):
             return CommandResult(*result.blocks, tr(_OWN_HELP))
         return result
+
+    async def _say_in_group(self, caller: Admitted, text: str) -> CommandResult | LiveReply:
+        if not text:
+            return CommandResult(tr("Skipped, as out of character."))
+        if is_called(caller, text):
+            return await self._run(COMMANDS["ask"], {"prompt": text})
+        await self._group.keep(caller, caller.person.says(text))
+        return CommandResult(
+            tr("Kept. Say {name} or use /ask for an answer.", name=call_names(caller)[-1])
+        )
 
     async def _run(self, command: Command, arguments: Arguments) -> CommandResult | LiveReply:
         if command.name in self._own:
