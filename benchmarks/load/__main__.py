@@ -37,6 +37,8 @@ def report(plan: Plan, result: Result) -> bool:
         ),
         f"Comparisons of the heaviest pipeline: {result.comparisons}": result.comparisons > 0,
         f"Messages with another channel's text: {result.leaks}": not result.leaks,
+        f"Messages by webhook: {result.by_webhook:,}, {result.miscast} with a wrong name or "
+        "avatar": result.by_webhook > 0 and not result.miscast,
         f"Slash commands: {len(result.acknowledged_after):,}, {late} not acknowledged in 3 s, "
         f"{result.silent_commands} without an answer; median "
         f"{statistics.median(waits) * 1000:.0f} ms, longest {waits[-1]:.2f} s": (

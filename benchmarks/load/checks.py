@@ -10,6 +10,7 @@ from pathlib import Path
 
 from support.discord_server.entities import Channel, Interaction, Message, time_of
 
+from .cast import is_miscast
 from .script import CHANNEL, QUESTION, WORD, words_of
 from .traffic import Question
 
@@ -23,6 +24,7 @@ ACCEPTABLE = (ANSWERED, REFUSED, FAILED, STOPPED, MISSED)
 
 _STOP_NOTES = ("-# Interrupted by a restart.", "-# Stopped, because the bot is shutting down.")
 _STATUS_LINES = ("-# Waiting in line", "-# Writing…", "-# Thinking…")
+_FIRST_WORD = re.compile(r"\bm(\d+)w0\b")
 _TURN_IN_BUTTON = re.compile(r"reply=#(\d+)")
 
 
@@ -68,7 +70,8 @@ def outcomes(
     def outcome(question: Question) -> str:
         sent, named = question.sent, by_number[question.number]
         direct = sent.messages if isinstance(sent, Interaction) else by_target[sent]
-        # An /ask that Discord has given up on is answered by a plain message.
+        # An /ask that Discord has given up on is answered by a plain message. A webhook's message
+        # replies to nothing, and is known by its words and buttons.
         direct = [message for message in direct if message.content and not message.deleted]
         direct = direct or named[:1]
         if not direct:
@@ -115,6 +118,26 @@ def half_shown(channels: Sequence[Channel]) -> int:
         for channel in channels
         for message in channel.from_bot
     )
+
+
+def miscast(channels: Sequence[Channel]) -> int:
+    return sum(
+        is_miscast(message, index)
+        for index, channel in enumerate(channels)
+        for message in channel.from_bot
+        if message.webhook
+    )
+
+
+def reply_seconds(questions: Sequence[Question], channels: Sequence[Channel]) -> list[float]:
+    """From each mention to the last change to its reply."""
+    mentions = {q.number: q.sent for q in questions if isinstance(q.sent, Message)}
+    seconds = []
+    for reply in (reply for channel in channels for reply in channel.from_bot):
+        first_word = reply.webhook and _FIRST_WORD.search(reply.content)
+        if question := mentions.get(int(first_word[1])) if first_word else reply.reply_to:
+            seconds.append((reply.edited or time_of(reply.id)) - time_of(question.id))
+    return seconds
 
 
 def unanswered(commands: Sequence[Interaction], receipts: Receipts) -> list[Interaction]:

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from samplecord.config.storage.database import FILE_NAME
 from support.discord_server import World
-from support.discord_server.entities import time_of
 
 from . import checks
+from .cast import cast_characters
 from .restarts import RestartedBot
 from .traffic import Saboteur, Traffic
 from .worker import PID_FILE
@@ -56,6 +56,9 @@ class Result:
     # The replies that the database still holds to be not yet shown.
     undelivered: int
     leaks: int
+    # The messages that webhooks posted, and those of them with a wrong name or avatar.
+    by_webhook: int
+    miscast: int
     # For each slash command, or None if it was never acknowledged.
     acknowledged_after: list[float | None]
     silent_commands: int
@@ -81,6 +84,7 @@ async def run(plan: Plan, folder: Path) -> Result:
         traffic = Traffic(world, plan.channels, plan.seed)
         bot = RestartedBot(world, folder, plan.pace, plan.storing_seconds)
         database = folder / "data" / FILE_NAME
+        await cast_characters(world, traffic.channels, database.parent)
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(bot.close)
             await bot.start()
@@ -96,6 +100,8 @@ async def run(plan: Plan, folder: Path) -> Result:
         half_shown=checks.half_shown(traffic.channels),
         undelivered=receipts.undelivered,
         leaks=checks.leaks(traffic.channels),
+        by_webhook=sum(bool(m.webhook) for channel in traffic.channels for m in channel.from_bot),
+        miscast=checks.miscast(traffic.channels),
         acknowledged_after=[
             interaction.acknowledged_after
             for interaction in world.state.interactions.values()
@@ -103,12 +109,7 @@ async def run(plan: Plan, folder: Path) -> Result:
         ],
         silent_commands=len(checks.unanswered(traffic.commands, receipts)),
         comparisons=sum(bool(command.files) for command in traffic.commands),
-        reply_seconds=[
-            (reply.edited or time_of(reply.id)) - time_of(reply.reply_to.id)
-            for channel in traffic.channels
-            for reply in channel.from_bot
-            if reply.reply_to
-        ],
+        reply_seconds=checks.reply_seconds(traffic.questions, traffic.channels),
         megabytes=megabytes,
         injected=world.faults.injected,
         requests=world.server.requests.total(),

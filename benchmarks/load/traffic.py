@@ -12,6 +12,8 @@ from support.discord_server import Fault, Permission, World
 from support.discord_server.entities import Channel, Interaction, Message, User
 
 _FAULTY_ROUTES = ("send", "edit", "typing", "delete", "respond", "edit_response", "follow_up")
+_FAULTY_ROUTES += ("list_webhooks", "create_webhook", "modify_webhook", "history")
+_FAULTY_ROUTES += ("execute_webhook", "fetch_by_webhook", "edit_by_webhook", "delete_by_webhook")
 _FAULTS = [
     *(Fault(status, late=late) for status in (500, 502, 503, 0) for late in (False, True)),
     *[Fault(429, retry_after=0.3)] * 7,

@@ -23,6 +23,7 @@ async def test_under_faults_every_message_gets_one_outcome_in_its_own_channel(tm
     assert set(result.outcomes) <= set(checks.ACCEPTABLE) and result.outcomes[checks.ANSWERED]
     assert not result.half_shown and not result.undelivered and result.comparisons
     assert not result.leaks and not result.errors and not result.silent_commands
+    assert result.by_webhook and not result.miscast
     assert None not in result.acknowledged_after
     assert {"429", "duplicate", "gateway drop", "worker kill", "SIGTERM", "SIGKILL"} <= set(
         result.injected
