@@ -91,7 +91,7 @@ class FairQueue:
         if [ticket.person for ticket in self._tickets].count(person) >= self.per_person:
             raise RequestError(
                 tr(
-                    "You already have {per_person} requests in line. Please wait for an answer.",
+                    "You already have {per_person} requests in line. Please wait for a reply.",
                     per_person=self.per_person,
                 ),
                 ErrorCode.QUEUE_FULL,

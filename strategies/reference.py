@@ -21,7 +21,7 @@ _INTRODUCTION = """\
 <!-- Generated from the code by `make docs`. -->
 
 The built-in steps: the simple ones in their default order, and then those that go
-[beyond one token](primitives.md). `/strategies` shows the same in chat, with the plugins' steps
+[beyond one token](primitives.md). `/steps` shows the same in chat, with the plugins' steps
 too. [Pipelines](pipelines.md) explains how to combine them.
 
 z is a logit, p the softmax of z over the tokens still alive, N their number, and H = -Σ p ln p.

@@ -37,10 +37,10 @@ class CompareCommands(PipelineGroup):
 
     @command(
         "compare",
-        "Reply to one prompt with two to four values or pipelines, and the same seed",
+        "Answer one prompt with two to four values or pipelines, and the same seed",
         Option(
             "pipelines",
-            "As in temperature=0.3,1,1.5 or as in current | precise | top_k(5) -> greedy",
+            "As in temperature=0.3,1,1.5 or in current | precise | top_k(5) -> greedy",
         ),
         Option("prompt", "What to say; else the last message here", required=False),
     )

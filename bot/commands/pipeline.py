@@ -144,7 +144,7 @@ class PipelineCommands(PipelineGroup):
         "pipeline add",
         "Add a step, or replace the picker",
         Option("step", "Such as min_p(0.05)", complete=_new_steps),
-        Option("position", "From 1; else its default place", False, complete=_insertion_points),
+        Option("position", "From 1; else its default position", False, complete=_insertion_points),
         rank=Rank.TUNER,
     )
     async def add(self, caller: Admitted, step: str, position: str = "") -> CommandResult:

@@ -56,7 +56,7 @@ class LoopGuard:
         if self._streaks.get(channel_id, _Streak()).answers < MOST_IN_A_ROW:
             return []
         note = tr(
-            "That is {count} answers in a row to a bot. To end any loop, I skip its next message, "
+            "That is {count} replies in a row to a bot. To end any loop, I skip its next message, "
             "and further ones until it has been quiet for a minute or a member writes here.",
             count=MOST_IN_A_ROW,
         )

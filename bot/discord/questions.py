@@ -11,6 +11,8 @@ from ..chat.caller import Admitted, Caller
 from ..chat.errors import ChatError, NotAllowedError
 from ..chat.group import in_character, in_group_mode, is_called
 from ..chat.live_reply import LiveReply
+from ..commands.help import greeting
+from ..commands.table import GROUPS
 from .bridges import LoopGuard, sender_ids
 from .callers import user_key
 from .front_end import DiscordFrontEnd
@@ -83,9 +85,8 @@ class Questions:
         if not (question.text or question.attachments or quote):
             if not incoming.is_addressed(front.client):
                 return None
-            raise ChatError(
-                sentences(*notes, tr("Write something for me to answer, or see /help."))
-            )
+            lead = sentences(*notes, tr("Write something for me to answer."))
+            raise ChatError("\n".join([lead, *greeting(GROUPS)]))
         notes += front.take_thread_notes(caller.location)
         if incoming.is_from_bot:
             notes += self._loops.warnings(message.channel.id)

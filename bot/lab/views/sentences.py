@@ -38,7 +38,7 @@ def counts(explanation: Explanation, index: int) -> dict[str, list[str]]:
     removed = [before - after for before, after in itertools.pairwise(survivors)]
     return {
         tr("removed"): ["", *(f"{count:,}" for count in removed)],
-        tr("survivors"): [f"{count:,}" for count in survivors],
+        tr("left"): [f"{count:,}" for count in survivors],
     }
 
 
@@ -75,7 +75,10 @@ def token_text(explanation: Explanation, index: int) -> str:
     lines = [
         tr(title, heading=heading(explanation, index), text=before),
         *(_row_text(explanation, row) for row in explanation.rows(index)),
-        tr("Survivors: {counts}.", counts=listed(f"{name} {count:,}" for name, count in stages)),
+        tr(
+            "Candidates left: {counts}.",
+            counts=listed(f"{name} {count:,}" for name, count in stages),
+        ),
         _least_likely_text(explanation),
         origin(explanation),
     ]

@@ -19,7 +19,7 @@ from . import palette, sentences
 from .sections import sections
 
 _CELL, _LONGEST_VALUE = 7, 11
-_LEAST_COLUMN = 34
+_LEAST_COLUMN = 26
 _FOCUS = Style(color="bright_white", bgcolor=Color.from_rgb(*palette.ACCENT), bold=True)
 
 

@@ -169,4 +169,4 @@ async def test_one_persons_flood_does_not_hold_up_another(world, stopped_bot):
     ]
     answers = [reply.content for message in flood for reply in world.replies_to(message)]
     assert answers[:3] == ["Done"] * 3 and len(answers) == 20
-    assert all("Please wait for an answer" in answer for answer in answers[3:])
+    assert all("Please wait for a reply" in answer for answer in answers[3:])

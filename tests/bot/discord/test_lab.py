@@ -62,7 +62,7 @@ async def test_the_message_menu_and_a_link_name_a_reply(world, reply):
 async def test_a_channel_that_forbids_files_gets_sentences(world, reply):
     world.overwrite(world.general, world.bot, deny=Permission.ATTACH_FILES)
     answer = await world.slash(world.cho, world.general, "explain")
-    assert not answer.files and "Survivors: model 49,152" in answer.text
+    assert not answer.files and "Candidates left: model 49,152" in answer.text
 
 
 async def test_nobody_explains_a_reply_that_they_cannot_see(world, reply):

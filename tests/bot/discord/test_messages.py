@@ -76,7 +76,8 @@ async def test_with_the_intent_those_messages_are_answered(world, reading_bot):
 
 
 async def test_a_bare_mention_gets_a_pointer(world, bot):
-    assert "/help" in (await world.ask(world.ben, world.general)).content
+    greeting = (await world.ask(world.ben, world.general)).content
+    assert "Three things to try" in greeting and "/help" in greeting
     assert not bot.backend.requests
 
 

@@ -62,7 +62,7 @@ def test_a_table_has_each_steps_value_and_counts_that_add_up():
     explanation = Explanation("top_k(50) -> top_p(0.9) -> multinomial", 1, traces)
     lines = [line.split() for line in printed(explanation_figure(explanation, 0)).splitlines()]
     assert ["50", "0.9"] in lines
-    assert lines[-2:] == [["removed", "850", "28", "0"], ["survivors", "900", "50", "22", "22"]]
+    assert lines[-2:] == [["removed", "850", "28", "0"], ["left", "900", "50", "22", "22"]]
     assert "top_p 38.0" in printed(explanation_figure(explanation, None))
 
 
