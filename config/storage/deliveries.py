@@ -101,7 +101,7 @@ class DeliveryStore(Store):
         query = "SELECT webhook, heading FROM webhook_replies WHERE turn = ?"
         if progress.messages and (row := self._execute(query, turn).fetchone()):
             progress.webhook, progress.heading = row
-            progress.posted_by = dict.fromkeys(progress.messages, row["webhook"])
+            progress.posted_by = dict.fromkeys(progress.messages, int(row["webhook"]))
 
     def _save_webhook(self, turn: int | None, progress: Progress) -> None:
         self._execute("DELETE FROM webhook_replies WHERE turn = ?", turn)
