@@ -9,12 +9,14 @@ from .characters import Characters
 from .comparing import Comparer
 from .conversations import Conversations
 from .deliveries import Deliveries
+from .dueling import Duels
 from .greetings import Greeter
 from .group import GroupTalk
 from .named_values import NameResolver
 from .plugins import Plugins
 from .replay import Replayer
 from .reply_runner import ReplyRunner
+from .revising import Reviser
 from .saved_items import Presets, SavedItems
 from .scenes import Scenes
 from .settings import ChannelSettings
@@ -51,6 +53,8 @@ class Chat:
         self.conversations = Conversations(
             storage, self.replies, self.replayer, models, config, self.scenes
         )
+        self.reviser = Reviser(storage, self.replies, self.conversations)
+        self.duels = Duels(storage.duels, self.replies, self.scenes, models, config)
         self.greeter = Greeter(storage, self.characters, self.settings)
         self.group = GroupTalk(storage.turns, config)
         self.deliveries = Deliveries(storage)

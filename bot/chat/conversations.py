@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 
 from ...config.language import tr
 from ...config.schema import LiveConfig
@@ -60,13 +60,22 @@ class Conversations:
         history = await self._turns.history(conversation, _RECENT_TOKENS)
         return [turn for turn in reversed(history.turns) if turn.role == role]
 
-    async def by_author(self, person: Person) -> AsyncIterator[tuple[str, Turn]]:
+    async def prompt_or_last(self, caller: Admitted, prompt: str) -> Turn:
+        """The caller's prompt as a turn or, if it is empty, the last message here."""
+        if prompt:
+            return caller.person.says(prompt)
+        for turn in await self.recent(caller.conversation, "user"):
+            if turn.text:
+                return turn
+        raise ChatError(tr("Give a prompt: nothing has been said here yet."))
+
+    def by_author(self, person: Person) -> AsyncIterator[tuple[str, Turn]]:
         """All that a person wrote and the replies to it, each after its conversation's key."""
-        last = 0
-        while page := await self._turns.by_author(person.id, last, _EXPORT_PAGE):
-            for conversation, turn in page:
-                yield conversation, turn
-                last = turn.id
+        return _in_pages(self._turns.by_author, person.id)
+
+    def whole(self, conversation: str) -> AsyncIterator[tuple[str, Turn]]:
+        """All of a conversation's turns, oldest first, each after its key."""
+        return _in_pages(self._turns.in_conversation, conversation)
 
     async def preview(self, caller: Admitted, question: Turn) -> tuple[Preview, History, int]:
         """The prompt that a question would get, the stored history, and the model's window."""
@@ -118,6 +127,9 @@ class Conversations:
     async def delete_messages(self, messages: Collection[int]) -> None:
         self._forget(await self._storage.delete.messages(messages))
 
+    async def delete_exchange(self, reply: Turn) -> None:
+        self._forget(await self._storage.delete.exchange(reply.id))
+
     async def delete_location(self, key: str) -> None:
         """Delete a server, channel or thread, with its settings and everything below it."""
         self._forget(await self._storage.delete.location(key))
@@ -160,3 +172,14 @@ class Conversations:
         self._replies.withdraw(deleted_turns)
         for turn in deleted_turns:
             self._replayer.explanations.pop(turn, None)
+
+
+async def _in_pages(
+    read: Callable[[str, int, int], Awaitable[list[tuple[str, Turn]]]], key: str
+) -> AsyncIterator[tuple[str, Turn]]:
+    """Reads a page at a time, so that chat goes on meanwhile."""
+    last = 0
+    while page := await read(key, last, _EXPORT_PAGE):
+        for conversation, turn in page:
+            yield conversation, turn
+            last = turn.id

@@ -65,7 +65,9 @@ class Plan:
     ) -> Record:
         """What is stored with the reply that this plan gave, so that it can be made again."""
         request, earlier, prompt = self.request, self.earlier, prompt_hash(started.prompt_ids)
-        under_other_prompt = len(request.prefix)
+        # A prefix that is from no earlier reply is a person's own words.
+        begun = earlier.begun if earlier else len(request.prefix)
+        under_other_prompt = len(request.prefix) if earlier else 0
         if earlier and earlier.prompt_hash == prompt:
             under_other_prompt = min(under_other_prompt, earlier.under_other_prompt)
         fitted = extras.limited_to(request, started.extras)
@@ -89,7 +91,8 @@ class Plan:
             # The reply's first tokens were drawn by the earlier code, with the earlier files.
             plugins=fingerprints | (earlier.plugins if earlier else {}),
             named={**named, **(earlier.named if earlier else {})},
-            chosen_at=earlier.chosen_at if earlier else (),
+            chosen_at=earlier.chosen_at if earlier else tuple(range(begun)),
+            begun=begun,
             under_other_prompt=under_other_prompt,
             thinking=request.thinking,
             asked_at=request.asked_at,

@@ -13,8 +13,9 @@ from ..chat.errors import NOT_A_REPLY, ChatError
 from ..chat.live_reply import LiveReply
 from ..chat.reply_runner import ReplyRunner
 from ..chat.settings import ChannelSettings
+from . import values
 from .command import Choice, CommandGroup, Option, Typed, command
-from .result import Code, CommandResult, Link
+from .result import Action, Code, CommandResult, Link
 
 
 @dataclass
@@ -85,7 +86,7 @@ class ChatCommands(ReplyGroup):
 
     @command(
         "regenerate",
-        "Replace a reply, using the current settings",
+        "Write a reply again, using the current settings",
         REPLY,
         private=True,
         deletes=True,
@@ -95,7 +96,9 @@ class ChatCommands(ReplyGroup):
         require_asker_or_manager(caller, turn)
         return self.replies.regenerate(caller, turn)
 
-    @command("continue", "Go on with a reply that was cut off or stopped", REPLY, private=True)
+    @command(
+        "continue", "Go on with a reply that was cut off, stopped or edited", REPLY, private=True
+    )
     async def resume(self, caller: Admitted, reply: str = "") -> LiveReply:
         turn = await self.find_reply(caller, reply)
         require_asker_or_manager(caller, turn)
@@ -132,8 +135,21 @@ class ChatCommands(ReplyGroup):
             Code(preview.text),
         )
 
-    @command("reset", "Delete this conversation; its settings stay", rank=Rank.TUNER, deletes=True)
-    async def reset(self, caller: Admitted) -> CommandResult:
+    @command(
+        "reset",
+        "Delete this conversation; its settings stay",
+        Option("confirm", "true deletes it without asking first", required=False, kind="flag"),
+        rank=Rank.TUNER,
+        deletes=True,
+    )
+    async def reset(self, caller: Admitted, confirm: str = "") -> CommandResult:
+        if not confirm:
+            return CommandResult(
+                tr("Delete this whole conversation? That cannot be undone."),
+                confirm=Action(tr("Delete it"), "reset", {"confirm": "true"}),
+            )
+        if not values.flag(confirm):
+            return CommandResult(tr("Cancelled. Nothing has changed."))
         await self.conversations.reset(caller.conversation)
         return CommandResult(tr("The conversation is cleared. The settings stay."))
 

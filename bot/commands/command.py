@@ -85,6 +85,8 @@ class Command:
     deletes: bool = False
     # The name of the step whose value it sets, by which /help and suggestions find it.
     step: str = ""
+    # The names of arguments that only a form, a button or a menu gives, and that nobody types.
+    carried: tuple[str, ...] = ()
 
     @property
     def usage(self) -> str:
@@ -97,6 +99,11 @@ class Command:
     @property
     def ignores_lists(self) -> bool:
         return self.always_open or self.owner_only
+
+    def filled_in(self, arguments: Mapping[str, str], text: str) -> dict[str, str]:
+        """A form's arguments, with its text for the first option that they lack."""
+        missing = (option.name for option in self.options if option.name not in arguments)
+        return {**arguments, next(missing, ""): text}
 
     def require_options(self, arguments: Arguments) -> None:
         if any(option.required and option.name not in arguments for option in self.options):
@@ -127,10 +134,13 @@ def command(
     *options: Option,
     rank: Rank = Rank.MEMBER,
     step: str = "",
+    carried: tuple[str, ...] = (),
     **traits: bool,
 ) -> Callable[[Handler], Command]:
     """Declares a method of a CommandGroup as a command. `traits` are Command's flags."""
-    return lambda run: Command(name, summary, run, options, rank, step=step, **traits)
+    return lambda run: Command(
+        name, summary, run, options, rank, step=step, carried=carried, **traits
+    )
 
 
 def offer(*values: object) -> Completer:

@@ -1,28 +1,31 @@
-"""Commands with which people get or delete their own data."""
+"""Commands with which people delete their own data, or get it or a conversation as a file."""
 
-import datetime
-import json
+import itertools
 from dataclasses import dataclass
-from typing import Any
 
-from ...config.language import tr
-from ...config.storage.turn import Turn
-from ..chat.caller import Admitted
+from ...config.language import tr, trn
+from ...strategies.errors import clip
+from ...strategies.pipeline.fullwidth import plain_word
+from ..chat.caller import Admitted, Rank
 from ..chat.conversations import Conversations
-from ..chat.planning import route_of
-from .command import CommandGroup, command
-from .result import CommandResult, File
+from ..chat.dueling import Duels
+from ..chat.errors import ChatError
+from ..chat.revising import Reviser
+from .command import CommandGroup, Option, command, offer
+from .result import CommandResult
+from .transcripts import duel_entry, json_entry, json_files, text_entry, text_files
 
-# Below the 10 MiB that Discord allows an upload.
-_FILE_BYTES = 8 * 2**20
+_FORMATS = {"text": text_files, "json": json_files}
 
 
 @dataclass
 class DataCommands(CommandGroup):
-    """/forgetme and /export."""
+    """/forgetme, /export and /transcript."""
 
     title = "Your data"
     conversations: Conversations
+    reviser: Reviser
+    duels: Duels
 
     @command(
         "forgetme",
@@ -58,43 +61,48 @@ class DataCommands(CommandGroup):
         costly=True,
     )
     async def export(self, caller: Admitted) -> CommandResult:
-        parts: list[list[bytes]] = [[]]
-        size = 0
-        async for conversation, turn in self.conversations.by_author(caller.person):
-            line = json.dumps(_entry(conversation, turn), ensure_ascii=False).encode()
-            size += len(line) + len(",\n")
-            if size > _FILE_BYTES and parts[-1]:
-                parts.append([])
-                size = len(line)
-            parts[-1].append(line)
-        files = [_file(number, lines) for number, lines in enumerate(parts, start=1)]
-        summary = tr(
-            "{sum:,} stored turns: what you wrote, and my replies to it.", sum=sum(map(len, parts))
+        person = caller.person
+        turns = [
+            json_entry(conversation, turn, await self.reviser.versions(turn))
+            async for conversation, turn in self.conversations.by_author(person)
+        ]
+        turns += itertools.starmap(json_entry, await self.reviser.written_by(person.id))
+        duels = [duel_entry(each, person.id) for each in await self.duels.of_person(person.id)]
+        voted = trn(
+            "Also your part in {count} duel.", "Also your part in {count:,} duels.", len(duels)
         )
-        return CommandResult(summary, files=files)
+        return CommandResult(
+            tr("{sum:,} stored turns: what you wrote, and my replies to it.", sum=len(turns)),
+            voted if duels else "",
+            files=json_files("samplecord-export", turns + duels),
+        )
 
-
-def _file(number: int, lines: list[bytes]) -> File:
-    name = "samplecord-export.json" if number == 1 else f"samplecord-export-{number}.json"
-    return File(name, b"[\n" + b",\n".join(lines) + b"\n]\n")
-
-
-def _entry(conversation: str, turn: Turn) -> dict[str, Any]:
-    entry = {
-        "conversation": conversation,
-        "time": datetime.datetime.fromtimestamp(turn.created, datetime.UTC).isoformat(),
-        "role": turn.role,
-        "speaker": turn.speaker,
-        "text": turn.text,
-        "reasoning": turn.reasoning,
-        "attachments": [{"name": file.name, "text": file.text} for file in turn.attachments],
-        "message_ids": list(map(str, turn.message_ids)),
-    }
-    if turn.record:
-        entry |= {key: getattr(turn.record, key) for key in ("model", "pipeline", "seed")}
-        route = route_of(turn.record)
-        if route.detours:
-            entry["taken_back"] = [detour.text for detour in route.detours]
-        if route.rivals:
-            entry["losing_replies"] = [rival.text for rival in route.rivals]
-    return entry
+    @command(
+        "transcript",
+        "Get this whole conversation as a file",
+        Option("format", "text or json; else text", required=False, complete=offer(*_FORMATS)),
+        rank=Rank.MANAGER,
+        private=True,
+        costly=True,
+    )
+    async def transcript(self, caller: Admitted, format: str = "text") -> CommandResult:
+        if (wanted := plain_word(format)) not in _FORMATS:
+            raise ChatError(tr("The format is text or json, not {text}.", text=clip(format)))
+        turns = self.conversations.whole(caller.conversation)
+        if wanted == "json":
+            entries = [
+                json_entry(conversation, turn, await self.reviser.versions(turn))
+                async for conversation, turn in turns
+            ]
+        else:
+            entries = [text_entry(turn) async for _, turn in turns if turn.text or turn.attachments]
+        if not entries:
+            raise ChatError(tr("Nothing has been said here yet."))
+        return CommandResult(
+            trn(
+                "This conversation has {count} turn.",
+                "This conversation has {count:,} turns.",
+                len(entries),
+            ),
+            files=_FORMATS[wanted]("samplecord-transcript", entries),
+        )

@@ -10,6 +10,7 @@ from . import (
     chat,
     compare,
     data,
+    duels,
     lab,
     models,
     named,
@@ -17,7 +18,9 @@ from . import (
     pipeline,
     plugins,
     presets,
+    revising,
     sampling,
+    setting_up,
     settings,
 )
 from .command import Command, CommandGroup
@@ -27,14 +30,17 @@ from .suggestions import likely_command
 # In the order of /help and the manual.
 GROUPS: tuple[type[CommandGroup], ...] = (
     chat.ChatCommands,
+    revising.RevisionCommands,
     sampling.SamplingCommands,
     pipeline.PipelineCommands,
     presets.PresetCommands,
     named.NamedCommands,
     lab.LabCommands,
     compare.CompareCommands,
+    duels.DuelCommands,
     personas.PersonaCommands,
     settings.SettingCommands,
+    setting_up.SetupCommands,
     models.ModelCommands,
     plugins.PluginCommands,
     access.AccessCommands,

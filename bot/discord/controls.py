@@ -55,8 +55,7 @@ def read_control(custom_id: str, entered: str) -> tuple[str, dict[str, str]]:
     if _MENU_OPTION_KEY in values:
         values[values[_MENU_OPTION_KEY]] = entered
     elif entered and name in COMMANDS:
-        # A form fills its command's first option.
-        values[COMMANDS[name].options[0].name] = entered
+        values = COMMANDS[name].filled_in(values, entered)
     return name, values
 
 

@@ -127,12 +127,12 @@ class CommandRun:
     def _arguments(self, command: Command, values: Mapping[str, object]) -> dict[str, str | Upload]:
         """The options that were filled in, as text and uploads."""
         arguments: dict[str, str | Upload] = {}
-        for option in command.options:
-            value = values.get(option.name)
+        for name in (*(option.name for option in command.options), *command.carried):
+            value = values.get(name)
             if isinstance(value, discord.Attachment):
-                arguments[option.name] = _upload_of(value)
+                arguments[name] = _upload_of(value)
             elif value is not None and str(value).strip():
-                arguments[option.name] = storable(str(value))
+                arguments[name] = storable(str(value))
         if isinstance(prompt := arguments.get("prompt"), str):
             names = internals.mentioned_names(self._interaction)
             arguments["prompt"] = readable(prompt, names, self._interaction.guild)

@@ -15,6 +15,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings
 
 from ...config.text import NotTextError, decode_text, storable
 from ...strategies.pipeline.fullwidth import plain_word
@@ -85,11 +86,15 @@ class KeyboardInput:
     is_interactive = True
 
     def __init__(self, history: list[str], complete: Complete) -> None:
+        keys = KeyBindings()
+        # Alt-Enter, which terminals send as these two.
+        keys.add("escape", "enter")(lambda event: event.current_buffer.newline(copy_margin=False))
         self._session: PromptSession[str] = PromptSession(
             history=_History(history),
             is_password=Condition(lambda: may_hold_secret(get_app().current_buffer.text)),
             completer=_Completer(complete),
             reserve_space_for_menu=6,
+            key_bindings=keys,
         )
         # Lines that were typed while a reply was being written.
         self._ahead: deque[str] = deque(maxlen=100)

@@ -11,6 +11,7 @@ from prompt_toolkit.completion import Completion
 
 from ...config.language import choose_language, marked, shell_locales, speaking, tr
 from ...config.storage.location import Location
+from ...config.storage.turn import Turn
 from ...strategies.errors import clip
 from ...strategies.pipeline.fullwidth import plain_word
 from ..chat.caller import LOCAL_SERVER, Admitted, Caller, Person, Rank
@@ -107,6 +108,15 @@ class Terminal:
             tr("#{thread} and switched to it", thread=_label(self._caller.conversation)),
         )
 
+    async def in_channel(self, caller: Caller, name: str) -> Caller:
+        location = _location(_checked(name).lstrip("#"))
+        if not await self._conversations.exists(location.conversation):
+            raise ChatError(tr("There is no channel {name}.", name=clip(name)))
+        return Caller(caller.person, location, self)
+
+    async def take_down(self, conversation: str, reply: Turn) -> None:
+        """What a terminal has printed stays."""
+
     async def _execute(self, line: str) -> CommandResult | LiveReply:
         if len(line) > MAX_MESSAGE_CHARACTERS:
             raise ChatError(
@@ -149,14 +159,18 @@ class Terminal:
         return await self._commands.run(caller, command, arguments)
 
     async def _follow_up(self, answer: CommandResult, source: Input) -> CommandResult | LiveReply:
-        """Asks for a form's text, or saves the result's files."""
-        if answer.form and source.is_interactive:
-            text = await source.read(f"{answer.form.title}: ", default=answer.form.text)
-            return (
-                await self._execute(f"/{answer.form.command} {text}")
-                if text
-                else CommandResult(tr("No change."))
-            )
+        """Asks for a yes or for a form's text, or saves the result's files."""
+        if action := answer.confirm:
+            if source.is_interactive and not _is_yes(await source.read(f"{answer} [y/N] ")):
+                return CommandResult(tr("Cancelled. Nothing has changed."))
+            return await self._run(COMMANDS[action.command], action.arguments)
+        if (form := answer.form) and source.is_interactive:
+            prompt = tr("{title} (Alt-Enter breaks the line): ", title=form.title)
+            text = await source.read(prompt, default=form.text)
+            if not (text and text.strip()):
+                return CommandResult(tr("No change."))
+            command = COMMANDS[form.command]
+            return await self._run(command, command.filled_in(form.arguments, text))
         saved = [tr("Saved to {path}", path=save_file(file)) for file in answer.files]
         return CommandResult(*answer.blocks, *saved, hint=answer.hint)
 
@@ -200,6 +214,10 @@ class Terminal:
     async def _quit(self) -> CommandResult:
         self._leaving = True
         return CommandResult(tr("Bye."))
+
+
+def _is_yes(line: str | None) -> bool:
+    return plain_word(line or "") in ("y", "yes", "是")
 
 
 def _person(name: str) -> Person:

@@ -8,7 +8,7 @@ from samplecord.bot.app.app import App
 from samplecord.bot.sandbox.sandbox import Sandbox
 from samplecord.config.schema import Config
 from samplecord.config.storage.storage import Storage
-from samplecord.model.events import Failed, Finished, ModelInfo, Preview, Started, Text
+from samplecord.model.events import Failed, Finished, ModelInfo, Preview, Started, Text, Tokenized
 from samplecord.model.generator import Generator
 from samplecord.model.metrics import Metrics
 from samplecord.model.pool import ModelEntry, ModelPool
@@ -65,6 +65,9 @@ class ScriptedBackend:
     async def preview(self, request):
         text = "\n".join([request.system, *(message.text for message in request.messages)])
         return Preview(text, len(text.split()), 0)
+
+    async def tokenize(self, text, start_token=False, is_typed=False):
+        return Tokenized(tuple(range(len(text.split()))), text, ())
 
     async def check(self, pipeline, files=(), secrets=()):
         pass

@@ -28,7 +28,8 @@ async def test_the_registration_follows_the_command_table(world, bot):
             assert (sent["name"], sent["description"]) == (option.name, option.description)
             assert (sent["type"], sent["required"]) == (types[option.kind], option.required)
             assert sent.get("autocomplete", False) == bool(option.complete)
-    assert [menu["name"] for menu in world.state.commands if menu["type"] == 3] == ["Explain"]
+    menus = [menu["name"] for menu in world.state.commands if menu["type"] == 3]
+    assert menus == ["Edit", "Explain"]
 
 
 @pytest.mark.parametrize(
