@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+MOST_PICTURES = 64
+
 
 class ModelOptions(BaseModel):
     """What the worker needs in order to load and run one model."""
@@ -63,6 +65,19 @@ class ModelOptions(BaseModel):
     int8_weights: bool = Field(False, description='The older name of weights = "q8_0"')
     check_memory: bool = Field(
         True, description="Refuse a model that will not fit in memory, before it is downloaded"
+    )
+    max_pictures: int = Field(
+        10,
+        ge=0,
+        le=MOST_PICTURES,
+        description="Pictures in one prompt, for a model that can see; 0 turns pictures off",
+    )
+    picture_size: int = Field(
+        0,
+        ge=0,
+        le=4096,
+        description="Pixels to a side at which pictures are read; 0 is 512 on a CPU, and the "
+        "model's own size on a GPU",
     )
     threads: int = Field(
         0, ge=0, le=256, description="CPU threads; 0 follows the cores and a container's limit"

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from .options import ModelOptions
+from .options import MOST_PICTURES, ModelOptions
 
 
 class RemoteOptions(BaseModel):
@@ -36,6 +36,12 @@ class RemoteOptions(BaseModel):
         description="Tokens for prompt and reply together, or the server's window if smaller",
     )
     parallel_replies: int = Field(4, ge=1, le=256, description="Requests sent at once")
+    max_pictures: int = Field(
+        10,
+        ge=0,
+        le=MOST_PICTURES,
+        description="Pictures in one prompt, if the server takes any; 0 sends none",
+    )
     connect_timeout: float = Field(10, ge=0.1, le=600, description="Seconds to get a connection")
     first_token_timeout: float = Field(
         120, ge=0.1, le=3600, description="Seconds from sending a request to its first token"

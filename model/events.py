@@ -41,6 +41,8 @@ class ModelInfo:
     # The name of the forward pass and the format of the weights. A remote server tells neither.
     runner: str = ""
     weights: str = ""
+    # How many pictures a prompt may have. 0 for a model that reads only text.
+    max_pictures: int = 0
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Started:
     # The pipeline as it runs, with its picker. A remote server tells none.
     pipeline: str = ""
     extras: Extras = field(default_factory=Extras)
+    # How many pictures the prompt has. They are the last ones of its messages.
+    pictures: int = 0
 
 
 @dataclass(frozen=True)

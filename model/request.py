@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..config.language import Language, current_language
+from ..config.pictures import Picture
 from ..strategies.route import Route
+from .parts import Content, pictures_in, text_in
 
 # Pairs of a name and a text.
 Named = tuple[tuple[str, str], ...]
@@ -41,17 +43,26 @@ class Message:
     """One message of a conversation."""
 
     role: Literal["system", "user", "assistant"]
-    text: str
+    content: Content
     # Who wrote it: an id that tells people apart, and the name that the model sees.
     author: str = ""
     speaker: str = ""
-    # If it quotes one of the messages before it: how many back, and its text with that quote
-    # in full. The model gets this text when the quoted message is not in the prompt.
+    # If it quotes one of the messages before it: how many back, and its content with that quote
+    # in full. The model gets this when the quoted message is not in the prompt.
     quote_distance: int = 0
-    with_whole_quote: str = ""
+    with_whole_quote: Content = ""
     notes: tuple[Note, ...] = ()
     # The assistant wrote it unasked, so a prompt may begin with it.
     is_greeting: bool = False
+
+    @property
+    def text(self) -> str:
+        """Its words, without its pictures."""
+        return text_in(self.content)
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return pictures_in(self.content)
 
 
 @dataclass(frozen=True, kw_only=True)

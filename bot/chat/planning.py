@@ -250,13 +250,15 @@ def _question(turn: Turn, quoted: Turn | None, positions: Mapping[int, int]) -> 
         return message
     whole = _quoting(quoted.speaker, _with_attachments(quoted), message.text)
     if quoted.id not in positions:
-        return dataclasses.replace(message, text=whole)
+        return dataclasses.replace(message, content=whole)
     distance = positions[turn.id] - positions[quoted.id]
     # The turn just before needs no quote at all.
     short = message.text
     if distance != 1:
         short = _quoting(quoted.speaker, clip(quoted.text, _EXCERPT_CHARACTERS), message.text)
-    return dataclasses.replace(message, text=short, quote_distance=distance, with_whole_quote=whole)
+    return dataclasses.replace(
+        message, content=short, quote_distance=distance, with_whole_quote=whole
+    )
 
 
 def _quoting(speaker: str, quote: str, text: str) -> str:

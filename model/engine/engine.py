@@ -41,7 +41,12 @@ class Engine:
         runner, facts = loaded.runner, loaded.facts
         options, window = facts.options, facts.window
         self._prompts = PromptBuilder(
-            loaded.tokenizer, window, options.template_arguments, loaded.marks
+            loaded.tokenizer,
+            window,
+            options.template_arguments,
+            loaded.marks,
+            loaded.pictures,
+            options.max_pictures,
         )
         self.info = ModelInfo(
             name=options.model,
@@ -54,6 +59,7 @@ class Engine:
             gpu_problem=facts.gpu_problem,
             runner=runner.name,
             weights=facts.weights,
+            max_pictures=self._prompts.max_pictures,
         )
         self.registry = registry
         self.switched_off: Collection[str] = ()

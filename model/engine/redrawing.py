@@ -11,12 +11,13 @@ from ...config.language import tr
 from ...strategies import Population, Rewinder, Step
 from ...strategies.errors import raise_if_interrupt
 from ...strategies.route import Route
+from ...strategies.search import Search
 from ...strategies.simulation import TokenReader
 from ...strategies.trace import TokenTrace, trace_token
 from ..errors import ErrorCode, RequestError
 from ..events import Redrawn
 from ..prompt.template import Prompt
-from ..request import Redraw
+from ..request import Redraw, Request
 from .kept_logits import Prompts
 from .starting import Starter
 from .time_share import Clock
@@ -59,7 +60,7 @@ class Redrawing:
         """The trace of one token, by steps that have followed the reply up to it."""
         tokens = self.redraw.token_ids
         request = dataclasses.replace(self.redraw.request, route=route)
-        search, prompts = self.starter.search(request, self.prompt, self.steps, TokenReader())
+        search, prompts = self._search(request)
         sampler = search.lead.sampler
         count = sampler.learning_steps
         needed = index + 1 if count else 1
@@ -81,7 +82,7 @@ class Redrawing:
             )
         tokens = self.redraw.token_ids
         request = dataclasses.replace(self.redraw.request, trace=False, logprobs=None)
-        search, prompts = self.starter.search(request, self.prompt, self.steps, TokenReader())
+        search, prompts = self._search(request)
         lead = search.lead
         search.skip_prefix()
         while (
@@ -99,6 +100,10 @@ class Redrawing:
             return Redrawn(None, None)
         trace = yield from self._trace(index, lead.sampler.progress.route)
         return Redrawn(index, trace, is_certain=index < lead.final)
+
+    def _search(self, request: Request) -> tuple[Search, Prompts]:
+        search, prompts = self.starter.search(request, self.prompt, self.steps, TokenReader())
+        return search, [prompt.keys for prompt in prompts]
 
     def _rows(self, prompts: Prompts, reply: tuple[int, ...], needed: int) -> list[Tensor]:
         if (rows := self.starter.kept.find(prompts, reply)) is None:

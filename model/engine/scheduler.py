@@ -80,8 +80,7 @@ class Scheduler:
         running = [lane.state for other in self._running.values() for lane in other.lanes]
         for lane in sequence.lanes if self._caching else ():
             if state := self.cache.resume(lane.skippable, running):
-                lane.state = state
-                del lane.pending[: len(state.tokens)]
+                lane.resume(state)
         sequence.cached_tokens = len(sequence.lanes[0].state.tokens)
 
     def _choose(self) -> _Chunks:

@@ -39,8 +39,8 @@ class Sequence:
         # The tokens that this pass takes after the pending one, in the hope that they are drawn.
         self.ahead: list[int] = []
         self._search = search
-        self._prompts = [tuple(lane.prompt) for lane in lanes]
-        self._prompt = self._prompts[0]
+        self._prompts = [lane.keys for lane in lanes]
+        self._prompt = tuple(lanes[0].prompt)
         self._kept = kept
         self._drafter = NgramDrafter(self._prompt)
         self._forced: list[int] = []

@@ -50,15 +50,18 @@ class Starter:
                     alternatives=alternatives,
                 )
             )
+        if request.prompt_logprobs and prompt.pictures:
+            raise RequestError(tr("prompt_logprobs needs a prompt without pictures."))
         text = self._text(request, prompt, pipeline.steps)
-        search, ids = self.search(request, prompt, pipeline.steps, text)
+        search, prompts = self.search(request, prompt, pipeline.steps, text)
+        ids = [each.ids for each in prompts]
         limit = self._reply_limit(request, ids)
         room = self._room(search.size, [len(each) + len(request.prefix) for each in ids], limit)
         lanes = [
-            ScoredLane(each, self.runner, alternatives, self.vocabulary)
+            ScoredLane(each.ids, self.runner, alternatives, self.vocabulary)
             if request.prompt_logprobs and index == 0
-            else Lane(each, self.runner.new_state())
-            for index, each in enumerate(ids)
+            else Lane(each.ids, self.runner.new_state(), each.pictures)
+            for index, each in enumerate(prompts)
         ]
         kept = self.kept if request.keep_logits else None
         asking = tuple(search.lead.sampler.progress.companions)
@@ -71,21 +74,22 @@ class Starter:
             asking,
             str(pipeline),
             prompt.extras,
+            len(prompt.pictures),
         )
 
     def search(
         self, request: Request, prompt: Prompt, steps: tuple[Step, ...], reader: Reader
-    ) -> tuple[Search, list[tuple[int, ...]]]:
-        """The request's search, and the tokens of its own prompt and of each companion's."""
+    ) -> tuple[Search, list[Prompt]]:
+        """The request's search, and its own prompt and each companion's."""
         sampler = self.sampler(steps, prompt.ids, request.seed, _setup(request, prompt))
         companions = sampler.progress.companions.values()
-        ids = [
-            prompt.ids,
-            *(self._companion_prompt(request, prompt, asked).ids for asked in companions),
+        prompts = [
+            prompt,
+            *(self._companion_prompt(request, prompt, asked) for asked in companions),
         ]
-        limit = len(request.prefix) + self._reply_limit(request, ids)
+        limit = len(request.prefix) + self._reply_limit(request, [each.ids for each in prompts])
         bounds = Bounds(limit, request.prefix, request.trace, request.logprobs)
-        return Search(sampler, reader, bounds, request.route), ids
+        return Search(sampler, reader, bounds, request.route), prompts
 
     def sampler(
         self, steps: tuple[Step, ...], prompt: tuple[int, ...], seed: int, setup: Setup

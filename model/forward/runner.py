@@ -6,6 +6,8 @@ from typing import Any, Protocol, Self
 
 from torch import Tensor
 
+from ...config.pictures import Picture
+
 # The most KV states that the prefix cache keeps. A look-up compares the prompt with each.
 MOST_CACHED_STATES = 256
 
@@ -41,6 +43,8 @@ class ForwardChunk:
     tokens: Sequence[int]
     # How many of the last tokens need logits. None do in the middle of a prefill.
     outputs: int = 1
+    # The picture that all of the tokens stand for. They are then its cache keys, and no ids.
+    picture: Picture | None = None
 
 
 class Runner(Protocol):

@@ -21,6 +21,8 @@ class TransformersKVState:
 
     tokens: list[int] = field(default_factory=list)
     cache: Any = None
+    # With M-RoPE, how far each picture moves the later positions, by the picture's last key.
+    position_shifts: dict[int, int] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:
@@ -35,7 +37,7 @@ class TransformersKVState:
         cache = DynamicCache()
         for index, layer in enumerate(self.cache.layers):
             cache.update(layer.keys[..., :length, :], layer.values[..., :length, :], index)
-        return TransformersKVState(self.tokens[:length], cache)
+        return TransformersKVState(self.tokens[:length], cache, dict(self.position_shifts))
 
     def rewind(self, length: int) -> None:
         self.cache.crop(length - len(self.tokens))
@@ -82,10 +84,14 @@ class TransformersRunner:
             options[self._cache_name] = state.cache
         else:
             tokens = state.tokens
-        output = self._model(input_ids=torch.tensor([tokens], device=self._model.device), **options)
+        output = self._model(**self._inputs(chunk, list(tokens)), **options)
         state.cache = output.get(self._cache_name)
         logits = output.logits[0]
         return logits[len(logits) - chunk.outputs :]
+
+    def _inputs(self, chunk: ForwardChunk, tokens: list[int]) -> dict[str, Any]:
+        """The model's arguments for the last tokens of the chunk's state."""
+        return {"input_ids": torch.tensor([tokens], device=self._model.device)}
 
     def _can_resume(self) -> bool:
         """Whether the cache is a key and a value for each token, which later tokens leave alone."""

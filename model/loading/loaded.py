@@ -7,6 +7,7 @@ from ...config.options import ModelOptions
 from ...strategies import Vocabulary
 from ..forward.runner import Runner
 from ..prompt.marks import Marks
+from ..prompt.pictures import PictureProcessor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,3 +38,5 @@ class LoadedModel:
     vocabulary: Vocabulary
     marks: Marks
     facts: Facts
+    # None for a model that reads only text.
+    pictures: PictureProcessor | None = None

@@ -2,6 +2,7 @@
 
 import collections
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from .marks import Marks, template_source
@@ -10,14 +11,14 @@ from .marks import Marks, template_source
 class ControlTokens:
     """The added tokens of one tokenizer that steer the model."""
 
-    def __init__(self, tokenizer: Any, marks: Marks) -> None:
+    def __init__(self, tokenizer: Any, marks: Marks, more: Iterable[str] = ()) -> None:
         used = template_source(tokenizer) + marks.opening + marks.closing
         self._tokens = {
             token.content
             for id_, token in tokenizer.added_tokens_decoder.items()
             if len(token.content) > 1
             and (token.special or id_ in marks.end_ids or _is_marker(token.content, used))
-        }
+        }.union(more)
         # One pattern of thousands of tokens is slow, so they are looked up by how they start.
         self._lengths = collections.defaultdict[str, set[int]](set)
         for token in self._tokens:

@@ -1,24 +1,27 @@
 """Builds a prompt from the model's chat template and trims it to the window."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...config.language import tr
+from ...config.pictures import Picture
 from ...strategies.errors import describe_fault
 from ..errors import ModelError, RequestError
+from ..parts import change_text, join
 from ..request import Extras, RawText, Request
 from .clock import pin_clock
 from .control_tokens import ControlTokens
 from .marks import Marks, template_source
-from .speakers import ASSISTANT, transcribe
+from .pictures import PictureProcessor, PlacedPicture, as_template_parts, cache_keys
+from .speakers import ASSISTANT, Turn, transcribe
 from .thinking import ThinkingSwitch
 from .trimming import fit_prompt, require_room
 
 # A Unicode non-character. It marks where text is cut in two before tokenizing.
 _SEAM = "\ufdd0"
-_HELLO = {"role": "user", "content": "Hello"}
+_HELLO = Turn(role="user", content="Hello")
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,35 @@ class Prompt:
     marks: Marks
     whole_quotes: bool
     extras: Extras = field(default_factory=Extras)
+    pictures: tuple[PlacedPicture, ...] = ()
+
+    @property
+    def keys(self) -> tuple[int, ...]:
+        return cache_keys(self.ids, self.pictures)
 
 
 class PromptBuilder:
     """Builds prompts for one tokenizer and context window."""
 
     def __init__(
-        self, tokenizer: Any, window: int, template_arguments: Mapping[str, Any], marks: Marks
+        self,
+        tokenizer: Any,
+        window: int,
+        template_arguments: Mapping[str, Any],
+        marks: Marks,
+        processor: PictureProcessor | None = None,
+        max_pictures: int = 0,
     ) -> None:
+        self.max_pictures = max_pictures if processor else 0
+        self._processor = processor
         self._marks = marks
         self._tokenizer = tokenizer
         self._window = window
         self._template_arguments = template_arguments
         self._has_template = bool(tokenizer.chat_template)
-        self._control_tokens = ControlTokens(tokenizer, marks)
+        self._control_tokens = ControlTokens(
+            tokenizer, marks, processor.control_tokens if processor else ()
+        )
         self._takes_system = self._probe_template()
         self.thinking = ThinkingSwitch(
             template_source(tokenizer), functools.partial(self._fill_template, [_HELLO]), marks
@@ -78,7 +96,10 @@ class PromptBuilder:
 
     def typed_ids(self, text: str) -> tuple[int, ...]:
         """The tokens of a person's text, in which control tokens stay text."""
-        return self._ids_between_seams(self._control_tokens.cut(text, _SEAM))
+        return self._ids_between_seams(self._cut(text))
+
+    def _cut(self, text: str) -> str:
+        return self._control_tokens.cut(text, _SEAM)
 
     def _raw_prompt(self, request: Request, raw: RawText) -> Prompt:
         if not (ids := self.raw_ids(raw, start_token=True)):
@@ -90,14 +111,14 @@ class PromptBuilder:
         return Prompt(ids, text, 0, (), self._marks, request.whole_quotes)
 
     def _prompt(self, request: Request, start: int) -> Prompt:
-        transcript = transcribe(request, start, always_label=not self._has_template)
+        transcript = transcribe(request, start, not self._has_template, self.max_pictures)
         turns = transcript.turns
         if transcript.system and (self._takes_system or not request.label_speakers):
             turns.insert(0, {"role": "system", "content": transcript.system})
         elif transcript.system:
-            turns[0]["content"] = f"{transcript.system}\n\n{turns[0]['content']}"
+            turns[0]["content"] = join(f"{transcript.system}\n\n", turns[0]["content"])
         for turn in turns:
-            turn["content"] = self._control_tokens.cut(turn["content"], _SEAM)
+            turn["content"] = change_text(turn["content"], self._cut)
         arguments = self.thinking.arguments(request.thinking)
         if request.asked_at and self._has_template:
             source = self._tokenizer.get_chat_template(
@@ -115,29 +136,40 @@ class PromptBuilder:
             ) from error
         if request.thinking is False:
             text = self.thinking.close_thought(text)
+        ids, pictures = self._encode_with(text, transcript.pictures)
         return Prompt(
-            self._encode(text),
+            ids,
             text.replace(_SEAM, ""),
             start,
             transcript.speakers,
             self._marks,
             request.whole_quotes,
             transcript.extras,
+            pictures,
         )
 
-    def _fill_template(self, turns: list[dict[str, str]], **arguments: object) -> str:
+    def _fill_template(self, turns: list[Turn], **arguments: object) -> str:
         if self._has_template:
             arguments = {**self._template_arguments, **arguments}
+            form = as_template_parts if self._processor else join
+            given = [{"role": turn["role"], "content": form(turn["content"])} for turn in turns]
             return self._tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=True, **arguments
+                given, tokenize=False, add_generation_prompt=True, **arguments
             )
+        # A model without a template has no processor, so there is only text.
+        texts = [(turn["role"], str(join(turn["content"]))) for turn in turns]
         lines = [
-            f"{ASSISTANT}: {turn['content'].strip()}"
-            if turn["role"] == "assistant"
-            else turn["content"]
-            for turn in turns
+            f"{ASSISTANT}: {text.strip()}" if role == "assistant" else text for role, text in texts
         ]
         return "\n".join([*lines, f"{ASSISTANT}:"])
+
+    def _encode_with(
+        self, text: str, pictures: Sequence[Picture]
+    ) -> tuple[tuple[int, ...], tuple[PlacedPicture, ...]]:
+        if not (self._processor and pictures):
+            return self._encode(text), ()
+        ids = self._encode(self._processor.expand(text, pictures))
+        return ids, self._processor.place(ids, pictures)
 
     def _encode(self, text: str) -> tuple[int, ...]:
         opening = [] if self._has_template else self._start_ids

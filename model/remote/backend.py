@@ -16,7 +16,7 @@ from ..request import Named, RawText, Redraw, Request
 from .constraints import with_files
 from .dialects import DIALECTS
 from .exchange import Exchange
-from .prompts import build_prompt, can_fold_system, estimate_tokens, fold_system
+from .prompts import as_shown, build_prompt, can_fold_system, estimate_tokens, fold_system
 from .quirks import Quirks
 from .server import Server, ServerError
 from .translation import BuiltInSteps, Translation
@@ -39,7 +39,7 @@ class RemoteBackend:
         self._dialect = DIALECTS[options.dialect](options)
         self._window = options.context_tokens
         self._server: Server | None = None
-        self._quirks = Quirks()
+        self._quirks = Quirks(max_pictures=options.max_pictures)
 
     @property
     def info(self) -> ModelInfo:
@@ -50,6 +50,7 @@ class RemoteBackend:
             context_tokens=self._window,
             max_concurrent=self._options.parallel_replies,
             has_logits=False,
+            max_pictures=self._quirks.max_pictures,
         )
 
     async def start(self) -> None:
@@ -64,7 +65,9 @@ class RemoteBackend:
             reported = await self._dialect.probe(self._server)
         except ServerError as error:
             raise ModelError(f"{options.model} at {options.url}: {error}") from None
-        self._window = min(reported or self._window, self._window)
+        self._window = min(reported.window or self._window, self._window)
+        if reported.is_text_only:
+            self._quirks = Quirks(max_pictures=0)
 
     async def close(self) -> None:
         if server := self._server:
@@ -93,10 +96,10 @@ class RemoteBackend:
             await asyncio.gather(work, stopper, return_exceptions=True)
 
     async def preview(self, request: Request) -> Preview:
-        prompt = build_prompt(request, self._window)
+        prompt = build_prompt(request, self._window, self._quirks.max_pictures)
         is_folded = not self._quirks.takes_system and can_fold_system(request)
         sent = fold_system(prompt.turns) if is_folded else prompt.turns
-        turns = [f"[{turn['role']}]\n{turn['content']}" for turn in sent]
+        turns = [f"[{turn['role']}]\n{as_shown(turn['content'])}" for turn in sent]
         text = "\n".join([tr(_PREVIEW_NOTE), *turns])
         return Preview(text, estimate_tokens(prompt), prompt.start, prompt.extras)
 
@@ -146,6 +149,10 @@ class RemoteBackend:
         if refused := quirks.unsupported - self._quirks.unsupported:
             names = ", ".join(sorted(refused))
             log.warning("%s refuses %s, so replies go without.", self._options.model, names)
+        if quirks.max_pictures < self._quirks.max_pictures:
+            log.warning(
+                "%s takes %d pictures in a prompt.", self._options.model, quirks.max_pictures
+            )
         self._quirks = quirks
 
     async def _answer(

@@ -9,6 +9,8 @@ from ...strategies.errors import clip, did_you_mean
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.steps.words import LogitBias
 from ..errors import RequestError
+from ..parts import Part, pictures_in, text_in
+from ..prompt.speakers import Turn
 from . import samplers
 from .constraints import Fields
 from .quirks import Quirks
@@ -37,12 +39,24 @@ class Chunk:
 class Question:
     """What one try asks of a server, in no dialect yet."""
 
-    turns: list[dict[str, str]]
+    turns: list[Turn]
     sampling: Translation
     seed: int
     max_tokens: int
     window: int
     thinking: bool | None
+
+    @property
+    def picture_count(self) -> int:
+        return sum(len(pictures_in(turn["content"])) for turn in self.turns)
+
+
+@dataclass(frozen=True)
+class Reported:
+    """What a server tells of its model. The defaults stand for what it does not tell."""
+
+    window: int = 0
+    is_text_only: bool = False
 
 
 class OpenAi:
@@ -60,15 +74,15 @@ class OpenAi:
         url = self._options.url.removesuffix("/chat/completions")
         return url if urlsplit(url).path else f"{url}/v1"
 
-    async def probe(self, server: Server) -> int:
-        """Check that the server is there. Returns its window, or 0 if it does not say."""
+    async def probe(self, server: Server) -> Reported:
+        """Check that the server is there."""
         try:
             await server.ask("/models")
         except ServerError as error:
             # Not every service lists its models, or lets every key do so.
             if error.status not in (400, 403, 404, 405, 501):
                 raise
-        return 0
+        return Reported()
 
     async def check(self, server: Server, pipeline: Pipeline) -> None:
         """Raise RequestError if the server would misread the pipeline."""
@@ -85,7 +99,7 @@ class OpenAi:
         limit_field = "max_completion_tokens" if is_renamed else options.max_tokens_field
         return {
             "model": options.model,
-            "messages": question.turns,
+            "messages": list(map(self._message, question.turns)),
             "stream": True,
             limit_field: question.max_tokens,
             **self._accepted(fields, question, quirks),
@@ -105,6 +119,12 @@ class OpenAi:
             cached_tokens=_count(message, "usage", "prompt_tokens_details", "cached_tokens"),
             reply_tokens=_count(message, "usage", "completion_tokens"),
         )
+
+    def _message(self, turn: Turn) -> Fields:
+        # Not every server takes a list of parts, so text alone stays a string.
+        content = turn["content"]
+        sent = content if isinstance(content, str) else list(map(_as_openai_part, content))
+        return {"role": turn["role"], "content": sent}
 
     def _thinking_fields(self, thinking: bool | None, quirks: Quirks) -> Fields:
         if thinking is None:
@@ -139,13 +159,13 @@ class Vllm(_TemplateServer):
             body["min_tokens"] = min(body["min_tokens"], question.max_tokens)
         return body
 
-    async def probe(self, server: Server) -> int:
+    async def probe(self, server: Server) -> Reported:
         listed = _find(list, await server.ask("/models"), "data")
         windows = {_find(str, entry, "id"): _count(entry, "max_model_len") for entry in listed}
         if (name := self._options.model) not in windows:
             hint = did_you_mean(name, windows) or f" It has: {clip(', '.join(windows), 200)}."
             raise ServerError(f"The model's server has no model called {name}.{hint}")
-        return windows[name]
+        return Reported(windows[name])
 
 
 class LlamaServer(_TemplateServer):
@@ -158,9 +178,10 @@ class LlamaServer(_TemplateServer):
     def root(self) -> str:
         return super().root.removesuffix("/v1")
 
-    async def probe(self, server: Server) -> int:
+    async def probe(self, server: Server) -> Reported:
         properties = await server.ask(f"/props?model={quote(self._options.model, safe='')}")
-        return _count(properties, "default_generation_settings", "n_ctx")
+        is_text_only = _find(dict, properties, "modalities").get("vision") is False
+        return Reported(_count(properties, "default_generation_settings", "n_ctx"), is_text_only)
 
     async def check(self, server: Server, pipeline: Pipeline) -> None:
         # Given text of several tokens, the server would bias each of them.
@@ -185,11 +206,11 @@ class Ollama(OpenAi):
     def root(self) -> str:
         return super().root.removesuffix("/v1").removesuffix("/api/chat").removesuffix("/api")
 
-    async def probe(self, server: Server) -> int:
-        facts = _find(
-            dict, await server.ask("/api/show", {"model": self._options.model}), "model_info"
-        )
-        return _count(facts, f"{_find(str, facts, 'general.architecture')}.context_length")
+    async def probe(self, server: Server) -> Reported:
+        shown = await server.ask("/api/show", {"model": self._options.model})
+        facts, abilities = _find(dict, shown, "model_info"), _find(list, shown, "capabilities")
+        window = _count(facts, f"{_find(str, facts, 'general.architecture')}.context_length")
+        return Reported(window, is_text_only=bool(abilities) and "vision" not in abilities)
 
     def body(self, question: Question, quirks: Quirks) -> Fields:
         limits = {"num_predict": question.max_tokens, "num_ctx": question.window}
@@ -198,7 +219,7 @@ class Ollama(OpenAi):
         thinking = {} if question.thinking is None else {"think": question.thinking}
         return {
             "model": self._options.model,
-            "messages": question.turns,
+            "messages": list(map(self._message, question.turns)),
             "stream": True,
             # Otherwise Ollama cuts a long prompt, and tells only its own log.
             "truncate": False,
@@ -218,8 +239,20 @@ class Ollama(OpenAi):
             reply_tokens=_count(message, "eval_count"),
         )
 
+    def _message(self, turn: Turn) -> Fields:
+        """Ollama takes a message's pictures beside its text, and shows them before it."""
+        text = text_in(turn["content"])
+        images = [picture.as_base64 for picture in pictures_in(turn["content"])]
+        return {"role": turn["role"], "content": text} | ({"images": images} if images else {})
+
 
 DIALECTS = {"openai": OpenAi, "vllm": Vllm, "llama-server": LlamaServer, "ollama": Ollama}
+
+
+def _as_openai_part(part: Part) -> Fields:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    return {"type": "image_url", "image_url": {"url": part.as_data_url}}
 
 
 def _content(said: dict[str, Any]) -> tuple[str, str]:

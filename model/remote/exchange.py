@@ -67,6 +67,12 @@ class Exchange:
             except ServerError as error:
                 if self._pieces:
                     raise
+                quirks = self.quirks.after_pictures(error, question.picture_count)
+                if quirks != self.quirks:
+                    self.quirks = quirks
+                    attempts = self._ever_smaller(sampling, window)
+                    question = next(attempts)
+                    continue
                 quirks = self.quirks.after(error, sampling, can_fold_system(self._request))
                 if quirks != self.quirks:
                     self.quirks = quirks
@@ -128,18 +134,27 @@ class Exchange:
 
     def _ever_smaller(self, sampling: Translation, window: int) -> Iterator[Question]:
         """What to ask, and then what to ask each time that the server finds it too long."""
-        request = self._request
+        request, max_pictures = self._request, self.quirks.max_pictures
 
         def begin(prompt: Transcript, share: int = 1) -> Question:
             limit = max(1, min(request.max_tokens, window - estimate_tokens(prompt)) // share)
             self._parser = self._parser_for(prompt)
-            self._emit(Started((), prompt.start, limit, prompt.whole_quotes, extras=prompt.extras))
+            self._emit(
+                Started(
+                    (),
+                    prompt.start,
+                    limit,
+                    prompt.whole_quotes,
+                    extras=prompt.extras,
+                    pictures=len(prompt.pictures),
+                )
+            )
             seed = request.seed % _SEEDS
             return Question(prompt.turns, sampling, seed, limit, window, request.thinking)
 
-        prompt = build_prompt(request, window)
+        prompt = build_prompt(request, window, max_pictures)
         yield begin(prompt)
-        while request.trim and (shorter := shorten_prompt(request, prompt)):
+        while request.trim and (shorter := shorten_prompt(request, prompt, max_pictures)):
             prompt = shorter
             yield begin(prompt)
         # Some servers want room for the whole of the longest possible reply.
@@ -211,7 +226,7 @@ class Exchange:
                 tr("That message is too long for the model. Send a shorter one."), error
             )
             return RequestError(message, ErrorCode.MESSAGE_TOO_LONG)
-        size = estimate_tokens(build_prompt(self._request, window))
+        size = estimate_tokens(build_prompt(self._request, window, self.quirks.max_pictures))
         message = tr(
             "The prompt is too long: about {size:,} tokens, in a context of {window:,}.",
             size=size,

@@ -21,6 +21,14 @@ _NO_SYSTEM_TURN = re.compile(
     r"|only user and assistant roles",
     re.IGNORECASE,
 )
+_NO_PICTURES = re.compile(
+    r"not a multimodal model|image_url is only supported|unknown variant .image_url"
+    r"|(image|multimodal)s? (inputs? |content )?(is |are )?not support|support image input"
+    r"|(not|n't) support (images|vision|multimodal)|required for image input"
+    r"|content must be a string",
+    re.IGNORECASE,
+)
+_FEWER_PICTURES = re.compile(r"at most (\d{1,4}) image|only supports one image", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,9 +43,17 @@ class Quirks:
     # The `reasoning_effort` that comes nearest to no thinking.
     least_effort: str = "none"
     takes_system: bool = True
+    # The config's limit, until the server shows that its own is lower.
+    max_pictures: int = 0
 
     def left_out(self, sampling: Translation) -> frozenset[str]:
         return self.unsupported | self.unwanted.intersection([*sampling.neutral, *_OPTIONAL])
+
+    def after_pictures(self, error: ServerError, sent: int) -> "Quirks":
+        """These quirks, with the limit on pictures that the refusal of so many shows."""
+        fewer = _FEWER_PICTURES.search(error.said)
+        most = int(fewer[1] or 1) if fewer else 0 if _NO_PICTURES.search(error.said) else sent
+        return replace(self, max_pictures=most) if most < sent else self
 
     def after(self, error: ServerError, sampling: Translation, can_fold: bool) -> "Quirks":
         """These quirks and any that the error shows. `can_fold` is for the system prompt."""

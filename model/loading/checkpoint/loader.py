@@ -13,8 +13,10 @@ from ...errors import ModelError
 from ...forward.architecture import FLOAT_FORMATS
 from ...forward.cpu.kernel_runner import KernelRunner
 from ...forward.machine import thread_count
+from ...forward.runner import Runner
 from ...forward.torch_runner import TorchRunner
 from ...prompt.marks import find_marks
+from ...prompt.pictures import PictureProcessor
 from ..devices import choose_device, choose_dtype
 from ..loaded import Facts, LoadedModel
 from ..memory import require_memory
@@ -30,11 +32,12 @@ from .fast_path import (
 from .pretrained import Pretrained, end_ids_of
 from .record import Record, RecordFile
 from .source import Source
+from .vision import VISION_FAMILIES, load_processor
 
 log = logging.getLogger(__name__)
 
-# The tokenizer, the runner and the facts.
-_Parts = tuple[Any, Choice, Record]
+# The tokenizer, the runner, the facts, and what prepares pictures.
+_Parts = tuple[Any, Choice, Record, PictureProcessor | None]
 
 
 def load_checkpoint(options: ModelOptions, offline: bool) -> LoadedModel:
@@ -49,13 +52,19 @@ def load_checkpoint(options: ModelOptions, offline: bool) -> LoadedModel:
     source = Source(options.model, offline)
     torch.set_num_threads(options.threads or thread_count())
     parts = _load_again(source, options, device) or _load_anew(source, options, device)
-    tokenizer, choice, record = parts
+    tokenizer, choice, record, pictures = parts
     runner = choice.runner
     if isinstance(runner, KernelRunner):
         # torch's idle threads would spin on the cores that the kernel needs.
         torch.set_num_threads(1)
     elif options.block_format:
         log.warning("The weights are not quantised: the %s forward pass cannot.", runner.name)
+    if record.recipe and record.model_type in VISION_FAMILIES and options.max_pictures:
+        log.warning(
+            'On its fast forward pass %s reads only text. Set forward_pass = "transformers" to '
+            "show it pictures, or max_pictures = 0 to silence this.",
+            options.model,
+        )
     marks = find_marks(tokenizer, options.template_arguments, record.end_ids)
     facts = Facts(
         revision=source.revision(),
@@ -67,7 +76,7 @@ def load_checkpoint(options: ModelOptions, offline: bool) -> LoadedModel:
         gpu_problem=gpu_problem,
     )
     vocabulary = Vocabulary.from_tokenizer(tokenizer, end_ids=marks.end_ids)
-    return LoadedModel(runner, tokenizer, vocabulary, marks, facts)
+    return LoadedModel(runner, tokenizer, vocabulary, marks, facts, pictures)
 
 
 def _load_again(source: Source, options: ModelOptions, device: torch.device) -> _Parts | None:
@@ -80,7 +89,7 @@ def _load_again(source: Source, options: ModelOptions, device: torch.device) -> 
     target = Target(source.name, folder, options, record.window, device, dtype)
     try:
         tokenizer = getattr(transformers, record.tokenizer_class).from_pretrained(folder)
-        return tokenizer, follow_recipe(record.recipe, target), record
+        return tokenizer, follow_recipe(record.recipe, target), record, None
     except ModelError:
         raise
     except Exception as error:
@@ -107,18 +116,18 @@ def _load_anew(source: Source, options: ModelOptions, device: torch.device) -> _
         on_kernel = is_fast and kernel_may_run(options, device, dtype)
         width = kernel_weight_bytes(options) if on_kernel else dtype.itemsize
         require_memory(options.model, pretrained.bytes_in_memory(download, width), options)
-    folder, model, choice = source.folder(), None, None
+    folder, model, choice, pictures = source.folder(), None, None, None
     if is_fast and folder:
         model = pretrained.stored_model()
         target = Target(source.name, folder, options, window, device, dtype)
         choice = choose_fast_path(model, vocabulary, target)
     if model is None or choice is None:
-        # It imports a part of transformers that a fast start does without.
-        from ...forward.transformers_runner import TransformersRunner
-
         model = pretrained.model(device, dtype)
         weights = pretrained.quantization or FLOAT_FORMATS[dtype]
-        choice = Choice(TransformersRunner(model), weights)
+        pictures = load_processor(config, options, device, pretrained.access)
+        runner, pictures = _general_runner(model, pictures)
+        choice = Choice(runner, weights)
+        tokenizer = pictures.tokenizer if pictures else tokenizer
     record = Record(
         model_type=config.model_type,
         tokenizer_class=type(tokenizer).__name__,
@@ -129,4 +138,18 @@ def _load_anew(source: Source, options: ModelOptions, device: torch.device) -> _
     )
     if folder and record.recipe:
         RecordFile(folder, options, device).write(record)
-    return tokenizer, choice, record
+    return tokenizer, choice, record, pictures
+
+
+def _general_runner(
+    model: Any, pictures: PictureProcessor | None
+) -> tuple[Runner, PictureProcessor | None]:
+    """The runner for transformers' own forward pass, and the processor if that can use it."""
+    # They import a part of transformers that a fast start does without.
+    from ...forward.transformers_runner import TransformersRunner
+    from ...forward.vision_runner import VisionRunner
+
+    # Pictures and text are prefilled in turn, which not every kind of KV state allows.
+    if pictures and (runner := VisionRunner(model, pictures)).resumable:
+        return runner, pictures
+    return TransformersRunner(model), None

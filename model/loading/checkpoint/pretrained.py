@@ -9,6 +9,7 @@ import transformers
 
 from ...errors import ModelError
 from .problems import load_problem, quantization_of
+from .vision import VISION_FAMILIES
 
 _WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 
@@ -20,15 +21,15 @@ class Pretrained:
         """`unreachable` is why the hub cannot supply what is not downloaded yet."""
         self._name = name
         self._unreachable = unreachable
-        self._access = {
+        self.access = {
             "local_files_only": offline or bool(unreachable),
             "trust_remote_code": False,
         }
         # The method by which the checkpoint is quantised, such as "awq".
         self.quantization: str | None = None
         with self._explaining():
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, **self._access)
-            self.config: Any = transformers.AutoConfig.from_pretrained(name, **self._access)
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, **self.access)
+            self.config: Any = transformers.AutoConfig.from_pretrained(name, **self.access)
             self.quantization = quantization_of(self.config)
 
     def window(self, wanted: int) -> int:
@@ -50,6 +51,8 @@ class Pretrained:
     def model(self, device: torch.device, dtype: torch.dtype | None) -> Any:
         self.config.dtype = dtype
         causal: Any = transformers.AutoModelForCausalLM
+        if self.config.model_type in VISION_FAMILIES:
+            causal = transformers.AutoModelForImageTextToText
         with self._explaining():
             model, report = causal.from_pretrained(
                 self._name,
@@ -58,7 +61,7 @@ class Pretrained:
                 # Quantised weights can be neither moved nor converted once they are loaded.
                 device_map={"": device} if self.quantization else None,
                 output_loading_info=True,
-                **self._access,
+                **self.access,
             )
             model = (model if self.quantization else model.to(device)).eval()
         if report["missing_keys"]:
