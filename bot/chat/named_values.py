@@ -17,6 +17,7 @@ from ...config.storage.settings import SettingsStore
 from ...config.text import NotTextError, read_small_text
 from ...model.request import Named, Request
 from ...strategies.errors import did_you_mean
+from ...strategies.pipeline.fullwidth import plain
 from ...strategies.pipeline.parser import read_calls
 from ...strategies.references import NamedKind, is_reference, referenced_names
 from ..sandbox.catalog import Catalog
@@ -70,7 +71,7 @@ class NameResolver:
 
         Text without an @ costs nothing. A server's fingerprints stay the same across restarts.
         """
-        if not (names := referenced_names(pipeline)):
+        if not (names := referenced_names(plain(pipeline))):
             return NamedValues()
         files = await self.files(location, names)
         secrets = await self._store.saved_among(location, "secret", names)
@@ -103,7 +104,7 @@ def resolve_from_config(config: Config, catalog: Catalog, pipeline: str) -> Name
 
     `Catalog.of(registry)` makes a catalog. Secrets get new fingerprints at each call.
     """
-    names = referenced_names(pipeline)
+    names = referenced_names(plain(pipeline))
     files, secrets = _config_files(config, names), _config_secrets(config, names)
     if missing := _first_missing(pipeline, catalog, files, secrets):
         kind, name = missing

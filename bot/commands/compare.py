@@ -1,12 +1,12 @@
 """Commands that compare pipelines on one prompt, and adopt one of them."""
 
-import re
 from dataclasses import dataclass
 
 from ...config.language import listed, marked, tr
 from ...config.storage.turn import Turn
 from ...strategies.errors import clip
-from ...strategies.pipeline.fullwidth import outline, plain, plain_word
+from ...strategies.pipeline.fullwidth import plain, plain_word
+from ...strategies.pipeline.parser import split_at_bars
 from ...strategies.pipeline.variation import is_variation
 from ..chat.caller import Admitted, Rank
 from ..chat.comparing import Comparer
@@ -45,9 +45,9 @@ class CompareCommands(PipelineGroup):
         Option("prompt", "What to say; else the last message here", required=False),
     )
     async def compare(self, caller: Admitted, pipelines: str, prompt: str = "") -> CommandResult:
-        text = _unquoted(pipelines.strip())
-        varies = is_variation(text) and "|" not in outline(text)
-        named = await (self._varied(caller, text) if varies else self._listed(caller, text))
+        parts = split_at_bars(_unquoted(pipelines.strip()))
+        varies = len(parts) == 1 and is_variation(parts[0])
+        named = await (self._varied(caller, parts[0]) if varies else self._listed(caller, parts))
         question = caller.person.says(prompt) if prompt else await self._last_question(caller)
         comparison, key = await self.comparer.compare(caller, named, question)
         return CommandResult(
@@ -90,13 +90,8 @@ class CompareCommands(PipelineGroup):
         await self.settings.replace_pipeline(caller, pipeline)
         return self.show_pipeline(caller, pipeline, tr("Adopted {letter}.", letter=letter.upper()))
 
-    async def _listed(self, caller: Admitted, text: str) -> list[tuple[str, ParsedPipeline]]:
-        """The pipelines between the bars, each with its preset's name if it has one."""
-        # A bar inside quotes belongs to the step.
-        parts = [
-            text[bar.start() : bar.end()].strip() for bar in re.finditer("[^|]+", outline(text))
-        ]
-        parts = [part for part in parts if part]
+    async def _listed(self, caller: Admitted, parts: list[str]) -> list[tuple[str, ParsedPipeline]]:
+        """The pipelines that were between bars, each with its preset's name if it has one."""
         if not 2 <= len(parts) <= len(LETTERS):
             raise ChatError(tr(_USAGE))
         names = {plain_word(name) for name in ("current", *await self.presets.all(caller))}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...config.text import NotTextError, read_small_text, storable
 from ...strategies import PipelineError, Registry
+from ...strategies.pipeline.fullwidth import plain_word
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.loader import Source, find_sources
 from ...strategies.presets import BUILT_IN_PRESETS, import_preset
@@ -59,7 +60,7 @@ class PluginPaths:
 def resolve_pipeline(pipeline: PipelineLike, plugins: PluginPaths) -> tuple[str, Mapping[str, str]]:
     """The pipeline's text, and the files that a preset brings along for it."""
     if isinstance(pipeline, str):
-        return BUILT_IN_PRESETS.get(pipeline.strip().lower(), storable(pipeline)), {}
+        return BUILT_IN_PRESETS.get(plain_word(pipeline), storable(pipeline)), {}
     if isinstance(pipeline, Pipeline):
         return str(pipeline), {}
     if not isinstance(pipeline, os.PathLike):

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from ...config.language import marked, sentences, tr
 from ..errors import PipelineError, clip
 from ..references import REFERENCE
-from .fullwidth import plain
+from .fullwidth import outline, plain
 
 MAX_CHARACTERS = 6000
 MAX_ITEMS = 500
@@ -72,6 +72,12 @@ def read_calls(text: str) -> list[Call]:
         if not reader.match(_ARROW) and not on_new_line:
             reader.fail(marked("Expected -> between steps, but found {found}."))
         calls.append(reader.call())
+
+
+def split_at_bars(text: str) -> list[str]:
+    """The pipelines in "A | B". A bar inside quotes belongs to its step."""
+    parts = (text[slice(*part.span())].strip() for part in re.finditer("[^|]+", outline(text)))
+    return [part for part in parts if part]
 
 
 def read_value(text: str) -> Any:

@@ -1,7 +1,6 @@
 """`samplecord eval`: several pipelines over a file of prompts, with intervals."""
 
 import json
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,6 +13,8 @@ from ....config.language import listed, tr
 from ....config.schema import Config
 from ....strategies import PipelineError, Registry
 from ....strategies.errors import clip
+from ....strategies.pipeline.fullwidth import plain_word
+from ....strategies.pipeline.parser import split_at_bars
 from ....strategies.presets import BUILT_IN_PRESETS
 from ...console import printable, unused_stem
 from ...lab.evaluation import export
@@ -71,9 +72,7 @@ async def run_evaluation(
 
 
 def _entrants(config: Config, registry: Registry, text: str) -> list[Entrant]:
-    # A bar inside quotes belongs to the step.
-    parts = re.findall(r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*'|[^|｜])+""", text)
-    parts = [part.strip() for part in parts if part.strip()]
+    parts = split_at_bars(text)
     if not 2 <= len(parts) <= len(LETTERS):
         raise UsageError(
             tr(
@@ -84,7 +83,7 @@ def _entrants(config: Config, registry: Registry, text: str) -> list[Entrant]:
         )
     entrants = []
     for letter, part in zip(LETTERS, parts, strict=False):
-        name = part.lower() if part.lower() in ("current", *BUILT_IN_PRESETS) else ""
+        name = plain_word(part) if plain_word(part) in ("current", *BUILT_IN_PRESETS) else ""
         try:
             pipeline = shared.read_pipeline(config, registry, None if name == "current" else part)
             entrants.append(Entrant(name, pipeline, shared.read_named(config, registry, pipeline)))

@@ -15,6 +15,7 @@ from ....model.generator import Generator, Requester
 from ....model.request import Message, Request
 from ....strategies import Registry
 from ....strategies.logprobs import TokenLogprobs
+from ....strategies.pipeline.fullwidth import plain_word
 from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.presets import BUILT_IN_PRESETS
 from ....strategies.route import Route
@@ -48,7 +49,7 @@ class TracedReply:
 def read_pipeline(config: Config, registry: Registry, text: str | None) -> Pipeline:
     """The pipeline that this text or built-in preset gives, or else the config's."""
     text = config.pipeline if text is None else storable(text)
-    return registry.parse(BUILT_IN_PRESETS.get(text.strip().lower(), text))
+    return registry.parse(BUILT_IN_PRESETS.get(plain_word(text), text))
 
 
 def read_named(config: Config, registry: Registry, pipeline: Pipeline) -> NamedValues:

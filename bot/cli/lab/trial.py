@@ -14,6 +14,7 @@ from ....config.schema import Config
 from ....config.text import storable
 from ....strategies import Registry, StepError, Vocabulary
 from ....strategies.errors import clip
+from ....strategies.pipeline.fullwidth import plain, plain_word
 from ....strategies.pipeline.pipeline import Pipeline
 from ....strategies.trace import TokenTrace, trace_token
 from ...chat.errors import explain_unsatisfied
@@ -39,11 +40,12 @@ from .shared import (
 
 MOST_TOKENS = 10_000
 _QUOTED = r'"(?:[^"\\\n]|\\.|"")*+"'
-_NUMBER = r"[-+−]?(?:\d+(?:[.,]\d+|\.)?|\.\d+)(?:[eE][-+]?\d+)?|-inf"
+_NUMBER = r"[-+−－＋]?(?:\d+(?:[.,．。]\d+|\.)?|[.．]\d+)(?:[eE][-+]?\d+)?|-inf"
 # A token, a separator and a score, then a separator or the end.
+# Only one full-width comma is a separator, since the next may be a token.
 _ENTRY = re.compile(
-    rf"""({_QUOTED}|'[^'\n]*+'|[^\s"][^\s=:,;]*+)[ \t]*+[=:,;]?[ \t]*+"""
-    rf'"?((?>{_NUMBER}))"?(?:[\s,;]++|$)',
+    rf"""({_QUOTED}|'[^'\n]*+'|[^\s"][^\s=:,;＝：]*+)[ \t]*+[=:,;＝：]?[ \t]*+"""
+    rf'"?((?>{_NUMBER}))"?(?:[，；、][\s,;]*+|[\s,;]++|$)',
     re.IGNORECASE,
 )
 # What may stand before the first entry: blank cells, and a spreadsheet's row of headings.
@@ -96,7 +98,7 @@ async def run_trial(
 def _present(explanation: Explanation, token: str | None, picture: Path | None) -> CommandResult:
     """What to print for the token that --token names. It also saves the picture."""
     count = len(explanation.traces)
-    if token is None or token.lower() == "all":
+    if token is None or plain_word(token) == "all":
         index = None if token else explanation.by_contest[0]
     elif token.isdecimal() and len(token) < 9 and 1 <= int(token) <= count:
         index = int(token) - 1
@@ -166,7 +168,7 @@ def read_logits(text: str) -> dict[str, float]:
                 'Write pairs, and quote a token with a space: cat=2, " the"=0'
             )
         token = _unquoted(entry[1])
-        score = float(entry[2].replace(",", ".").replace("−", "-"))
+        score = float(plain(entry[2]).replace(",", ".").replace("−", "-"))
         if token in table:
             raise UsageError(f"The token {clip(token)!r} is in the table twice.")
         if abs(score) > 1e38 and entry[2].lower() != "-inf":

@@ -6,7 +6,7 @@ from ....config.language import listed, marked, sentences, tr
 from ....strategies.errors import clip
 from ..comparison import Comparison, Entry
 from ..explanation import Explanation, Row
-from ..labels import percent
+from ..labels import percent, readable_pieces, visible
 from .sections import sections
 
 # For each of a row's marks, a word for a table and a sentence.
@@ -69,7 +69,8 @@ def overview_text(explanation: Explanation) -> str:
 
 
 def token_text(explanation: Explanation, index: int) -> str:
-    before = "".join(explanation.pieces[max(0, index - _LEAD_IN) : index]).replace("\n", "")
+    pieces = readable_pieces(trace.taken.data for trace in explanation.traces[:index])
+    before = visible("".join(pieces[-_LEAD_IN:])).replace("\n", "")
     title = marked("{heading}, after “{text}”.") if before else marked("{heading}.")
     stages = zip(explanation.stages, explanation.traces[index].survivors, strict=True)
     lines = [

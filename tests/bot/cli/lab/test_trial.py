@@ -22,11 +22,16 @@ CLEAN = {"cat": 2.5, "dog": 1, " the": -0.5}
         '\nToken,Score\r\ncat,2.5\r\n,\r\n"dog","1"\r\n" the",-0.5\r\n',
         'token;logit\ncat;2,5\ndog;1\n" the";-0,5',
         'cat\t2.5\rdog\t1\r" the"\t-0.5',
+        'cat＝２．５，dog：１；" the"＝－０。５',
         json.dumps(CLEAN),
     ],
 )
 def test_a_table_reads_the_same_however_it_is_typed(text):
     assert read_logits(text) == CLEAN
+
+
+def test_a_token_keeps_its_full_width_forms():
+    assert read_logits("猫＝２，，＝１, 。=0，Ａ＝３") == {"猫": 2, "，": 1, "。": 0, "Ａ": 3}
 
 
 @pytest.mark.parametrize(
