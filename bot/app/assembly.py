@@ -9,6 +9,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TextIO
 
+from ...config.language import ENGLISH, speaking
 from ...config.loader import ConfigError, ConfigSources
 from ...config.schema import Config
 from ...config.secrets import require_step_secrets
@@ -75,9 +76,11 @@ async def open_app(sources: ConfigSources, config: Config, front_end: str) -> As
         await expire(app)
         tasks = Tasks()
         stack.push_async_callback(tasks.cancel)
-        tasks.spawn(follow_config(app, sources))
-        tasks.spawn(expire_regularly(app))
-        tasks.spawn(retry_deletions_regularly(app))
+        # Their errors go to the log.
+        with speaking(ENGLISH):
+            tasks.spawn(follow_config(app, sources))
+            tasks.spawn(expire_regularly(app))
+            tasks.spawn(retry_deletions_regularly(app))
         ready = "%s is ready on %s, with %d tokens of context."
         if info.runner:
             ready += f" It runs on the {info.runner} forward pass, with {info.weights} weights."

@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from ...config.language import marked, sentences, tr, trn
 from ...model.errors import RequestError
 from ...strategies.pipeline.fullwidth import plain
 from ...strategies.references import NamedKind, referenced_names
@@ -20,6 +21,15 @@ from .uploads import read_text
 
 _SECRET_CHARACTERS = 1000
 _PREVIEW_CHARACTERS = 600
+
+_TAKEN = {
+    "file": marked(
+        "The file @{name} exists, and only a manager may replace it. Give another name."
+    ),
+    "secret": marked(
+        "The secret @{name} exists, and only a manager may replace it. Give another name."
+    ),
+}
 
 
 @dataclass
@@ -41,7 +51,7 @@ class NamedCommands(CommandGroup):
 
     @command("file list", "List the files that pipelines here can name")
     async def list_files(self, caller: Admitted) -> CommandResult:
-        return await self._list(caller, "file", "None yet. /file upload adds one.")
+        return await self._list(caller, "file", tr("None yet. /file upload adds one."))
 
     @command(
         "file upload",
@@ -57,11 +67,16 @@ class NamedCommands(CommandGroup):
         notes = await self._allow_saving(caller, "file", name)
         old = await self.saved.save(caller.location, "file", name, text)
         if old in (None, text):
-            lead = f"Saved the file @{name}, with {_size(text)}. {_usage(name)}"
+            lead = sentences(
+                tr("Saved the file @{name}, with {size}.", name=name, size=_size(text)),
+                _usage(name),
+            )
             attached = []
         else:
-            lead = (
-                f"Replaced the file @{name}, which now has {_size(text)}. The old one is attached."
+            lead = tr(
+                "Replaced the file @{name}, which now has {size}. The old one is attached.",
+                name=name,
+                size=_size(text),
             )
             attached = [_attachment(name, old)]
         return CommandResult(lead, *notes, await self._effect(caller, name), files=attached)
@@ -70,7 +85,7 @@ class NamedCommands(CommandGroup):
     async def show(self, caller: Admitted, name: str) -> CommandResult:
         name = await self._existing(caller, "file", name)
         text = (await self.named.files(caller.location, {name}))[name]
-        lead = f"@{name} has {_size(text)}."
+        lead = tr("@{name} has {size}.", name=name, size=_size(text))
         if len(text) <= _PREVIEW_CHARACTERS:
             return CommandResult(lead, Code(text))
         start = Code(text[:_PREVIEW_CHARACTERS] + "…")
@@ -81,14 +96,17 @@ class NamedCommands(CommandGroup):
     )
     async def delete_file(self, caller: Admitted, name: str) -> CommandResult:
         name, old = await self._delete(caller, "file", name)
-        lead = f"Deleted the file @{name}. It is attached. {self._after_deletion('file', name)}"
+        lead = sentences(
+            tr("Deleted the file @{name}. It is attached.", name=name),
+            self._after_deletion("file", name),
+        )
         return CommandResult(lead, files=[_attachment(name, old)])
 
     @command(
         "secret list", "List the names of the secrets that pipelines here can use", private=True
     )
     async def list_secrets(self, caller: Admitted) -> CommandResult:
-        return await self._list(caller, "secret", "None yet. /secret set adds one.")
+        return await self._list(caller, "secret", tr("None yet. /secret set adds one."))
 
     @command(
         "secret set",
@@ -104,19 +122,31 @@ class NamedCommands(CommandGroup):
         except ChatError:
             # What was typed is not repeated, since it may be the secret.
             raise ChatError(
-                "The name comes first: up to 40 letters, digits, dots and dashes."
+                tr("The name comes first: up to 40 letters, digits, dots and dashes.")
             ) from None
         if len(value) > _SECRET_CHARACTERS:
-            raise ChatError(f"A secret may have {_SECRET_CHARACTERS:,} characters.")
+            raise ChatError(
+                tr(
+                    "A secret may have {secret_characters:,} characters.",
+                    secret_characters=_SECRET_CHARACTERS,
+                )
+            )
         notes = await self._allow_saving(caller, "secret", name)
         secret = value.strip() or secrets.token_urlsafe()
         if await self.saved.save(caller.location, "secret", name, secret, replace=False):
             raise ChatError(
-                f"The secret @{name} exists, and its value could not be got back. To replace it, "
-                f"run /secret delete {name} first."
+                tr(
+                    "The secret @{name} exists, and its value could not be got back. To replace "
+                    "it, run /secret delete {name} first.",
+                    name=name,
+                )
             )
-        what = "the secret" if value.strip() else "a random secret as"
-        lead = f"Saved {what} @{name}. Give that name to a step. No command shows its value."
+        saved = (
+            tr("Saved the secret @{name}.", name=name)
+            if value.strip()
+            else tr("Saved a random secret as @{name}.", name=name)
+        )
+        lead = sentences(saved, tr("Give that name to a step. No command shows its value."))
         return CommandResult(lead, *notes)
 
     @command(
@@ -129,12 +159,16 @@ class NamedCommands(CommandGroup):
     )
     async def delete_secret(self, caller: Admitted, name: str) -> CommandResult:
         name, _ = await self._delete(caller, "secret", name)
-        return CommandResult(f"Deleted the secret @{name}. {self._after_deletion('secret', name)}")
+        return CommandResult(
+            sentences(
+                tr("Deleted the secret @{name}.", name=name), self._after_deletion("secret", name)
+            )
+        )
 
     async def _list(self, caller: Admitted, kind: NamedKind, if_none: str) -> CommandResult:
         own = await self.saved.names(caller.location, kind)
         lines = [
-            f"@{name}" if name in own else f"@{name} (from the bot's config)"
+            f"@{name}" if name in own else tr("@{name} (from the bot's config)", name=name)
             for name in await self.named.names(caller.location, kind)
         ]
         return CommandResult(Code("\n".join(lines)) if lines else if_none)
@@ -142,11 +176,9 @@ class NamedCommands(CommandGroup):
     async def _allow_saving(self, caller: Admitted, kind: NamedKind, name: str) -> list[str]:
         """Refuse a tuner a name that other channels may rely on. Returns notes for the answer."""
         if caller.rank < Rank.MANAGER and name in await self.named.names(caller.location, kind):
-            raise ChatError(
-                f"The {kind} @{name} exists, and only a manager may replace it. Give another name."
-            )
+            raise ChatError(tr(_TAKEN[kind], name=name))
         if name in self.named.config_names(kind):
-            return [f"In this server it takes the place of the config's @{name}."]
+            return [tr("In this server it takes the place of the config's @{name}.", name=name)]
         return []
 
     async def _existing(self, caller: Admitted, kind: NamedKind, text: str) -> str:
@@ -159,14 +191,17 @@ class NamedCommands(CommandGroup):
         name = await self._existing(caller, kind, text)
         if (old := await self.saved.delete(caller.location, kind, name)) is None:
             raise ChatError(
-                f"@{name} is from the bot's config, so only its operator can remove it."
+                tr(
+                    "@{name} is from the bot's config, so only its operator can remove it.",
+                    name=name,
+                )
             )
         return name, old
 
     def _after_deletion(self, kind: NamedKind, name: str) -> str:
         if name in self.named.config_names(kind):
-            return f"Pipelines now get the config's @{name}."
-        return "Pipelines that name it give no replies until it is added again."
+            return tr("Pipelines now get the config's @{name}.", name=name)
+        return tr("Pipelines that name it give no replies until it is added again.")
 
     async def _effect(self, caller: Admitted, name: str) -> str:
         """A warning if this channel's pipeline names the file, and cannot run with it."""
@@ -176,7 +211,9 @@ class NamedCommands(CommandGroup):
                     caller, (await self.settings.pipeline(caller)).steps
                 )
             except (ChatError, RequestError) as error:
-                return f"Note: this channel's pipeline cannot be used now. {explain_error(error)}"
+                return sentences(
+                    tr("Note: this channel's pipeline cannot be used now."), explain_error(error)
+                )
         return ""
 
 
@@ -185,13 +222,18 @@ def _name(text: str) -> str:
 
 
 def _size(text: str) -> str:
-    lines = len(text.splitlines())
-    return f"{lines:,} {'line' if lines == 1 else 'lines'} and {len(text):,} characters"
+    return trn(
+        "{count} line and {characters:,} characters",
+        "{count:,} lines and {characters:,} characters",
+        len(text.splitlines()),
+        characters=len(text),
+    )
 
 
 def _usage(name: str) -> str:
-    return (
-        f"Name it in a step, as in ban_phrases(@{name}), json_schema(@{name}) or grammar(@{name})."
+    return tr(
+        "Name it in a step, as in ban_phrases(@{name}), json_schema(@{name}) or grammar(@{name}).",
+        name=name,
     )
 
 

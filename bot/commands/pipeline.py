@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...config.language import tr
 from ...strategies.errors import clip
 from ...strategies.pipeline import editing
 from ...strategies.pipeline.fullwidth import plain
@@ -35,7 +36,9 @@ class PipelineGroup(CommandGroup):
         notes: Sequence[str] = (),
     ) -> CommandResult:
         """The pipeline's text, with advice on it and with what the channel's model leaves out."""
-        advice = [f"Note: {note}" for note in (*notes, *self.settings.advice(pipeline))]
+        advice = [
+            tr("Note: {note}", note=note) for note in (*notes, *self.settings.advice(pipeline))
+        ]
         limitations = self.settings.limitations(caller.settings, pipeline)
         return CommandResult(*lead, Code(pipeline.text), *advice, *limitations)
 
@@ -67,7 +70,7 @@ class PipelineCommands(PipelineGroup):
     async def _new_steps(self, caller: Admitted, typed: Typed) -> list[Choice]:
         catalog = self.plugins.catalog
         return await self._inside_brackets(caller, typed.get("step", "")) or [
-            Choice(step.example, f"{step.example}: {step.summary}")
+            Choice(step.example, f"{step.example}: {tr(step.summary)}")
             for step in catalog.steps.values()
         ]
 
@@ -99,7 +102,8 @@ class PipelineCommands(PipelineGroup):
         step = (await self.settings.pipeline(caller)).find(typed.get("step", ""))
         return [
             Choice(
-                parameter.name, f"{parameter.name}: {parameter.description or parameter.allowed}"
+                parameter.name,
+                f"{parameter.name}: {tr(parameter.description) or parameter.allowed}",
             )
             for parameter in self.plugins.catalog.find(step.name).parameters
         ]
@@ -130,14 +134,14 @@ class PipelineCommands(PipelineGroup):
     async def set_text(self, caller: Admitted, text: str) -> CommandResult:
         pipeline = await self.plugins.parse(caller.person.id, text.strip().strip("`"))
         await self.settings.replace_pipeline(caller, pipeline)
-        return self.show_pipeline(caller, pipeline, "The pipeline is now:")
+        return self.show_pipeline(caller, pipeline, tr("The pipeline is now:"))
 
     @command("pipeline edit", "Edit the pipeline as text", rank=Rank.TUNER)
     async def edit(self, caller: Admitted) -> CommandResult:
         text = caller.settings.pipeline
-        form = Form("Sampling pipeline", text, "pipeline set")
+        form = Form(tr("Sampling pipeline"), text, "pipeline set")
         return CommandResult(
-            "Change this text and give it to /pipeline set:", Code(text), form=form
+            tr("Change this text and give it to /pipeline set:"), Code(text), form=form
         )
 
     @command(
@@ -154,15 +158,19 @@ class PipelineCommands(PipelineGroup):
             text = f"{text} {position}"
         new, *more = await self.plugins.parse_steps(caller.person.id, text)
         if more or "->" in plain(position):
-            raise ChatError("Add one step at a time, or give the whole text to /pipeline set.")
+            raise ChatError(tr("Add one step at a time, or give the whole text to /pipeline set."))
         _, after = await self.settings.edit_pipeline(caller, editing.add, new, position)
-        done = f"The picker is now {new.name}." if new.is_picker else f"Added {new.name}."
+        done = (
+            tr("The picker is now {name}.", name=new.name)
+            if new.is_picker
+            else tr("Added {name}.", name=new.name)
+        )
         return self.show_pipeline(caller, after, done)
 
     @command("pipeline remove", "Remove a step", _STEP, rank=Rank.TUNER, deletes=True)
     async def remove(self, caller: Admitted, step: str) -> CommandResult:
         before, after = await self.settings.edit_pipeline(caller, editing.remove, step)
-        return self.show_pipeline(caller, after, f"Removed {before.find(step).name}.")
+        return self.show_pipeline(caller, after, tr("Removed {name}.", name=before.find(step).name))
 
     @command(
         "pipeline move",
@@ -173,7 +181,7 @@ class PipelineCommands(PipelineGroup):
     )
     async def move(self, caller: Admitted, step: str, position: str) -> CommandResult:
         before, after = await self.settings.edit_pipeline(caller, editing.move, step, position)
-        return self.show_pipeline(caller, after, f"Moved {before.find(step).name}.")
+        return self.show_pipeline(caller, after, tr("Moved {name}.", name=before.find(step).name))
 
     @command(
         "pipeline param",
@@ -190,17 +198,19 @@ class PipelineCommands(PipelineGroup):
         _, after = await self.settings.edit_pipeline(
             caller, with_parameter, step, name, value, values.number(value)
         )
-        return self.show_pipeline(caller, after, f"Set {name} to {clip(value)}.")
+        return self.show_pipeline(
+            caller, after, tr("Set {name} to {value}.", name=name, value=clip(value))
+        )
 
     @command("pipeline reset", "Go back to the inherited pipeline", rank=Rank.TUNER, deletes=True)
     async def reset(self, caller: Admitted) -> CommandResult:
         await self.settings.clear(caller.location, "pipeline")
-        return await self._show_saved(caller, "Back to the inherited pipeline:")
+        return await self._show_saved(caller, tr("Back to the inherited pipeline:"))
 
     @command("pipeline undo", "Undo the last change to the pipeline", rank=Rank.TUNER, deletes=True)
     async def undo(self, caller: Admitted) -> CommandResult:
         await self.settings.undo_pipeline(caller.location)
-        return await self._show_saved(caller, "Undone. The pipeline is now:")
+        return await self._show_saved(caller, tr("Undone. The pipeline is now:"))
 
     async def _show_saved(self, caller: Admitted, lead: str = "") -> CommandResult:
         """The pipeline as it is stored now, even if it no longer parses."""
@@ -233,4 +243,7 @@ def _is_value(catalog: Catalog, step: str, position: str) -> bool:
 
 def _before_each(names: Sequence[str]) -> list[Choice]:
     numbered = enumerate(names, start=1)
-    return [Choice(str(position), f"{position}: before {name}") for position, name in numbered]
+    return [
+        Choice(str(position), tr("{position}: before {name}", position=position, name=name))
+        for position, name in numbered
+    ]

@@ -64,13 +64,16 @@ class PluginCommands(CommandGroup):
     )
     async def reload(self, caller: Admitted) -> CommandResult:
         await self.plugins.reload(self.config.current)
-        lead = "Reloaded, with failures:" if self.plugins.catalog.failures else "Reloaded:"
+        lead = tr("Reloaded, with failures:") if self.plugins.catalog.failures else tr("Reloaded:")
         return CommandResult(lead, Code(plugin_report(self.plugins.catalog)))
 
 
 def describe_step(step: StepInfo, switched_off: Collection[str] = ()) -> list[str | Code]:
     parameters = [
-        sentences(f"{parameter.name}: {parameter.allowed}.", tr(parameter.description))
+        sentences(
+            tr("{name}: {allowed}.", name=parameter.name, allowed=parameter.allowed),
+            tr(parameter.description),
+        )
         for parameter in step.parameters
     ]
     return [
@@ -84,13 +87,23 @@ def describe_step(step: StepInfo, switched_off: Collection[str] = ()) -> list[st
 
 
 def plugin_report(catalog: Catalog, switched_off: Collection[str] = ()) -> str:
-    loaded = [f"loaded {plugin.source.name}: {_contents(plugin)}" for plugin in catalog.plugins]
-    failed = [f"failed {name}: {problem}" for name, problem in catalog.failures]
+    loaded = [
+        tr("loaded {name}: {contents}", name=plugin.source.name, contents=_contents(plugin))
+        for plugin in catalog.plugins
+    ]
+    failed = [
+        tr("failed {name}: {problem}", name=name, problem=problem)
+        for name, problem in catalog.failures
+    ]
     replaced = [
-        f"note: {name} of {catalog.find(name).plugin} takes the place of the built-in {name}"
+        tr(
+            "note: {name} of {plugin} takes the place of the built-in {name}",
+            name=name,
+            plugin=catalog.find(name).plugin,
+        )
         for name in catalog.replaced
     ]
-    off = [f"switched off: {name}" for name in switched_off]
+    off = [tr("switched off: {name}", name=name) for name in switched_off]
     return "\n".join([*loaded, *replaced, *failed, *off])
 
 

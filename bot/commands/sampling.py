@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ...config.language import ENGLISH, sentences, speaking, tr
 from ...strategies import Step
 from ...strategies.pipeline import editing
 from ...strategies.pipeline.parameters import parameters_of
@@ -17,7 +18,9 @@ from .result import CommandResult
 
 
 def _value_option(kind: type[Step], meaning: str = "") -> Option:
-    parameter = parameters_of(kind)[0]
+    # A declaration is in English, whatever the language while it is imported.
+    with speaking(ENGLISH):
+        parameter = parameters_of(kind)[0]
     description = f"{parameter.allowed.capitalize()}. {meaning or parameter.description}"
     return Option("value", description, complete=offer(*parameter.examples))
 
@@ -38,11 +41,11 @@ class SamplingCommands(PipelineGroup):
     async def set_temperature(self, caller: Admitted, value: str) -> CommandResult:
         number = values.number(value)
         before, after = await self.settings.edit_pipeline(caller, editing.set_temperature, number)
-        lead = f"Set temperature to {number}."
+        lead = tr("Set {name} to {value}.", name="temperature", value=number)
         if after.is_greedy:
-            lead = "Temperature 0 means greedy, so greedy is now on."
+            lead = tr("Temperature 0 means greedy, so greedy is now on.")
         elif before.is_greedy:
-            lead += " Greedy is now off."
+            lead = sentences(lead, tr("Greedy is now off."))
         return self.show_pipeline(caller, after, lead)
 
     @command(
@@ -85,9 +88,13 @@ class SamplingCommands(PipelineGroup):
     async def set_greedy(self, caller: Admitted, value: str) -> CommandResult:
         greedy = values.flag(value)
         _, after = await self.settings.edit_pipeline(caller, editing.set_greedy, greedy)
-        return self.show_pipeline(caller, after, f"Greedy is {'on' if greedy else 'off'}.")
+        return self.show_pipeline(
+            caller, after, tr("Greedy is on.") if greedy else tr("Greedy is off.")
+        )
 
     async def _set_value(self, caller: Admitted, kind: type[Step], text: str) -> CommandResult:
         value = values.number(text)
         _, after = await self.settings.edit_pipeline(caller, editing.set_value, kind, value)
-        return self.show_pipeline(caller, after, f"Set {kind.name} to {value}.")
+        return self.show_pipeline(
+            caller, after, tr("Set {name} to {value}.", name=kind.name, value=value)
+        )

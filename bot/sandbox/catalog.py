@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from ...config.language import tr
+from ...config.language import LANGUAGES, Language, current_language, speaking, tr
 from ...strategies import Picker, Registry, Step, reference
 from ...strategies.errors import clip, did_you_mean, raise_if_interrupt
 from ...strategies.pipeline.parameters import (
@@ -25,7 +25,8 @@ class ParameterInfo:
 
     name: str
     description: str
-    allowed: str
+    # One catalog serves people of every language.
+    allowed_by_language: dict[Language, str]
     # Values worth offering in completion, as they are typed.
     examples: list[str]
     # What an @name stands for here. None if it is only text.
@@ -37,6 +38,10 @@ class ParameterInfo:
     choices: list[str]
     minimum: float | None
     maximum: float | None
+
+    @property
+    def allowed(self) -> str:
+        return self.allowed_by_language[current_language()]
 
 
 @dataclass(frozen=True)
@@ -129,18 +134,19 @@ def _describe(kind: type[Step], registry: Registry) -> StepInfo:
         signature=signature,
         example=example,
         credit=str(kind.credit or ""),
-        parameters=[
-            _describe_parameter(known, schema_of(kind, known.name)) for known in parameters_of(kind)
-        ],
+        parameters=[_describe_parameter(kind, known) for known in parameters_of(kind)],
     )
 
 
-def _describe_parameter(parameter: Parameter, schema: Mapping[str, Any]) -> ParameterInfo:
+def _describe_parameter(kind: type[Step], parameter: Parameter) -> ParameterInfo:
+    schema = schema_of(kind, parameter.name)
     default = [] if parameter.required else _as_typed([parameter.default])
     return ParameterInfo(
         name=parameter.name,
         description=str(parameter.description),
-        allowed=parameter.allowed,
+        allowed_by_language={
+            language: _allowed(kind, parameter.name, language) for language in LANGUAGES
+        },
         examples=_as_typed(parameter.examples),
         named_kind=_named_kind(schema),
         json_type=str(schema.get("type", "")),
@@ -149,6 +155,11 @@ def _describe_parameter(parameter: Parameter, schema: Mapping[str, Any]) -> Para
         minimum=_bound(schema.get("minimum", schema.get("exclusiveMinimum"))),
         maximum=_bound(schema.get("maximum", schema.get("exclusiveMaximum"))),
     )
+
+
+def _allowed(kind: type[Step], name: str, language: Language) -> str:
+    with speaking(language):
+        return next(known.allowed for known in parameters_of(kind) if known.name == name)
 
 
 def _bound(value: object) -> float | None:
