@@ -89,6 +89,8 @@ class Replayer:
                     "goes back to the model's own."
                 )
             )
+        if turn.is_greeting:
+            raise ChatError(tr("A greeting is the card's own text, so no token was drawn."))
         if not (record := turn.record):
             raise ChatError(
                 tr("That reply has no record here: it failed, or was copied into this thread.")
@@ -131,6 +133,7 @@ class Replayer:
             again.traces,
             record.chosen_at,
             route=route,
+            begun=record.begun,
             companion_steps=again.started.companion_steps if again.started else (),
         )
         changes = self._changes(record, plan, again) + _changed_values(record, named)

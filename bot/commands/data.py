@@ -35,6 +35,7 @@ class DataCommands(CommandGroup):
         deletes=True,
     )
     async def forget(self, caller: Admitted) -> CommandResult:
+        has_duels = bool(await self.duels.of_person(caller.person.id))
         count, is_erased = await self.conversations.delete_person(caller.person)
         if not is_erased:
             return CommandResult(
@@ -50,6 +51,7 @@ class DataCommands(CommandGroup):
                 "Deleted {count:,} stored turns: all that you wrote, and my replies to it.",
                 count=count,
             ),
+            tr("Your votes are deleted too.") if has_duels else "",
             "" if caller.person.is_local else tr("The messages in Discord itself are not touched."),
         )
 

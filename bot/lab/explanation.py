@@ -97,7 +97,7 @@ class Explanation:
     pipeline: str
     seed: int
     traces: Sequence[TokenTrace]
-    # The indexes of the tokens that a person chose, in a branch.
+    # The indexes of the tokens that a person chose, by branching or by beginning the reply.
     chosen_at: Sequence[int] = ()
     # Why it may not be what happened at the time.
     warnings: Sequence[str] = ()
@@ -105,6 +105,8 @@ class Explanation:
     route: Route = field(default_factory=Route)
     # The indexes of the steps that read a second context.
     companion_steps: Sequence[int] = ()
+    # This many tokens at the start are a person's words, so there was no contest for them.
+    begun: int = 0
 
     @functools.cached_property
     def steps(self) -> list[str]:
@@ -133,10 +135,10 @@ class Explanation:
     def by_contest(self) -> list[int]:
         """The tokens' indexes, least certain draw first. In a tie, the model's doubt decides."""
 
-        def certainty(index: int) -> tuple[float, float]:
+        def certainty(index: int) -> tuple[bool, float, float]:
             trace = self.traces[index]
             under_model = max(trace.contenders[0].probabilities[:1], default=0)
-            return max(map(trace.final, trace.contenders)), under_model
+            return index < self.begun, max(map(trace.final, trace.contenders)), under_model
 
         return sorted(range(len(self.traces)), key=certainty)
 

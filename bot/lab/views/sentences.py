@@ -12,7 +12,7 @@ from .sections import sections
 # For each of a row's marks, a word for a table and a sentence.
 _MARKS = {
     "drawn": (marked("drawn"), marked("Drawn.")),
-    "chosen": (marked("chosen"), marked("Chosen by a person, in a branch.")),
+    "chosen": (marked("chosen"), marked("Chosen by a person.")),
     "kept": (marked("kept"), marked("Kept by the search, with no draw.")),
     "taken": (marked("taken"), marked("In the reply, though another is drawn now.")),
     "": ("", ""),

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 import time
 from pathlib import Path
 
@@ -187,6 +188,7 @@ async def writer(tmp_path, worker, registry):
     async with running_app(tmp_path, Borrowed(worker), registry=registry) as app:
         you = Typist(app)
         await you.command("/setmaxtokens 8")
+        await you.command("/setseed 1")
         you.first = await you.line("Name a colour.")
         yield you
 
@@ -203,16 +205,17 @@ async def test_the_model_goes_on_from_a_persons_words_as_transformers_does(
 
 
 async def test_explain_and_replay_say_which_tokens_a_person_wrote(writer, capsys):
-    begun = await writer.line("/begin Zebra quartz")
+    await writer.command("/setmaxtokens 1")
+    begun = await writer.line("/begin Zebra quartz is a")
     await writer.say("/continue")
     explained = await writer.command("/explain 1 true")
-    assert explained.startswith("A person wrote the first 4 tokens, so they were not drawn.\n")
+    assert "A person wrote the first 5 tokens, so they were not drawn." in explained
     assert "Chosen by a person" in explained and "may not be what happened" not in explained
-    assert "Token 1 " not in await writer.command("/explain")
+    assert int(re.search(r"Token (\d+) of", await writer.command("/explain"))[1]) > 5
     capsys.readouterr()
     assert (await writer.say("/replay")).startswith(begun["text"])
     notes = capsys.readouterr().err
-    assert "the same" in notes and "A person wrote the first 4 tokens" in notes
+    assert "the same" in notes and "A person wrote the first 5 tokens" in notes
     await writer.say("/branch 1 1")
     assert "A person wrote" not in await writer.command("/explain")
 

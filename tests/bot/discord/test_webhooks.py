@@ -260,3 +260,15 @@ async def test_a_crash_just_after_posting_posts_nothing_twice(world, bot):
     await bot.settle()
     (message,) = world.general.from_bot
     assert "Regenerate" in message.buttons
+
+
+async def test_a_characters_message_follows_an_edit_a_page_turn_and_an_undo(world, bot):
+    await world.mention(world.ben, world.general, "Hi")
+    (reply,) = world.general.from_bot
+    await world.slash(world.ben, world.general, "edit", text="Mine")
+    assert reply.content == "Mine\n-# Edited by a person." and reply.author.name == "Mira"
+    await bot.start()
+    await world.press(world.ben, reply, "◀")
+    assert world.general.from_bot == [reply] and reply.content == "Hello."
+    await world.slash(world.ben, world.general, "undo")
+    assert reply.deleted and not world.general.from_bot
