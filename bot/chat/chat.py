@@ -49,7 +49,7 @@ class Chat:
         self.replayer = Replayer(
             storage.turns, self.replies, self.plugins, self.named, models, config
         )
-        self.comparer = Comparer(self.replies, models, config)
+        self.comparer = Comparer(self.replies, models, config, self.scenes)
         self.conversations = Conversations(
             storage, self.replies, self.replayer, models, config, self.scenes
         )

@@ -20,15 +20,19 @@ from .live_reply import LiveReply
 from .planning import Plan, build_request, chosen_model
 from .replay import require_traceable
 from .reply_runner import ReplyRunner
+from .scenes import Scenes
 
 
 class Comparer:
     """Runs comparisons, and keeps their pipelines for a day so that one can be adopted."""
 
-    def __init__(self, replies: ReplyRunner, models: ModelPool, config: LiveConfig) -> None:
+    def __init__(
+        self, replies: ReplyRunner, models: ModelPool, config: LiveConfig, scenes: Scenes
+    ) -> None:
         self._replies = replies
         self._models = models
         self._config = config
+        self._scenes = scenes
         # By conversation and key. The empty key is the conversation's last comparison.
         self._kept = TTLCache[tuple[str, str], dict[str, str]](maxsize=1000, ttl=24 * 3600)
 
@@ -42,10 +46,9 @@ class Comparer:
         request = build_request(caller, self._config.current, [message])
         for _, pipeline in pipelines if traced else ():
             require_traceable(pipeline, request.max_tokens)
+        plan = await self._scenes.stage(caller, Plan(request, sources=frozenset([question.id])))
         # An entry of its own in the prefix cache, so that the conversation keeps its one.
-        plan = Plan(request, sources=frozenset([question.id])).changed(
-            conversation=f"{caller.conversation} compared", trace=traced
-        )
+        plan = plan.changed(conversation=f"{caller.conversation} compared", trace=traced)
         entries: list[Entry] = []
         for letter, (name, pipeline) in zip(LETTERS, pipelines, strict=False):
             entry = Entry(letter, name, pipeline.text, [])

@@ -15,7 +15,7 @@ from ...model.events import Preview
 from ...model.pool import ModelPool
 from .caller import Admitted, Person
 from .errors import ChatError
-from .planning import chosen_model, plan_reply
+from .planning import Plan, chosen_model, plan_reply
 from .replay import Replayer
 from .reply_runner import ReplyRunner
 from .scenes import Scenes
@@ -77,8 +77,8 @@ class Conversations:
         """All of a conversation's turns, oldest first, each after its key."""
         return _in_pages(self._turns.in_conversation, conversation)
 
-    async def preview(self, caller: Admitted, question: Turn) -> tuple[Preview, History, int]:
-        """The prompt that a question would get, the stored history, and the model's window."""
+    async def preview(self, caller: Admitted, question: Turn) -> tuple[Preview, History, int, Plan]:
+        """The prompt that a question would get, the history, the model's window and the plan."""
         async with self._models.use(chosen_model(caller.settings, self._models)) as backend:
             window = backend.info.context_tokens
             stored = await self._turns.history(caller.conversation, window)
@@ -88,7 +88,7 @@ class Conversations:
             history = dataclasses.replace(stored, turns=[*stored.turns, question])
             plan = plan_reply(caller, self._config.current, history)
             plan = await self._scenes.stage(caller, plan, scan_last=False)
-            return await backend.preview(plan.request), stored, window
+            return await backend.preview(plan.request), stored, window, plan
 
     async def exists(self, key: str) -> bool:
         return await self._turns.knows_location(key)

@@ -18,7 +18,9 @@ QUESTION_DELETED = marked("The message that this reply answers has been deleted.
 
 # The model layer says what failed. What to do about it depends on the front end.
 _ADVICE = {
-    ErrorCode.SYSTEM_TOO_LONG: marked("Shorten it with /setsystem."),
+    ErrorCode.SYSTEM_TOO_LONG: marked(
+        "Shorten it with /setsystem, or a character's with /character edit."
+    ),
     ErrorCode.CONTEXT_FULL: "Try /regenerate.",
     ErrorCode.OUT_OF_MEMORY: marked("Try again, or shorten the context with /reset."),
     ErrorCode.STEP_SWITCHED_OFF: (

@@ -10,12 +10,14 @@ from ...strategies.pipeline.fullwidth import plain
 from ..chat.caller import Admitted, Rank
 from ..chat.conversations import Conversations
 from ..chat.errors import NOT_A_REPLY, ChatError
+from ..chat.greetings import Greeter
 from ..chat.live_reply import LiveReply
 from ..chat.reply_runner import ReplyRunner
 from ..chat.settings import ChannelSettings
 from . import values
 from .command import Choice, CommandGroup, Option, Typed, command
-from .result import Action, Code, CommandResult, Link
+from .lore_report import describe_scene
+from .result import Action, Code, CommandResult, Greeting, Link
 
 
 @dataclass
@@ -64,6 +66,7 @@ class ChatCommands(ReplyGroup):
     title = "Chat"
     replies: ReplyRunner
     settings: ChannelSettings
+    greeter: Greeter
 
     @command("ask", "Ask the model", Option("prompt", "What to say"), unlimited=True)
     async def ask(self, caller: Admitted, prompt: str) -> LiveReply:
@@ -114,7 +117,7 @@ class ChatCommands(ReplyGroup):
     async def context(self, caller: Admitted) -> CommandResult:
         question = caller.person.says("(the next message)")
         async with self.settings.turn_at_model(caller):
-            preview, history, window = await self.conversations.preview(caller, question)
+            preview, history, window, plan = await self.conversations.preview(caller, question)
         dropped = tr("Nothing is dropped.")
         if preview.start:
             count = f"{preview.start:,}"
@@ -132,6 +135,7 @@ class ChatCommands(ReplyGroup):
                 count=len(history.turns) - preview.start,
             ),
             dropped,
+            *describe_scene(plan, preview),
             Code(preview.text),
         )
 
@@ -151,7 +155,9 @@ class ChatCommands(ReplyGroup):
         if not values.flag(confirm):
             return CommandResult(tr("Cancelled. Nothing has changed."))
         await self.conversations.reset(caller.conversation)
-        return CommandResult(tr("The conversation is cleared. The settings stay."))
+        greeting = await self.greeter.greet(caller, caller.location)
+        cleared = tr("The conversation is cleared. The settings stay.")
+        return CommandResult(cleared, greeting and Greeting(greeting))
 
     @command(
         "thread",
@@ -165,14 +171,12 @@ class ChatCommands(ReplyGroup):
         title = clip(name.strip() or tr("Chat with {name}", name=caller.person.name), 90)
         location, mention = await caller.front_end.open_thread(caller, title)
         await self.conversations.seed_thread(location)
-        if not caller.front_end.hears_everything:
-            return CommandResult(
-                Link(tr("Opened {mention}. Mention me there to talk.", mention=mention))
-            )
-        await self.settings.set(location, listen=True)
-        return CommandResult(
-            Link(tr("Opened {mention}. I answer every message there.", mention=mention))
-        )
+        opened = tr("Opened {mention}. Mention me there to talk.", mention=mention)
+        if caller.front_end.hears_everything:
+            await self.settings.set(location, listen=True)
+            opened = tr("Opened {mention}. I answer every message there.", mention=mention)
+        greeting = await self.greeter.greet(caller, location)
+        return CommandResult(Link(opened), greeting and Greeting(greeting))
 
 
 def require_asker_or_manager(caller: Admitted, turn: Turn) -> None:

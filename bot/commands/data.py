@@ -7,11 +7,13 @@ from ...config.language import tr, trn
 from ...strategies.errors import clip
 from ...strategies.pipeline.fullwidth import plain_word
 from ..chat.caller import Admitted, Rank
+from ..chat.characters import Characters
 from ..chat.conversations import Conversations
 from ..chat.dueling import Duels
 from ..chat.errors import ChatError
 from ..chat.revising import Reviser
 from .command import CommandGroup, Option, command, offer
+from .documents import exported_from_dms
 from .result import CommandResult
 from .transcripts import duel_entry, json_entry, json_files, text_entry, text_files
 
@@ -26,6 +28,7 @@ class DataCommands(CommandGroup):
     conversations: Conversations
     reviser: Reviser
     duels: Duels
+    characters: Characters
 
     @command(
         "forgetme",
@@ -73,10 +76,12 @@ class DataCommands(CommandGroup):
         voted = trn(
             "Also your part in {count} duel.", "Also your part in {count:,} duels.", len(duels)
         )
+        documents, note = await exported_from_dms(self.characters, caller)
         return CommandResult(
             tr("{sum:,} stored turns: what you wrote, and my replies to it.", sum=len(turns)),
             voted if duels else "",
-            files=json_files("samplecord-export", turns + duels),
+            note,
+            files=json_files("samplecord-export", turns + duels) + documents,
         )
 
     @command(

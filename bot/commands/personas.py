@@ -60,7 +60,11 @@ class PersonaCommands(PipelineGroup):
         persona = find_item(await self.saved.all(caller.location, "persona"), "persona", name)
         pipeline = await self.plugins.parse_saved(caller.person.id, persona["pipeline"])
         await self.settings.check_system(caller, persona["system"])
-        await self.settings.replace_pipeline(caller, pipeline, system=persona["system"])
+        changes = {"system": persona["system"]}
+        if caller.settings.character:
+            # Its card would stand in the persona's way.
+            changes["character"] = ""
+        await self.settings.replace_pipeline(caller, pipeline, **changes)
         lead = tr("Using the persona {name}. The conversation goes on.", name=name)
         return self.show_pipeline(caller, pipeline, lead)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..chat.live_reply import LiveReply
 from ..lab.views.figures import Figure
 
 
@@ -60,7 +61,18 @@ class Menu(Action):
     choices: Sequence[tuple[str, str]] = ()
 
 
-Block = str | Code | Link | Figure
+@dataclass(frozen=True)
+class Greeting:
+    """A character's stored first message. Where it can, a front end shows it as a reply."""
+
+    reply: LiveReply
+
+    @property
+    def text(self) -> str:
+        return f"{self.reply.turn.speaker}: {self.reply.text}"
+
+
+Block = str | Code | Link | Figure | Greeting
 
 
 class CommandResult:
@@ -68,7 +80,7 @@ class CommandResult:
 
     def __init__(
         self,
-        *blocks: Block,
+        *blocks: Block | None,
         files: Sequence[File] = (),
         form: Form | None = None,
         controls: Sequence[Action] = (),

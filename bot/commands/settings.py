@@ -226,6 +226,8 @@ def show_setting(name: str, value: Any) -> str:
         return "random"
     if name == "model" and not value:
         return tr("the default")
+    if name == "lorebooks":
+        return listed(value) or "none"
     if name == "voting":
         return clip(" | ".join(value[text] or text for text in value), 300) or "off"
     if isinstance(value, bool | int):

@@ -15,7 +15,7 @@ from ..chat.caller import Caller
 from ..chat.errors import ChatError, explain_error
 from ..chat.live_reply import LiveReply
 from ..commands.command import Command, Upload
-from ..commands.result import Form
+from ..commands.result import Form, Greeting
 from ..commands.table import find_command
 from . import internals
 from .controls import CANCEL, is_confirmation, modal_of, question_buttons, read_control
@@ -74,6 +74,7 @@ class CommandRun:
         self._private = True
         # The message that the first response made, if Discord has told.
         self._response_id: int | None = None
+        self._greetings: list[Greeting] = []
 
     async def run(self, name: str, values: Mapping[str, object]) -> None:
         """Run the command and answer. A slow one is deferred, so that Discord waits for it."""
@@ -93,7 +94,11 @@ class CommandRun:
         elif isinstance(result, Form):
             await respond_once(lambda: self._interaction.response.send_modal(modal_of(result)))
         else:
-            await self._send(result)
+            try:
+                await self._send(result)
+            finally:
+                for greeting in self._greetings:
+                    await self._front.outbox.add(greeting.reply)
 
     async def replace_view(self, text: str) -> None:
         """Put a text in place of the private message whose control was used."""
@@ -121,6 +126,9 @@ class CommandRun:
             self._private = True
         if result.confirm:
             result.controls = question_buttons(result.confirm)
+        # A character says it under its own name, after the command's answer.
+        self._greetings = [block for block in result.blocks if isinstance(block, Greeting)]
+        result.blocks = [block for block in result.blocks if not isinstance(block, Greeting)]
         in_dm = self._interaction.guild_id is None
         return await render_result(result, in_dm or self._interaction.app_permissions.attach_files)
 

@@ -138,7 +138,7 @@ def _closing_buttons(reply: LiveReply) -> tuple[Action, ...]:
     if reply.withdrawn or reply.is_unsaved:
         return ()
     offered = {
-        "regenerate": True,
+        "regenerate": not reply.turn.is_greeting,
         "continue": reply.can_continue,
         "reasoning": bool(reply.turn.reasoning.strip()),
         "explain": bool(reply.turn.record and reply.turn.record.token_ids),

@@ -12,6 +12,7 @@ from samplecord.model.events import Failed, Finished, ModelInfo, Preview, Starte
 from samplecord.model.generator import Generator
 from samplecord.model.metrics import Metrics
 from samplecord.model.pool import ModelEntry, ModelPool
+from samplecord.model.prompt.extras import extras_of
 from samplecord.model.queue import FairQueue
 
 
@@ -43,7 +44,7 @@ class ScriptedBackend:
 
     async def generate(self, request, stop):
         self.requests.append(request)
-        yield Started((len(request.messages),), 0, request.max_tokens)
+        yield Started((len(request.messages),), 0, request.max_tokens, extras=extras_of(request))
         count, finish = 0, "eos"
         for part in _parts(self.script(request)):
             if isinstance(part, asyncio.Event):
@@ -64,7 +65,7 @@ class ScriptedBackend:
 
     async def preview(self, request):
         text = "\n".join([request.system, *(message.text for message in request.messages)])
-        return Preview(text, len(text.split()), 0)
+        return Preview(text, len(text.split()), 0, extras_of(request))
 
     async def tokenize(self, text, start_token=False, is_typed=False):
         return Tokenized(tuple(range(len(text.split()))), text, ())
