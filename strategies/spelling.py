@@ -12,6 +12,7 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """
     name, names = name[:100].lower(), list(known)
     shortened = re.compile("[^_]*_".join(map(re.escape, name.split("_"))))
-    longer = [other for other in names if len(name) > 2 and shortened.match(other)]
-    found = difflib.get_close_matches(name, longer or names, n=1, cutoff=0 if longer else cutoff)
+    if longer := [other for other in names if len(name) > 2 and shortened.match(other)]:
+        return min(longer, key=len)
+    found = difflib.get_close_matches(name, names, n=1, cutoff=cutoff)
     return found[0] if found else ""

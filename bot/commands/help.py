@@ -103,7 +103,12 @@ class HelpCommands(CommandGroup):
         """The commands and steps whose name or summary has the word."""
         # Chinese has no spaces between words.
         pattern = re.compile(rf"(?<![a-z]){re.escape(word)}s?(?![a-z])", re.IGNORECASE)
-        entries = {f"/{known.name}": known.summary for known in self._commands if not known.deletes}
+        entries = {
+            f"/{known.name}": known.summary
+            for known in self._commands
+            # One that deletes is listed only for those who ask how to, as with "/help delete".
+            if not known.deletes or tr(known.summary).lower().startswith(word)
+        }
         entries |= {step.name: step.summary for step in self.plugins.catalog.steps.values()}
         lines = [
             f"{name}: {clip(tr(summary), 120)}"

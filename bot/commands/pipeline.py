@@ -132,7 +132,7 @@ class PipelineCommands(PipelineGroup):
         rank=Rank.TUNER,
     )
     async def set_text(self, caller: Admitted, text: str) -> CommandResult:
-        pipeline = await self.plugins.parse(caller.person.id, text.strip().strip("`"))
+        pipeline = await self.plugins.parse(caller.person.id, text.strip().strip("`｀"))
         await self.settings.replace_pipeline(caller, pipeline)
         return self.show_pipeline(caller, pipeline, tr("The pipeline is now:"))
 

@@ -23,6 +23,7 @@ _KEYWORD = re.compile(r"([^\W\d]\w*)\s*=")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 # The values in "temperature 0.8" or "top_k=5", where the brackets have been left out.
 _LOOSE_NUMBERS = re.compile(rf"[ \t]*+[=:]?[ \t]*+({_NUMBER.pattern}(?:, *{_NUMBER.pattern})*+)")
+_LOOSE_TEXT = re.compile(r"""[ \t]*+[=:]?[ \t]*+["'“@\[{]""")
 _WORD = re.compile(rf"[-+]?[^\W\d]\w*|{REFERENCE}")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"', re.DOTALL)
 _FULL_WIDTH_STRING = re.compile(r"＂((?:[^＂\\]|\\.)*)＂", re.DOTALL)
@@ -129,6 +130,7 @@ class _Reader:
         after_name = self.index
         if loose := _LOOSE_NUMBERS.match(self.text, after_name):
             call.arguments = _loose_numbers(loose[1])
+        if loose or _LOOSE_TEXT.match(self.text, after_name):
             raise NoBracketsError(call)
         if not self.take("("):
             self.index = after_name

@@ -90,7 +90,7 @@ async def test_it_shows_what_the_sampler_drew_from_after_a_restart(start, spy, t
         you = Typist(app)
         for line in ("/preset use precise", "/setseed 9", "/setsystem Speak French."):
             await you.command(line)
-        assert (await you.command("/explain")).startswith("Token ")
+        assert (await you.command("/explain")).splitlines()[1].startswith("Token ")
         explanation = explanation_of(app)
     assert not explanation.warnings
     ids = torch.tensor([reply["prompt_ids"] + reply["token_ids"]])
@@ -110,10 +110,11 @@ async def test_it_opens_on_the_most_contested_token_and_moves_to_any(you, app):
     opened = await you.command("/explain")
     traces = explanation_of(app).traces
     favourites = [max(map(trace.final, trace.contenders)) for trace in traces]
-    assert opened.startswith(f"Token {favourites.index(min(favourites)) + 1} of {count}, the most")
-    assert "top_k 49,102" in opened
-    assert (await you.command("/explain 3")).startswith("Token 3 of")
-    assert (await you.command("/explain #2 4")).startswith("Token 4 of")
+    assert f"\nToken {favourites.index(min(favourites)) + 1} of {count}, the most" in opened
+    assert "top_k 49,102" in await you.command("/explain all")
+    assert "\nToken 3 of" in await you.command("/explain 3")
+    assert "\nToken 4 of" in await you.command("/explain #2 4")
+    assert "\nToken 4 of" in await you.command("／explain ＃２ ４")
     assert (await you.command("/explain all")).count("%]") == count
     assert f"from 1 to {count}" in await you.refusal("/explain 999")
     assert "replies: 2," in await you.command("/status")

@@ -30,6 +30,7 @@ async def test_help_and_the_greeting_begin_with_three_things_and_then_the_topics
         ("temperature", ["/pipeline add temperature(", "/settemp VALUE"]),
         ("Top-K", ["/pipeline add top_k(", "/settopk VALUE"]),
         ("min_p(0.1)", ["/pipeline add min_p("]),
+        ("delete", ["/reset", "/preset delete"]),
         ("seed", ["/setseed", "/replay"]),
         ("penalty", ["/setpenalty", "frequency_penalty"]),
     ],
@@ -48,6 +49,9 @@ async def test_help_finds_steps_and_words(you, word, found):
         ("/temperature 0.8", "Did you mean /settemp?"),
         ("/temp 0.8", "Did you mean /settemp?"),
         ("/top_k 5", "Did you mean /settopk?"),
+        ("/set 1", "Did you mean /settemp?"),
+        ("/preset creative", "export, import."),
+        ("/pipeline set ban_phrases @slop", "values go in brackets."),
         ("/rest", "/help lists them."),
         ("/pipeline add temperature 0.8", "Write temperature(0.8)."),
         ("/pipeline add top_k 5", "Write top_k(5)."),
@@ -69,7 +73,7 @@ def test_no_typo_is_pointed_to_a_command_that_deletes():
             except ChatError as error:
                 suggested.update(re.findall(r"Did you mean /(.*)\?", str(error)))
     deleting = {name for name, command in COMMANDS.items() if command.deletes}
-    assert {"reset", "forgetme", "regenerate"} <= deleting
+    assert {"reset", "forgetme", "regenerate", "undo"} <= deleting
     assert {"settemp", "preset use"} <= suggested and not suggested & deleting
 
 
