@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from .language import tr
 from .options import MOST_PICTURES, ModelOptions
 
 
@@ -70,17 +71,21 @@ class RemoteOptions(BaseModel):
             parts = urlsplit(url)
             is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except ValueError:
-            raise ValueError("must be an address such as http://127.0.0.1:8080") from None
+            raise ValueError(tr("must be an address such as http://127.0.0.1:8080")) from None
         if not is_valid:
-            raise ValueError("must be an address such as http://127.0.0.1:8080")
+            raise ValueError(tr("must be an address such as http://127.0.0.1:8080"))
         if "@" in parts.netloc or parts.query or parts.fragment:
-            raise ValueError("must hold no password, ? or #; a key goes in api_key_env's variable")
+            raise ValueError(
+                tr("must hold no password, ? or #; a key goes in api_key_env's variable")
+            )
         return url.rstrip("/")
 
     @model_validator(mode="after")
     def _check_template_arguments(self) -> Self:
         if self.template_arguments and self.dialect not in ("llama-server", "vllm"):
-            raise ValueError(f"the dialect {self.dialect} takes no template_arguments")
+            raise ValueError(
+                tr("the dialect {dialect} takes no template_arguments", dialect=self.dialect)
+            )
         return self
 
 
@@ -119,9 +124,9 @@ class RayOptions(ModelOptions):
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
         if self.most_replicas < self.replicas:
-            raise ValueError("max_replicas must not be below replicas")
+            raise ValueError(tr("max_replicas must not be below replicas"))
         if self.cpus_per_replica > 1 and self.cpus_per_replica % 1:
-            raise ValueError("cpus_per_replica above 1 must be a whole number")
+            raise ValueError(tr("cpus_per_replica above 1 must be a whole number"))
         return self
 
     @property

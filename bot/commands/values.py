@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from ...config.language import listed, tr
 from ...config.schema import MAX_STOP_CHARACTERS, MAX_STOP_STRINGS, MAX_SYSTEM_CHARACTERS
 from ...strategies.errors import clip, did_you_mean
 from ...strategies.pipeline.fullwidth import outline, plain, plain_word
@@ -30,7 +31,7 @@ def alternatives(text: str) -> list[str]:
 
 def flag(text: str) -> bool:
     if plain_word(text) not in _FLAGS:
-        raise ChatError(f"The value must be true or false, not {clip(text)}.")
+        raise ChatError(tr("The value must be true or false, not {text}.", text=clip(text)))
     return _FLAGS[plain_word(text)]
 
 
@@ -43,25 +44,37 @@ def number(text: str) -> object:
 def whole_number(text: str, low: int, high: int, what: str) -> int:
     value = number(text)
     if type(value) is not int or not low <= value <= high:
-        raise ChatError(f"{what} must be a whole number from {low} to {high}, not {clip(text)}.")
+        raise ChatError(
+            tr(
+                "{what} must be a whole number from {low} to {high}, not {text}.",
+                what=what,
+                low=low,
+                high=high,
+                text=clip(text),
+            )
+        )
     return value
 
 
 def seed(text: str) -> int | None:
     if plain_word(text) == "random":
         return None
-    return whole_number(text, 0, _LARGEST_SEED, "Unless it is random, the seed")
+    return whole_number(text, 0, _LARGEST_SEED, tr("Unless it is random, the seed"))
 
 
 def max_tokens(text: str, window: int, cap: int) -> int:
-    bound = "the operator's limit" if cap <= window else "the size of the context"
-    return whole_number(text, 1, min(window, cap), f"Given {bound}, the length")
+    if cap <= window:
+        return whole_number(text, 1, cap, tr("Given the operator's limit, the length"))
+    return whole_number(text, 1, window, tr("Given the size of the context, the length"))
 
 
 def system(text: str) -> str:
     if len(text) > MAX_SYSTEM_CHARACTERS:
         raise ChatError(
-            f"That system prompt is too long: over {MAX_SYSTEM_CHARACTERS:,} characters."
+            tr(
+                "That system prompt is too long: over {limit:,} characters.",
+                limit=MAX_SYSTEM_CHARACTERS,
+            )
         )
     return "" if plain_word(text) == "none" else text.strip()
 
@@ -76,15 +89,19 @@ def stop_strings(text: str) -> list[str]:
     fit = all(isinstance(stop, str) and 0 < len(stop) <= MAX_STOP_CHARACTERS for stop in stops)
     if not fit or len(stops) > MAX_STOP_STRINGS:
         raise ChatError(
-            f"Give up to {MAX_STOP_STRINGS} stop strings of 1 to {MAX_STOP_CHARACTERS} characters, "
-            'as in ["END", "\\n\\n"], or none.'
+            tr(
+                'Give up to {limit} stop strings of 1 to {length} characters, as in ["END", '
+                '"\\n\\n"], or none.',
+                limit=MAX_STOP_STRINGS,
+                length=MAX_STOP_CHARACTERS,
+            )
         )
     return stops
 
 
 def thinking(text: str) -> str:
     if plain_word(text) not in _FLAGS:
-        raise ChatError(f"Thinking must be on, off or default, not {clip(text)}.")
+        raise ChatError(tr("Thinking must be on, off or default, not {text}.", text=clip(text)))
     return "on" if flag(text) else "off"
 
 
@@ -93,8 +110,10 @@ def model(text: str, names: Iterable[str]) -> str:
     known = {plain_word(name): name for name in names}
     if name := known.get(unlabelled(text).lower()):
         return name
-    hint = did_you_mean(text, known.values()) or f" Choose from {', '.join(known.values())}."
-    raise ChatError(f"There is no model called {clip(text)}.{hint}")
+    hint = did_you_mean(text, known.values()) or tr(
+        " Choose from {names}.", names=listed(known.values())
+    )
+    raise ChatError(tr("There is no model called {text}.{hint}", text=clip(text), hint=hint))
 
 
 def saved_name(text: str) -> str:
@@ -102,7 +121,11 @@ def saved_name(text: str) -> str:
     name = "-".join(plain_word(text).strip('"“”').split())
     if not re.fullmatch(rf"\w[\w.-]{{0,{_NAME_CHARACTERS - 1}}}", name):
         raise ChatError(
-            f"A name has up to {_NAME_CHARACTERS} letters, digits, dots and dashes, unlike "
-            f"{clip(text)}."
+            tr(
+                "A name has up to {name_characters} letters, digits, dots and dashes, unlike "
+                "{text}.",
+                name_characters=_NAME_CHARACTERS,
+                text=clip(text),
+            )
         )
     return name

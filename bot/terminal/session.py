@@ -67,11 +67,14 @@ class Terminal:
 
     async def run(self, source: Input) -> None:
         while not self._leaving and (line := await source.read(self._prompt())) is not None:
-            with self._in_own_language():
-                await self.handle(line, source)
+            await self.handle(line, source)
 
     async def handle(self, line: str, source: Input) -> None:
         """Every line gives exactly one answer, reply or error."""
+        with self._in_own_language():
+            await self._answer(line, source)
+
+    async def _answer(self, line: str, source: Input) -> None:
         already_stopped, self._stopped_by_next_line = self._stopped_by_next_line, False
         if not line.strip():
             return self._output.blank_line()

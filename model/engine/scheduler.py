@@ -5,6 +5,7 @@ import dataclasses
 import torch
 from torch import Tensor
 
+from ...config.language import speaking, tr
 from ...config.options import ModelOptions
 from ...strategies.errors import raise_if_interrupt
 from ..errors import ErrorCode, RequestError
@@ -44,7 +45,7 @@ class Scheduler:
     def add(self, sequence: Sequence) -> None:
         if len(self._waiting) >= _MOST_WAITING:
             raise RequestError(
-                "Too many replies are waiting. Try again in a moment.", ErrorCode.QUEUE_FULL
+                tr("Too many replies are waiting. Try again in a moment."), ErrorCode.QUEUE_FULL
             )
         self._waiting[sequence.job] = sequence
 
@@ -166,7 +167,7 @@ class Scheduler:
 
     def _sample(self, sequence: Sequence) -> list[Event]:
         """Take a turn on the job's account, and end the reply if that uses up its time."""
-        with self._shares.turn(sequence.job, lambda: sequence.sampled):
+        with speaking(sequence.language), self._shares.turn(sequence.job, lambda: sequence.sampled):
             events = sequence.sample()
         if not sequence.done and self._shares.spent(sequence.job) > self._options.sampling_seconds:
             events += map(_out_of_time, sequence.finish("length"))

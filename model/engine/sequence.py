@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
+from ...config.language import current_language
 from ...strategies.search import Search
 from ..events import Event, Finish, Finished, Searching
 from ..forward.runner import KVState
@@ -30,6 +31,8 @@ class Sequence:
         """`lanes` are the reply's own and then each companion's. Its logits go into `kept`."""
         self.job = job
         self.conversation = conversation
+        # That of its request, for the errors of its steps.
+        self.language = current_language()
         # How many of the batch's places it takes.
         self.room = room
         self.cached_tokens = 0

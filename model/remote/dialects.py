@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 from urllib.parse import quote, urlsplit
 
+from ...config.language import marked, tr
 from ...config.servers import RemoteOptions
 from ...strategies.errors import clip, did_you_mean
 from ...strategies.pipeline.pipeline import Pipeline
@@ -164,7 +165,8 @@ class Vllm(_TemplateServer):
         windows = {_find(str, entry, "id"): _count(entry, "max_model_len") for entry in listed}
         if (name := self._options.model) not in windows:
             hint = did_you_mean(name, windows) or f" It has: {clip(', '.join(windows), 200)}."
-            raise ServerError(f"The model's server has no model called {name}.{hint}")
+            message = marked("The model's server has no model called {name}.{hint}")
+            raise ServerError(message, {"name": name, "hint": hint})
         return Reported(windows[name])
 
 
@@ -193,7 +195,13 @@ class LlamaServer(_TemplateServer):
                 body = {"model": self._options.model, "content": key, "parse_special": False}
                 count = len(_find(list, await server.ask("/tokenize", body), "tokens"))
                 if count != 1:
-                    raise RequestError(f'logit_bias: "{key}" is not one token but {count}.')
+                    raise RequestError(
+                        tr(
+                            'logit_bias: "{key}" is not one token but {count}.',
+                            key=key,
+                            count=count,
+                        )
+                    )
 
 
 class Ollama(OpenAi):

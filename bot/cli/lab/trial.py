@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+from ....config.language import tr
 from ....config.schema import Config
 from ....config.text import storable
 from ....strategies import Registry, StepError, Vocabulary
@@ -87,7 +88,9 @@ async def run_trial(
             output.stream(f"\n({explain_unsatisfied(reply.unsatisfied)} Raise --max-tokens.)")
         output.stream("\n\n")
     else:
-        raise UsageError('Give --prompt "What to say", or --logits "cat=2, dog=1" to use no model.')
+        raise UsageError(
+            tr('Give --prompt "What to say", or --logits "cat=2, dog=1" to use no model.')
+        )
     explanation = Explanation(
         str(pipeline), seed, reply.traces, route=reply.route, companion_steps=reply.companion_steps
     )
@@ -103,13 +106,21 @@ def _present(explanation: Explanation, token: str | None, picture: Path | None) 
     elif token.isdecimal() and len(token) < 9 and 1 <= int(token) <= count:
         index = int(token) - 1
     else:
-        raise UsageError(f"--token must be all or a number from 1 to {count}, not {clip(token)}.")
+        raise UsageError(
+            tr(
+                "--token must be all or a number from 1 to {count}, not {token}.",
+                count=count,
+                token=clip(token),
+            )
+        )
     saved = ""
     if picture:
         with writing(picture):
             picture.write_bytes(explanation_picture(explanation, index))
-        saved = f"Saved the picture to {picture}."
-    hint = f"--seed {explanation.seed} gives this again, and --token N shows another token."
+        saved = tr("Saved the picture to {picture}.", picture=picture)
+    hint = tr(
+        "--seed {seed} gives this again, and --token N shows another token.", seed=explanation.seed
+    )
     return CommandResult(
         opening(explanation, index),
         explanation_figure(explanation, index),
@@ -164,21 +175,24 @@ def read_logits(text: str) -> dict[str, float]:
         if not entry:
             line = text[position : position + 80].partition("\n")[0]
             raise UsageError(
-                f"Cannot read {clip(line)!r} as a token and its score. "
-                'Write pairs, and quote a token with a space: cat=2, " the"=0'
+                tr(
+                    "Cannot read {line!r} as a token and its score. Write pairs, and quote a "
+                    'token with a space: cat=2, " the"=0',
+                    line=clip(line),
+                )
             )
         token = _unquoted(entry[1])
         score = float(plain(entry[2]).replace(",", ".").replace("−", "-"))
         if token in table:
-            raise UsageError(f"The token {clip(token)!r} is in the table twice.")
+            raise UsageError(tr("The token {token!r} is in the table twice.", token=clip(token)))
         if abs(score) > 1e38 and entry[2].lower() != "-inf":
-            raise UsageError(f"The score of {clip(token)!r} is too large.")
+            raise UsageError(tr("The score of {token!r} is too large.", token=clip(token)))
         if len(table) == MOST_TOKENS:
-            raise UsageError(f"The table may have {MOST_TOKENS:,} tokens.")
+            raise UsageError(tr("The table may have {limit:,} tokens.", limit=MOST_TOKENS))
         table[token] = score
         position = entry.end()
     if not any(map(math.isfinite, table.values())):
-        raise UsageError("The table needs a token with a score, as in: cat=2.1, dog=1.5")
+        raise UsageError(tr("The table needs a token with a score, as in: cat=2.1, dog=1.5"))
     return table
 
 

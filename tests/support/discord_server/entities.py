@@ -48,6 +48,7 @@ class User:
     name: str
     is_bot: bool = False
     id: int = field(default_factory=snowflake)
+    locale: str = "en-US"
 
     @property
     def mention(self):
@@ -76,6 +77,7 @@ class Guild:
     members: dict[User, list[Role]] = field(default_factory=dict, repr=False)
     nicknames: dict[User, str] = field(default_factory=dict, repr=False)
     available: bool = True
+    locale: str = "en-US"
 
     @property
     def everyone(self):

@@ -77,6 +77,7 @@ def guild(state, entity):
         "id": str(entity.id),
         "name": entity.name,
         "unavailable": False,
+        "preferred_locale": entity.locale,
         "roles": list(map(role, entity.roles)),
         # Without the members intent, a bot is told of itself alone.
         "members": [whole_member(entity, state.bot)],
@@ -186,6 +187,7 @@ def interaction(state, entity):
         "version": 1,
         "data": entity.data,
         "channel": channel(conversation),
+        "locale": entity.user.locale,
         "attachment_size_limit": 10 * 2**20,
         "app_permissions": str(conversation.permissions(state.bot)),
     }

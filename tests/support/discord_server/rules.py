@@ -123,7 +123,8 @@ def check_commands(commands):
     for command in slash:
         require(_check_option(command) <= 8000, f"/{command['name']} has too much text")
     for menu in menus:
-        fits(menu["name"], 32, "menu name")
+        for name in _localised(menu, "name"):
+            fits(name, 32, "menu name")
         require(not menu.get("description") and not menu.get("options"), "a menu is only a name")
 
 
@@ -140,8 +141,14 @@ def _check_option(option):
     )
     if option.get("autocomplete"):
         require(option["type"] in (3, 4, 10), f"{name} cannot have autocomplete")
-    size = len(name) + fits(option.get("description"), 100, f"the description of {name}")
+    # Of a field's localisations, only the longest counts.
+    descriptions = _localised(option, "description")
+    size = len(name) + max(fits(text, 100, f"the description of {name}") for text in descriptions)
     return size + sum(map(_check_option, options))
+
+
+def _localised(option, key):
+    return [option.get(key), *(option.get(f"{key}_localizations") or {}).values()]
 
 
 def _unique(values, what):
