@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -75,16 +76,40 @@ def require_size(size: int) -> None:
 def read_picture(data: bytes, lossless: bool = False) -> Picture:
     """The picture in a file, or PictureError. Of an animation, it is the first frame.
 
-    With `lossless`, a photo is not compressed again, and takes about ten times the space.
+    With `lossless`, one that need not be scaled keeps every pixel, in about ten times the space.
     """
     require_size(len(data))
     if not _SIGNATURE.match(data):
         if _HEIC.match(data):
             raise PictureError(tr("The picture is in HEIC, which cannot be read. Save it as JPEG."))
         raise PictureError(tr("The file holds no picture in JPEG, PNG, WebP, GIF, BMP or AVIF."))
+    with _explaining(), Image.open(io.BytesIO(data), formats=_readable_formats()) as image:
+        return _convert(image, lossless, may_draft=True)
+
+
+def read_data_url(url: str, lossless: bool = True) -> Picture:
+    """The picture in a data URL. Any other address is refused."""
+    if not (header := _DATA_URL.match(url)):
+        raise PictureError(
+            tr("A picture must be a data URL, as in data:image/png;base64,… Links are not fetched.")
+        )
     try:
-        with Image.open(io.BytesIO(data), formats=_readable_formats()) as image:
-            return from_image(image, lossless, may_draft=True)
+        data = base64.b64decode("".join(url[header.end() :].split()), validate=True)
+    except (binascii.Error, ValueError):
+        raise PictureError(tr("The picture's base64 is not valid.")) from None
+    return read_picture(data, lossless)
+
+
+def from_image(image: Image.Image, lossless: bool) -> Picture:
+    """One of Pillow's images as a picture. The image stays as it is."""
+    with _explaining():
+        return _convert(image, lossless, may_draft=False)
+
+
+@contextlib.contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
     except PictureError:
         raise
     except Image.DecompressionBombError:
@@ -94,24 +119,12 @@ def read_picture(data: bytes, lossless: bool = False) -> Picture:
         raise PictureError(tr("The picture is damaged or cut short.")) from error
 
 
-def read_data_url(url: str) -> Picture:
-    """The picture in a data URL, with no further loss. Any other address is refused."""
-    if not (header := _DATA_URL.match(url)):
-        raise PictureError(
-            tr("A picture must be a data URL, as in data:image/png;base64,… Links are not fetched.")
-        )
-    try:
-        data = base64.b64decode("".join(url[header.end() :].split()), validate=True)
-    except (binascii.Error, ValueError):
-        raise PictureError(tr("The picture's base64 is not valid.")) from None
-    return read_picture(data, lossless=True)
-
-
-def from_image(image: Image.Image, lossless: bool, may_draft: bool = False) -> Picture:
-    """One of Pillow's images as a picture. `may_draft` lets it decode a JPEG at a smaller size."""
+def _convert(image: Image.Image, lossless: bool, may_draft: bool) -> Picture:
+    """`may_draft` lets a JPEG be decoded at a smaller size, which is faster."""
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise _too_many_pixels()
     is_photo = image.format in ("JPEG", "MPO")
+    lossless = lossless and max(image.size) <= LONGEST_SIDE
     if may_draft:
         image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
     plain = _on_white(_upright(image, _scaled_down(image)))

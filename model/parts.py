@@ -10,7 +10,7 @@ Part = str | Picture
 Content = str | tuple[Part, ...]
 
 # What a model reads in place of a picture that it does not get.
-NOT_SHOWN = "[A picture that is not shown]"
+NOT_SHOWN = "[A picture that is not shown]\n"
 
 
 def parts_of(content: Content) -> tuple[Part, ...]:
@@ -68,6 +68,6 @@ def keep_last_pictures(contents: list[Content], count: int) -> list[Content]:
         if isinstance(part, str) or surplus <= 0:
             return part
         surplus -= 1
-        return f"{NOT_SHOWN}\n"
+        return NOT_SHOWN
 
     return [join(*map(shown, parts_of(content))) for content in contents]

@@ -1,12 +1,12 @@
 """Who is asking, where, and through which front end."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ...config.storage.location import Location
 from ...config.storage.settings import Settings
-from ...config.storage.turn import Turn
+from ...config.storage.turn import Attachment, Turn
 
 # The stand-in server of the operator, at the terminal and on the web.
 LOCAL_SERVER = Location("terminal", "terminal-server", "terminal-server")
@@ -88,6 +88,11 @@ class Caller:
     front_end: FrontEnd
     # The platform's ids for the thread, channel, category and server, for the access lists.
     ancestor_ids: frozenset[str] = frozenset()
+    # The files that were given beforehand for the next message, as in the terminal.
+    attached: tuple[Attachment, ...] = ()
+
+    def says(self, text: str) -> Turn:
+        return replace(self.person.says(text), attachments=self.attached)
 
     @property
     def conversation(self) -> str:

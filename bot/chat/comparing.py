@@ -11,13 +11,12 @@ from ...config.schema import LiveConfig
 from ...config.storage.turn import Turn
 from ...model.errors import RequestError
 from ...model.pool import ModelPool
-from ...model.request import Message
 from ..lab.comparison import LETTERS, Comparison, Entry
 from ..sandbox.functions import ParsedPipeline
 from .caller import Admitted
 from .errors import ChatError
 from .live_reply import LiveReply
-from .planning import Plan, build_request, chosen_model
+from .planning import Plan, build_request, chosen_model, lone_message
 from .replay import require_traceable
 from .reply_runner import ReplyRunner
 from .scenes import Scenes
@@ -42,7 +41,7 @@ class Comparer:
         """The comparison and its key. Each pipeline comes with its name, or none."""
         # A remote server gives no logits, and so no trace.
         traced = self._models.entries[chosen_model(caller.settings, self._models)].kind != "remote"
-        message = Message("user", question.text, caller.person.id, caller.person.name)
+        message = lone_message(question)
         request = build_request(caller, self._config.current, [message])
         for _, pipeline in pipelines if traced else ():
             require_traceable(pipeline, request.max_tokens)

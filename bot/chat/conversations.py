@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 
 from ...config.language import tr
+from ...config.pictures import Picture
 from ...config.schema import LiveConfig
 from ...config.storage.database import StorageError
 from ...config.storage.location import Location
@@ -63,11 +64,17 @@ class Conversations:
     async def prompt_or_last(self, caller: Admitted, prompt: str) -> Turn:
         """The caller's prompt as a turn or, if it is empty, the last message here."""
         if prompt:
-            return caller.person.says(prompt)
+            return caller.says(prompt)
         for turn in await self.recent(caller.conversation, "user"):
-            if turn.text:
+            if turn.text or turn.attachments:
                 return turn
         raise ChatError(tr("Give a prompt: nothing has been said here yet."))
+
+    async def pictures_of(self, turns: Iterable[Turn]) -> list[Picture]:
+        """The turns' pictures, each once."""
+        digests = dict.fromkeys(file.digest for turn in turns for file in turn.attachments)
+        found = [await self._storage.pictures.get(digest) for digest in digests if digest]
+        return [picture for picture in found if picture]
 
     def by_author(self, person: Person) -> AsyncIterator[tuple[str, Turn]]:
         """All that a person wrote and the replies to it, each after its conversation's key."""

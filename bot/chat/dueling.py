@@ -10,12 +10,11 @@ from ...config.schema import LiveConfig
 from ...config.storage.duels import Contender, Duel, DuelStore, Participation, Vote
 from ...config.storage.turn import Turn
 from ...model.pool import ModelPool
-from ...model.request import Message
 from ..lab.ranking import Outcome, Table, rank
 from .caller import Admitted
 from .errors import ChatError
 from .live_reply import LiveReply
-from .planning import Plan, build_request, chosen_model
+from .planning import Plan, build_request, chosen_model, lone_message
 from .reply_runner import ReplyRunner, require_short
 from .scenes import Scenes
 
@@ -66,7 +65,7 @@ class Duels:
         require_short(question.text)
         contenders = [Contender(*pair) for pair in caller.settings.voting.items()]
         a, b = secrets.SystemRandom().sample(contenders, 2)
-        message = Message("user", question.text, caller.person.id, caller.person.name)
+        message = lone_message(question)
         request = build_request(caller, self._config.current, [message])
         # Never the channel's fixed seed, with which /compare would tell the replies apart.
         plan = Plan(request, sources=frozenset([question.id])).changed(seed=secrets.randbits(32))

@@ -19,6 +19,7 @@ from ...config.storage.settings import Settings
 from ...config.storage.turn import Record, Turn
 from ...config.storage.turns import History
 from ...model.events import Finished, ModelInfo, Started
+from ...model.parts import NOT_SHOWN, Content, change_text, join, parts_of
 from ...model.pool import ModelPool
 from ...model.prompt import extras
 from ...model.request import Message, Note, Request
@@ -49,6 +50,8 @@ class Plan:
     sources: frozenset[int] = frozenset()
     # What the channel's lorebooks gave, if it has any.
     scan: Scan | None = None
+    # The names of the pictures in the message that it answers.
+    picture_names: tuple[str, ...] = ()
 
     def changed(self, **fields: object) -> "Plan":
         """The same plan, with other values for some of the request's fields."""
@@ -147,7 +150,8 @@ def build_request(caller: Admitted, config: Config, messages: Sequence[Message])
 def plan_reply(caller: Admitted, config: Config, history: History) -> Plan:
     """A new reply to the history's last turn."""
     request = build_request(caller, config, messages_from(history))
-    plan = Plan(request, tuple(turn.id for turn in history.turns))
+    names = (file.name for turn in history.turns[-1:] for file in turn.attachments if file.digest)
+    plan = Plan(request, tuple(turn.id for turn in history.turns), picture_names=tuple(names))
     return plan.changed(previous_start=_index_of(history, history.previous_start))
 
 
@@ -221,6 +225,11 @@ def messages_from(history: History) -> tuple[Message, ...]:
     )
 
 
+def lone_message(turn: Turn) -> Message:
+    """A person's message with its files, to be answered outside its conversation."""
+    return _question(turn, None, {})
+
+
 def _local_time(timestamp: float) -> str:
     return datetime.datetime.fromtimestamp(timestamp).astimezone().isoformat(timespec="seconds")
 
@@ -248,24 +257,36 @@ def _question(turn: Turn, quoted: Turn | None, positions: Mapping[int, int]) -> 
     message = Message("user", _with_attachments(turn), author, turn.speaker)
     if quoted is None:
         return message
-    whole = _quoting(quoted.speaker, _with_attachments(quoted), message.text)
+    whole = _quoting(quoted.speaker, _with_attachments(quoted), message.content)
     if quoted.id not in positions:
         return dataclasses.replace(message, content=whole)
     distance = positions[turn.id] - positions[quoted.id]
     # The turn just before needs no quote at all.
-    short = message.text
+    short = message.content
     if distance != 1:
-        short = _quoting(quoted.speaker, clip(quoted.text, _EXCERPT_CHARACTERS), message.text)
+        excerpt = _after_pictures(quoted, clip(quoted.text, _EXCERPT_CHARACTERS))
+        short = _quoting(quoted.speaker, excerpt, message.content)
     return dataclasses.replace(
         message, content=short, quote_distance=distance, with_whole_quote=whole
     )
 
 
-def _quoting(speaker: str, quote: str, text: str) -> str:
-    lines = f"{speaker} wrote: {quote}".splitlines()
-    return "\n".join([*(f"> {line}" for line in lines), "", text]).rstrip()
+def _quoting(speaker: str, quote: Content, content: Content) -> Content:
+    lines = join(f"> {speaker} wrote: ", quote)
+    quoted = change_text(lines, lambda text: "\n> ".join(text.splitlines()))
+    *parts, last = parts_of(join(quoted, "\n\n", content))
+    return join(*parts, last.rstrip() if isinstance(last, str) else last)
 
 
-def _with_attachments(turn: Turn) -> str:
-    files = [f"[Attached file {file.name}]\n{file.text.strip()}" for file in turn.attachments]
-    return "\n\n".join(part for part in (*files, turn.text) if part)
+def _with_attachments(turn: Turn) -> Content:
+    files = [
+        f"[Attached file {file.name}]\n{file.text.strip()}"
+        for file in turn.attachments
+        if not file.digest
+    ]
+    return _after_pictures(turn, "\n\n".join(part for part in (*files, turn.text) if part))
+
+
+def _after_pictures(turn: Turn, text: str) -> Content:
+    """Pictures come first, as models are trained to see them."""
+    return join(*(file.picture or NOT_SHOWN for file in turn.attachments if file.digest), text)

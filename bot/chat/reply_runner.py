@@ -17,6 +17,7 @@ from ...model.pool import StoppedError
 from ...strategies.route import Route
 from ..tasks import Tasks
 from .access import RateLimit
+from .attachments import unseen_notes
 from .caller import Admitted
 from .errors import NEEDS_LOGITS, QUESTION_DELETED, ChatError, explain_error
 from .live_reply import LiveReply, Review
@@ -263,6 +264,7 @@ class ReplyRunner:
                 reply.take(event)
         if not (reply.started and reply.finished):
             return None
+        reply.notes += unseen_notes(plan.picture_names, reply.started.pictures)
         if reply.finished.finish == "cancelled" or reply.finished.out_of_time:
             has_new_tokens = len(reply.finished.token_ids) >= max(1, len(plan.request.prefix))
             if plan.earlier and reply.finished.token_ids == plan.earlier.token_ids:

@@ -10,7 +10,9 @@ from cachetools import LRUCache
 
 from ...config.language import tr
 from ...config.storage.location import Location
+from ...config.storage.settings import Settings
 from ...config.storage.turn import Turn
+from ..chat.attachments import Allowance
 from ..chat.caller import Admitted, Caller, Rank
 from ..chat.chat import Chat
 from ..chat.deliveries import as_undone
@@ -129,6 +131,9 @@ class DiscordFrontEnd:
                 if not await self.chat.conversations.exists(thread):
                     await self._begin_thread(location, id_in(thread), current_message)
 
+    def allowance(self, settings: Settings) -> Allowance:
+        return Allowance.under(settings, self.chat.config.current, self.chat.models)
+
     def take_thread_notes(self, location: Location) -> list[str]:
         """The notes on what was not read of a thread's first message, for the first reply there."""
         return self._thread_notes.pop(location.conversation, [])
@@ -181,13 +186,13 @@ class DiscordFrontEnd:
             opening = await self.chat.conversations.by_message(location.channel, thread_id)
         if (opening is None or opening.role == "quote") and current != thread_id:
             read, self._thread_notes[location.conversation] = await self._read_opening(
-                home, thread_id
+                home, thread_id, await self.chat.settings.resolve(location)
             )
             opening = read or opening
         await self.chat.conversations.seed_thread(location, opening, inherit=not in_forum)
 
     async def _read_opening(
-        self, home: discord.PartialMessageable, thread_id: int
+        self, home: discord.PartialMessageable, thread_id: int, settings: Settings
     ) -> tuple[Turn | None, list[str]]:
         subject = tr("this thread's first message")
         try:
@@ -200,8 +205,7 @@ class DiscordFrontEnd:
             ]
         if message.type == discord.MessageType.thread_created:
             return None, []
-        limit = self.chat.config.current.attachment_bytes
-        opening, notes = await read_message(message, self.bot_id, limit)
+        opening, notes = await read_message(message, self.bot_id, self.allowance(settings))
         if not (opening.text or opening.attachments or notes):
             notes = [unreadable_note(subject, not self.hears_everything)]
         return opening, notes

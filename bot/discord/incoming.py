@@ -8,6 +8,7 @@ import discord
 
 from ...config.storage.turn import Turn
 from ...config.text import storable
+from ..chat.attachments import Allowance
 from .reading import read_message, text_of
 
 
@@ -61,11 +62,11 @@ class Incoming:
             is_alias=bool(shown[0].webhook_id),
         )
 
-    async def read(self, bot_id: int, byte_limit: int) -> tuple[Turn, list[str]]:
+    async def read(self, bot_id: int, allowance: Allowance) -> tuple[Turn, list[str]]:
         """The turn, and a note on each thing that was skipped."""
         # The files of a deleted original can no longer be downloaded.
         with_files = max(self._readable(), key=lambda part: len(part.attachments))
-        turn, notes = await read_message(with_files, bot_id, byte_limit)
+        turn, notes = await read_message(with_files, bot_id, allowance)
         return self.spoken(turn, bot_id), notes
 
     def _readable(self) -> Sequence[discord.Message]:

@@ -105,29 +105,30 @@ class Questions:
         await self._chat.group.keep(caller, turn)
 
     async def _read(self, incoming: Incoming, caller: Admitted) -> tuple[Turn, list[str]]:
-        limit = self._chat.config.current.attachment_bytes
-        turn, notes = await incoming.read(self._front.bot_id, limit)
+        turn, notes = await incoming.read(
+            self._front.bot_id, self._front.allowance(caller.settings)
+        )
         text = in_character(turn.text) if in_group_mode(caller.settings) else turn.text
         return dataclasses.replace(turn, author=caller.person.id, text=text), notes
 
     async def _quote(
-        self, message: discord.Message, caller: Caller, notes: list[str]
+        self, message: discord.Message, caller: Admitted, notes: list[str]
     ) -> Turn | None:
         """The message that this one replies to."""
         reference = message.reference
         if message.type != discord.MessageType.reply or not (reference and reference.message_id):
             return None
         quoted_id, quoted = reference.message_id, reference.resolved
+        allowance = self._front.allowance(caller.settings)
         if known := await self._chat.conversations.by_message(caller.conversation, quoted_id):
             if known.role != "assistant" and isinstance(quoted, discord.Message):
-                notes += skipped_in(quoted, known)
+                notes += skipped_in(quoted, known, allowance)
             return known if known.text or known.attachments else None
         if quoted is None:
             with contextlib.suppress(*DELIVERY_ERRORS):
                 quoted = await retrying(lambda: message.channel.fetch_message(quoted_id))
         if isinstance(quoted, discord.Message):
-            limit = self._chat.config.current.attachment_bytes
-            turn, skipped = await read_message(quoted, self._front.bot_id, limit)
+            turn, skipped = await read_message(quoted, self._front.bot_id, allowance)
             notes += skipped
             if turn.text or turn.attachments:
                 return dataclasses.replace(turn, role="quote")

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 
 import discord
 
-from ...config.language import tr
+from ...config.language import sentences, tr
+from ...config.pictures import PictureError, require_size
 from ...config.storage.turn import Attachment, Turn
-from ...config.text import NotTextError, decode_text, storable
+from ...config.text import NotTextError, storable
 from ...strategies.errors import clip
+from ..chat.attachments import Allowance, is_picture_name, read_attachment
 from .callers import user_key
 from .contents import contents_of
 from .retries import DELIVERY_ERRORS, retrying
@@ -54,15 +56,15 @@ def text_of(message: discord.Message, bot_id: int) -> str:
     return "\n".join(filter(None, texts))
 
 
-def skipped_in(message: discord.Message, stored: Turn) -> list[str]:
+def skipped_in(message: discord.Message, stored: Turn, allowance: Allowance) -> list[str]:
     """A note on each thing in a message that its stored turn lacks."""
     contents, read = contents_of(message), {file.id for file in stored.attachments}
     files = [file for file in contents.files if file.id not in read]
     notes = [
-        _media_note(file) or tr("Skipped {name}: I could not read it.", name=_name(file))
+        _media_note(file, allowance) or tr("Skipped {name}: I could not read it.", name=_name(file))
         for file in files
     ]
-    return notes + _notes_on(contents.others)
+    return notes + _notes_on(contents.others, allowance)
 
 
 def unreadable_note(subject: str, lacks_intent: bool) -> str:
@@ -74,12 +76,12 @@ def unreadable_note(subject: str, lacks_intent: bool) -> str:
 
 
 async def read_message(
-    message: discord.Message, bot_id: int, byte_limit: int
+    message: discord.Message, bot_id: int, allowance: Allowance
 ) -> tuple[Turn, list[str]]:
     """The message as a turn, and a note on each thing in it that was skipped."""
     contents = contents_of(message)
-    attachments, notes = await _read_attachments(contents.files, byte_limit)
-    notes += _notes_on(contents.others)
+    attachments, notes = await _read_attachments(contents.files, allowance)
+    notes += _notes_on(contents.others, allowance)
     turn = Turn(
         role="user",
         author=user_key(message.author.id),
@@ -93,27 +95,32 @@ async def read_message(
 
 
 async def _read_attachments(
-    files: Sequence[discord.Attachment], byte_limit: int
+    files: Sequence[discord.Attachment], allowance: Allowance
 ) -> tuple[list[Attachment], list[str]]:
     read: list[Attachment] = []
     notes: list[str] = []
-    room = byte_limit
+    room = allowance.text_bytes
     for file in files:
-        name = _name(file)
-        if note := _media_note(file):
+        name, is_picture = _name(file), allowance.pictures and _is_picture(file)
+        if note := _media_note(file, allowance):
             notes.append(note)
-        elif file.size > room:
+        elif file.size > room and not is_picture:
             notes.append(
                 tr(
                     "Skipped {name}: I read up to {byte_limit:,} bytes of files a message.",
                     name=name,
-                    byte_limit=byte_limit,
+                    byte_limit=allowance.text_bytes,
                 )
             )
         else:
             try:
-                read.append(Attachment(file.id, name, decode_text(await retrying(file.read))))
-                room -= file.size
+                require_size(file.size)
+                # The only address that is ever fetched: the one that Discord gave the attachment.
+                data = await retrying(file.read)
+                read.append(await read_attachment(file.id, name, data, allowance, is_picture))
+                room -= 0 if read[-1].digest else file.size
+            except PictureError as error:
+                notes.append(sentences(tr("Skipped {name}.", name=name), str(error)))
             except NotTextError as error:
                 notes.append(tr("Skipped {name}: it {error}.", name=name, error=error))
             except DELIVERY_ERRORS:
@@ -121,17 +128,33 @@ async def _read_attachments(
     return read, notes
 
 
-def _media_note(file: discord.Attachment) -> str | None:
+def _is_picture(file: discord.Attachment) -> bool:
+    is_labelled = (file.content_type or "").startswith("image/")
+    return is_picture_name(file.filename) or (is_labelled and not _is_text_as_media(file))
+
+
+def _is_text_as_media(file: discord.Attachment) -> bool:
+    return file.filename.lower().endswith(_TEXT_LABELLED_AS_MEDIA)
+
+
+def _media_note(file: discord.Attachment, allowance: Allowance) -> str | None:
     """The note for a file that is not worth downloading."""
     if file.is_voice_message():
         return tr("Skipped a voice message: I read only text.")
     is_media = (file.content_type or "").startswith(_MEDIA)
-    if is_media and not file.filename.lower().endswith(_TEXT_LABELLED_AS_MEDIA):
-        return tr("Skipped {name}: I read only text files.", name=_name(file))
-    return None
+    if not is_media or _is_text_as_media(file) or (allowance.pictures and _is_picture(file)):
+        return None
+    if allowance.pictures:
+        return tr("Skipped {name}: I read only text files and pictures.", name=_name(file))
+    return tr("Skipped {name}: I read only text files.", name=_name(file))
 
 
-def _notes_on(others: Sequence[str]) -> list[str]:
+def _notes_on(others: Sequence[str], allowance: Allowance) -> list[str]:
+    if allowance.pictures:
+        return [
+            tr("Skipped {other}: I read only text and attached pictures.", other=other)
+            for other in dict.fromkeys(others)
+        ]
     return [
         tr("Skipped {other}: I read only text.", other=other) for other in dict.fromkeys(others)
     ]

@@ -1,6 +1,7 @@
 """Reads a request's JSON body, within limits, and checks it against a pydantic model."""
 
 import asyncio
+import re
 from typing import Any, TypeVar
 
 import pydantic_core
@@ -10,10 +11,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from .errors import WebError
 
 MAX_BODY_BYTES = 4 * 2**20
+# With the base64 of its pictures, which costs little to parse.
+MAX_BYTES_WITH_PICTURES = 48 * 2**20
 MAX_NESTING = 64
 READ_SECONDS = 30
 # A larger body is checked in a thread, so that the event loop goes on meanwhile.
 _SMALL_BODY_BYTES = 2**16
+_BASE64 = re.compile(rb";base64,[\w+/=\\]{1024,}+")
 
 
 class Body(BaseModel):
@@ -25,32 +29,39 @@ class Body(BaseModel):
 BodyT = TypeVar("BodyT", bound=BaseModel)
 
 
-async def read_body(request: web.Request, model: type[BodyT]) -> BodyT:
+async def read_body(request: web.Request, model: type[BodyT], with_pictures: bool = False) -> BodyT:
     """The validated body, or a WebError that names the field. A null counts as a missing field."""
-    data = await _read_bytes(request)
+    limit = MAX_BYTES_WITH_PICTURES if with_pictures else MAX_BODY_BYTES
+    data = await _read_bytes(request, limit)
     if len(data) <= _SMALL_BODY_BYTES:
         return _validate(data, model)
     return await asyncio.to_thread(_validate, data, model)
 
 
-async def _read_bytes(request: web.Request) -> bytes:
+async def _read_bytes(request: web.Request, limit: int) -> bytes:
     if (coding := request.headers.get("Content-Encoding", "identity")).lower() != "identity":
         raise WebError(f"Send the body uncompressed, and not in {coding!r:.40}.", 415)
-    too_large = WebError(f"A request's body may have {MAX_BODY_BYTES // 2**20} MiB.", 413)
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        raise too_large
+    if (request.content_length or 0) > limit:
+        raise _too_large(limit)
     try:
         async with asyncio.timeout(READ_SECONDS):
-            return await request.read()
+            return await request.clone(client_max_size=limit).read()
     except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
+        raise _too_large(limit) from None
     except web.RequestPayloadError:
         raise WebError("The request's body is malformed.") from None
     except TimeoutError:
         raise WebError(f"The body did not arrive within {READ_SECONDS} seconds.", 408) from None
 
 
+def _too_large(limit: int) -> WebError:
+    more = "" if limit == MAX_BODY_BYTES else f", or {limit // 2**20} MiB with its pictures"
+    return WebError(f"A request's body may have {MAX_BODY_BYTES // 2**20} MiB{more}.", 413)
+
+
 def _validate(data: bytes, model: type[BodyT]) -> BodyT:
+    if len(data) - sum(run.end() - run.start() for run in _BASE64.finditer(data)) > MAX_BODY_BYTES:
+        raise _too_large(MAX_BODY_BYTES)
     too_deep = WebError(f"The body's JSON may be nested {MAX_NESTING} levels deep.")
     try:
         # Unlike the standard library's parser, this one refuses lone surrogates.

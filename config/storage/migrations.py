@@ -178,4 +178,26 @@ MIGRATIONS = [
         heading TEXT NOT NULL
     );
     """,
+    """
+    -- Attached pictures, by the SHA-256 of their data. Turns with the same picture share it.
+    CREATE TABLE pictures (
+        digest TEXT PRIMARY KEY,
+        format TEXT NOT NULL,
+        width INTEGER NOT NULL,
+        height INTEGER NOT NULL,
+        data BLOB NOT NULL
+    );
+
+    CREATE TABLE turn_pictures (
+        turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+        digest TEXT NOT NULL REFERENCES pictures,
+        PRIMARY KEY (turn, digest)
+    ) WITHOUT ROWID;
+    CREATE INDEX turn_pictures_by_digest ON turn_pictures (digest);
+
+    -- However the last turn with a picture goes, the picture goes with it.
+    CREATE TRIGGER delete_unused_picture AFTER DELETE ON turn_pictures
+    WHEN NOT EXISTS (SELECT 1 FROM turn_pictures WHERE digest = old.digest)
+    BEGIN DELETE FROM pictures WHERE digest = old.digest; END;
+    """,
 ]

@@ -11,6 +11,7 @@ from .database import Database, StorageError, Store, reads, unusable_folder, wri
 from .deletion import Deletions
 from .deliveries import DeliveryStore
 from .duels import DuelStore
+from .pictures import PictureStore
 from .settings import SettingsStore
 from .turns import TurnStore
 from .versions import VersionStore
@@ -45,6 +46,7 @@ class Storage:
         self.settings = SettingsStore(self.database)
         self.characters = CharacterStore(self.database)
         self.turns = TurnStore(self.database)
+        self.pictures = PictureStore(self.database)
         self.versions = VersionStore(self.database)
         self.duels = DuelStore(self.database)
         self.deliveries = DeliveryStore(self.database)

@@ -4,17 +4,22 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..pictures import Picture
 from .appearance import Appearance
 from .placed_lore import PlacedLore
 
 
 @dataclass(frozen=True)
 class Attachment:
-    """A text file that came with a message."""
+    """A text file or a picture that came with a message."""
 
     id: int
     name: str
     text: str
+    # For a picture, the key under which it is stored.
+    digest: str = ""
+    # The picture itself, on its way into the database and among the latest of a history.
+    picture: Picture | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from .appearance import Appearance
 from .database import WITH_BELOW, Store, reads, writes
 from .location import Location
+from .pictures import latest_pictures, link_pictures, unlink_lost_pictures, with_pictures
 from .turn import Attachment, Record, Turn
 
 _LAST_ID = 2**63 - 1
@@ -23,6 +24,8 @@ _PLAIN = (
 # No template spends fewer tokens on a turn, and no text has more characters to a token.
 _TOKENS_PER_TURN = 2
 _CHARACTERS_PER_TOKEN = 12
+# As many as one message in Discord can have.
+_PICTURES_IN_HISTORY = 10
 
 # A condition on a row of `turns`: it is a person's message with something to read, or the reply to
 # one. A reply that has lost its question would pass for a part of the reply before it.
@@ -119,6 +122,7 @@ class TurnStore(Store):
             if text != row["text"] or kept != files:
                 update = "UPDATE turns SET text = ?, attachments = ? WHERE id = ?"
                 self._execute(update, text, json.dumps(kept, ensure_ascii=False), row["id"])
+                unlink_lost_pictures(self._database.connection, row["id"])
                 has_changed = True
         return has_changed
 
@@ -178,7 +182,8 @@ class TurnStore(Store):
 
         A reply that has lost its question is left out, unless a replay names it in `turns_read`.
         """
-        return self._history(conversation, before, context_tokens, turns_read)
+        history = self._history(conversation, before, context_tokens, turns_read)
+        return self._with_latest_pictures(history)
 
     @reads
     def by_author(self, author: str, after: int, count: int) -> list[tuple[str, Turn]]:
@@ -221,6 +226,17 @@ class TurnStore(Store):
             room -= _TOKENS_PER_TURN * _CHARACTERS_PER_TOKEN
         rows.close()
         return History(turns[::-1], self._quoted(conversation, turns), has_more, start)
+
+    def _with_latest_pictures(self, history: History) -> History:
+        """A picture counts as new again when a message quotes it."""
+        pairs = ((turn, history.quoted.get(turn.refers_to or 0)) for turn in history.turns[::-1])
+        newest_first = (turn for pair in pairs for turn in pair if turn)
+        pictures = latest_pictures(self._database.connection, newest_first, _PICTURES_IN_HISTORY)
+        return dataclasses.replace(
+            history,
+            turns=[with_pictures(turn, pictures) for turn in history.turns],
+            quoted={id_: with_pictures(turn, pictures) for id_, turn in history.quoted.items()},
+        )
 
     def _quoted(self, conversation: str, turns: Sequence[Turn]) -> dict[int, Turn]:
         ids = [turn.refers_to for turn in turns if turn.role == "user" and turn.refers_to]
@@ -279,7 +295,7 @@ class TurnStore(Store):
     def _insert(self, conversation: str, turn: Turn) -> Turn:
         row = dataclasses.asdict(turn)
         row["conversation"] = conversation
-        row["attachments"] = json.dumps(row["attachments"], ensure_ascii=False)
+        row["attachments"] = json.dumps(list(map(_as_stored, turn.attachments)), ensure_ascii=False)
         row["record"] = dump_record(turn.record)
         row["appearance"] = json.dumps(row["appearance"]) if turn.appearance else None
         cursor = self._database.connection.execute(
@@ -289,6 +305,7 @@ class TurnStore(Store):
             row,
         )
         stored = dataclasses.replace(turn, id=cursor.lastrowid)
+        link_pictures(self._database.connection, stored)
         for message in turn.message_ids:
             self._execute("INSERT OR IGNORE INTO messages VALUES (?, ?)", message, stored.id)
         return stored
@@ -301,6 +318,11 @@ def _turn(row: sqlite3.Row) -> Turn:
     appearance = Appearance(**json.loads(stored)) if stored else None
     values["is_alias"] = bool(values["is_alias"])
     return Turn(**values, attachments=attachments, appearance=appearance)
+
+
+def _as_stored(file: Attachment) -> dict[str, Any]:
+    stored = {"id": file.id, "name": file.name, "text": file.text}
+    return stored | {"digest": file.digest} if file.digest else stored
 
 
 def dump_record(record: Record | None) -> str | None:

@@ -9,11 +9,14 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
+from ...config.pictures import PictureError
 from ...config.schema import DEFAULT_PIPELINE, Config
 from ...config.text import storable
 from ...strategies.errors import did_you_mean
 from ..errors import RequestError
+from ..parts import Part, from_given_parts
 from ..request import MOST_LOGPROBS, Message, RawText, Request, split_system
+from .pictures import PICTURE_TYPES, read_picture_part
 from .pipelines import PipelineLike, PluginPaths, by_name, resolve_pipeline
 
 # Messages to answer, or text or token ids to continue.
@@ -169,19 +172,29 @@ def _message(number: int, message: Any) -> Message:
             return _message(number, {**message, "role": "system"})
         case {"role": "system" | "user" | "assistant" as role, "content": str(text)}:
             return Message(role, storable(text))
-        case {"content": [*parts]} if all(map(_is_text_part, parts)):
-            text = "\n".join(part["text"] for part in parts)
-            return _message(number, {**message, "content": text})
+        case {"role": "system" | "user" | "assistant" as role, "content": [*parts]}:
+            return Message(role, from_given_parts([_part(number, role, part) for part in parts]))
         case _:
-            raise RequestError(
-                f'Message {number} needs a "role" of "system", "user" or "assistant", and text '
-                'as its "content".'
-            )
+            raise _malformed(number)
 
 
-def _is_text_part(part: Any) -> bool:
+def _part(number: int, role: str, part: Any) -> Part:
     match part:
-        case {"type": "text", "text": str()}:
-            return True
+        case {"type": "text", "text": str(text)}:
+            return storable(text)
+        case {"type": str(kind)} if kind in PICTURE_TYPES:
+            if role != "user":
+                raise RequestError(f"Message {number}: only a user's message may have pictures.")
+            try:
+                return read_picture_part(part)
+            except PictureError as error:
+                raise RequestError(f"Message {number}: {error}") from None
         case _:
-            return False
+            raise _malformed(number)
+
+
+def _malformed(number: int) -> RequestError:
+    return RequestError(
+        f'Message {number} needs a "role" of "system", "user" or "assistant", and text '
+        'as its "content", or a list of texts and pictures.'
+    )

@@ -61,6 +61,9 @@ def gpt_5(body):
 
 
 class ChatServer:
+    # What Ollama says that its model can do.
+    capabilities = None
+
     def __init__(self, dialect):
         self.dialect = dialect
         self.url = ""
@@ -87,7 +90,7 @@ class ChatServer:
         return await self._stream(request, answer) if isinstance(answer, list) else answer
 
     async def show(self, request):
-        return web.json_response({"model_info": {}})
+        return web.json_response({"model_info": {}, "capabilities": self.capabilities})
 
     async def ollama_chat(self, request):
         body = await request.json()

@@ -44,7 +44,9 @@ class ScriptedBackend:
 
     async def generate(self, request, stop):
         self.requests.append(request)
-        yield Started((len(request.messages),), 0, request.max_tokens, extras=extras_of(request))
+        pictures = sum(len(message.pictures) for message in request.messages)
+        shown = {"extras": extras_of(request), "pictures": min(pictures, self.info.max_pictures)}
+        yield Started((len(request.messages),), 0, request.max_tokens, **shown)
         count, finish = 0, "eos"
         for part in _parts(self.script(request)):
             if isinstance(part, asyncio.Event):

@@ -11,13 +11,14 @@ from ..services import Services
 from .choice import Choice, Piece
 from .fields import ChatBody
 from .models import ServedModel
+from .pictures import read_messages
 from .planning import plan_request, with_seeds
 
 
 async def chat_choices(services: Services, body: ChatBody, served: ServedModel) -> list[Choice]:
-    text = "".join(message.content for message in body.messages)
+    text = "".join(message.text for message in body.messages)
     services.generator.require_fit(text, served.model)
-    system, messages = split_system([message.as_message() for message in body.messages])
+    system, messages = split_system(await read_messages(services, body, served.model))
     request = dataclasses.replace(
         await plan_request(services, body, served),
         system=system,

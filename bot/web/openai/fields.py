@@ -1,5 +1,6 @@
 """The bodies of the requests that generate. Sampler fields stay as they came, among the extras."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -7,12 +8,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     StringConstraints,
     model_validator,
 )
 
 from ....config.schema import MAX_STOP_CHARACTERS
-from ....model.request import MOST_LOGPROBS, Message, RawText
+from ....model.request import MOST_LOGPROBS, RawText
 from ....strategies.errors import clip
 from ..bodies import Body
 
@@ -38,18 +40,34 @@ def _as_stop_strings(value: Any) -> Any:
     return [stop for stop in listed if stop != ""] if isinstance(listed, list) else listed
 
 
-def _as_text(content: Any) -> str:
-    """A message's text, from a string or a list of parts."""
+@dataclass(frozen=True)
+class PictureUrl:
+    """A picture that is yet to be decoded."""
+
+    url: str
+
+
+def _as_parts(content: Any) -> tuple[str | PictureUrl, ...]:
+    """A message's parts, from a string or a list."""
     if content is None or isinstance(content, str):
-        return content or ""
+        return (content or "",)
     if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
         raise ValueError("it must be a string or a list of parts")
-    for part in content:
-        if part.get("type") != "text":
-            raise ValueError(f"only text is supported, and not {clip(str(part.get('type')))}")
-        if not isinstance(part.get("text"), str):
+    return tuple(map(_as_part, content))
+
+
+def _as_part(part: dict[str, Any]) -> str | PictureUrl:
+    match part:
+        case {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+            return PictureUrl(url)
+        case {"type": "text"}:
             raise ValueError("a part of the type text needs a string called text")
-    return "\n".join(part["text"] for part in content)
+        case {"type": "image_url"}:
+            raise ValueError("a part of the type image_url needs a string in image_url.url")
+    kind = clip(str(part.get("type")))
+    raise ValueError(f"only text and image_url are supported, and not {kind}")
 
 
 def _as_role(role: Any) -> Any:
@@ -152,7 +170,7 @@ class GenerationBody(Body):
 
 class ChatMessage(Body):
     role: Annotated[Literal["system", "user", "assistant"], BeforeValidator(_as_role)]
-    content: Annotated[str, BeforeValidator(_as_text)] = ""
+    content: Annotated[tuple[str | PictureUrl, ...], PlainValidator(_as_parts)] = ()
     tool_calls: Any = None
 
     @model_validator(mode="after")
@@ -161,8 +179,15 @@ class ChatMessage(Body):
             raise ValueError(_NO_TOOLS)
         return self
 
-    def as_message(self) -> Message:
-        return Message(self.role, self.content)
+    @model_validator(mode="after")
+    def _has_pictures_only_from_a_user(self) -> Self:
+        if self.role != "user" and any(isinstance(part, PictureUrl) for part in self.content):
+            raise ValueError("only a user's message may have pictures")
+        return self
+
+    @property
+    def text(self) -> str:
+        return "".join(part for part in self.content if isinstance(part, str))
 
 
 class TemplateArguments(Body):

@@ -55,7 +55,7 @@ class OpenAIRoutes:
         return web.json_response(served.as_json(self._models))
 
     async def _chat(self, request: web.Request) -> web.StreamResponse:
-        body = await read_body(request, ChatBody)
+        body = await read_body(request, ChatBody, with_pictures=True)
         served = await find_model(self._services, body.model)
         choices = await chat_choices(self._services, body, served)
         return await Completion(self._services, body, served, choices).respond(request)

@@ -105,7 +105,7 @@ def message(**fields):
         (CHAT, message(role="narrator"), "messages.0.role"),
         (CHAT, message(role="tool"), "tool calls are not supported"),
         (CHAT, message(tool_calls=[{}]), "tool calls are not supported"),
-        (CHAT, message(content=[{"type": "image_url"}]), "not image_url"),
+        (CHAT, message(content=[{"type": "input_audio"}]), "not input_audio"),
         (CHAT, message(content=[{"type": "text"}]), "a string called text"),
         (CHAT, message(content=7), "a string or a list of parts"),
         (CHAT, message(content="x" * 200_000), "200,000 characters"),
