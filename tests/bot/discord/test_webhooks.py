@@ -7,6 +7,7 @@ from PIL import Image
 
 from samplecord.config.storage.characters import Document
 from samplecord.config.storage.location import Location
+from support import cards
 from support.discord_server import Fault, Permission, until
 from support.discord_server.entities import FORUM
 from support.discord_server.webhook_routes import MOST_IN_A_CHANNEL
@@ -272,3 +273,18 @@ async def test_a_characters_message_follows_an_edit_a_page_turn_and_an_undo(worl
     assert world.general.from_bot == [reply] and reply.content == "Hello."
     await world.slash(world.ben, world.general, "undo")
     assert reply.deleted and not world.general.from_bot
+
+
+async def test_an_imported_card_greets_and_is_edited_paged_and_undone_as_itself(world, bot):
+    file = ("mira.png", cards.png(chara=cards.card(name="Mira", first_mes="Welcome, @everyone.")))
+    await world.slash(world.ana, world.random, "character import", file=file)
+    greeting = world.random.from_bot[-1]
+    assert (greeting.author.name, greeting.content) == ("Mira", "Welcome, @everyone.")
+    assert greeting.avatar and not greeting.pinged
+    message = await answer(world, world.random)
+    await world.slash(world.ben, world.random, "edit", text="Good day.")
+    assert message.content.startswith("Good day.")
+    await world.press(world.ben, message, "◀")
+    assert message.content == "Hello."
+    await world.slash(world.ben, world.random, "undo")
+    assert [each for each in world.random.from_bot if each.webhook] == [greeting]
