@@ -228,7 +228,7 @@ def _without_summary(catalog: Catalog, text: str) -> str:
     for step in catalog.steps.values():
         if text.startswith(f"{step.example}: "):
             return step.example
-    return re.sub(r'^([^"]*?): [A-Z].*', r"\1", text)
+    return re.sub(r'^([^"]*?): [A-Z\u4e00-\u9fff].*', r"\1", text)
 
 
 def _is_value(catalog: Catalog, step: str, position: str) -> bool:
