@@ -1,10 +1,13 @@
 """Reads the page's pipeline text, with the same parser and advice as everywhere else."""
 
 import asyncio
+import re
 
 from aiohttp import web
 
+from ....strategies import PipelineError
 from ....strategies.pipeline import editing
+from ....strategies.pipeline.parser import at_character
 from ...sandbox.functions import ParsedPipeline
 from ..bodies import Body, read_body
 from ..services import WEB, Services
@@ -15,6 +18,8 @@ class PipelineBody(Body):
 
     text: str
     add: str = ""
+    # False if the page made the text from its controls, so that nobody has seen it.
+    is_typed: bool = True
 
 
 class PipelineRoutes:
@@ -26,8 +31,13 @@ class PipelineRoutes:
 
     async def parse(self, request: web.Request) -> web.Response:
         body = await read_body(request, PipelineBody)
-        # Shielded: a parse that is given up costs the sandbox a restart.
-        pipeline = await asyncio.shield(self._parse(body))
+        try:
+            # Shielded: a parse that is given up costs the sandbox a restart.
+            pipeline = await asyncio.shield(self._parse(body))
+        except PipelineError as error:
+            if body.is_typed:
+                raise
+            raise PipelineError(_without_position(str(error))) from error
         described = {
             "text": pipeline.text,
             "steps": [{"name": step.name, "values": step.values} for step in pipeline.steps],
@@ -43,3 +53,9 @@ class PipelineRoutes:
             return pipeline
         new, *_ = await self._plugins.parse_steps(WEB, body.add)
         return await self._plugins.edit(WEB, pipeline.text, editing.add, new)
+
+
+def _without_position(message: str) -> str:
+    """The message without its "At character 12: ", in whichever language."""
+    lead = re.escape(at_character(0, "")).replace("0", r"\d+")
+    return re.sub(f"^{lead}", "", message)

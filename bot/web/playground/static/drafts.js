@@ -113,7 +113,7 @@ async function parseWaiting(side) {
   const { text, add, dropsOff, isFromControls, isRefresh } = waiting[side];
   waiting[side] = null;
   try {
-    const parsed = await call("pipeline", { text, add });
+    const parsed = await call("pipeline", { text, add, is_typed: !isFromControls && !add });
     const before = state.drafts[side];
     const own = before.steps.filter((step) => step.isOn || !dropsOff);
     // After a newer edit, these values would pull a slider back.
@@ -126,9 +126,7 @@ async function parseWaiting(side) {
       update({ isPreviewing: true });
     }
   } catch (error) {
-    // The position is one in text that the person has not seen.
-    const position = isFromControls || add ? /^At character \d+: / : "";
-    put(side, { error: error.message.replace(position, "") });
+    put(side, { error: error.message });
   }
 }
 

@@ -6,7 +6,7 @@ from pydantic import Field
 from samplecord.bot.sandbox.catalog import Catalog, _describe_parameter
 from samplecord.bot.web.playground.controls import _control, describe_step
 from samplecord.strategies import Registry, Step
-from samplecord.strategies.pipeline.parameters import parameters_of, schema_of
+from samplecord.strategies.pipeline.parameters import parameters_of
 
 BUILT_IN = Registry.discover()
 STEPS = {name: describe_step(step) for name, step in Catalog.of(BUILT_IN).steps.items()}
@@ -14,7 +14,7 @@ STEPS = {name: describe_step(step) for name, step in Catalog.of(BUILT_IN).steps.
 
 def control_for(annotation, field):
     kind = type("Odd", (Step,), {"__annotations__": {"x": annotation}, "x": field, "name": "odd"})
-    return _control(_describe_parameter(parameters_of(kind)[0], schema_of(kind, "x")))
+    return _control(_describe_parameter(kind, parameters_of(kind)[0]))
 
 
 @pytest.mark.parametrize("name", STEPS)

@@ -70,4 +70,19 @@ async def test_the_config_or_else_the_browser_chooses_the_language(
     is_chinese = language == "zh-CN"
     assert ("添加步骤" in page) == is_chinese == ("Add a step" not in page)
     assert ("Write a message" in script) == is_chinese
+    refusal = json.loads(await fetch("/playground/channels"))["error"]["message"]
+    assert refusal.isascii() != is_chinese
     assert json.loads(await fetch("/v1/models/none"))["error"]["message"].isascii()
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+async def test_a_mistake_has_its_position_only_in_text_that_was_typed(client, configure, language):
+    configure(language=language)
+    messages = []
+    for is_typed in (True, False):
+        body = {"text": "min_p(0.1) -> top_p(7)", "is_typed": is_typed}
+        refusal = await client.json("/playground/pipeline", body, status=400)
+        messages.append(refusal["error"]["message"])
+    typed, composed = messages
+    assert composed.startswith("top_p") and composed.isascii() == (language == ENGLISH)
+    assert "15" in typed.removesuffix(composed) and "15" not in composed
