@@ -40,7 +40,7 @@ async def sixteen_bits(case: Case) -> Figures:
         for work in WORKS:
             trials[f"baseline {work}"] = partial(_ask, before, work)
             trials[f"ours {work}"] = partial(_ask, now, work)
-        return await interleaved(trials, rounds=5)
+        return await interleaved(trials, rounds=11)
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 # The most tokens in one call, which is also llama.cpp's default for one pass.
 BATCH = 512
 _NO_ROOM = 1
+_NO_FLASH_ATTENTION = 0
 # Only what cannot be cut back: a recurrent state, or the cells of a sliding window.
 _PARTIAL = 1
 
@@ -177,6 +178,9 @@ class Context:
         parameters.n_threads = parameters.n_threads_batch = self._threads
         parameters.kv_unified = parameters.swa_full = True
         parameters.offload_kqv = parameters.op_offload = self.model.uses_gpu
+        if not self.model.uses_gpu:
+            # On a CPU, flash attention takes over twice as long for each token of context.
+            parameters.flash_attn_type = _NO_FLASH_ATTENTION
         forget_errors()
         pointer = llama.llama_init_from_model(self.model.pointer, parameters)
         if not pointer:
