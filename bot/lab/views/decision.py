@@ -102,6 +102,13 @@ class _Decision:
         change, token = self._change(leader), self._name(self._drawn)
         if self._draw.trace.survivors[-1] == 1:
             return tr("{change}, and only {token} was left.", change=change, token=token)
+        if self._drawn is self._favourite:
+            return tr(
+                "{change}, but {token} was still drawn, at {chance}.",
+                change=change,
+                token=token,
+                chance=_chance(self._drawn),
+            )
         return tr(
             "{change}, and {token} was drawn at {chance}.",
             change=change,

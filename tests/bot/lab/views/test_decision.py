@@ -33,6 +33,12 @@ ONLY_A = (0.6, 0.6, 1, 1), (0.2, 0.2), (9, 9, 1, 1)
             "The repetition penalty cut “a” from 60.0% to 10.0%, and “b” was drawn at 75.0%.",
         ),
         (
+            ((0.6, 0.1, 0.25, 0.25), (0.2, 0.3, 0.75, 0.75), (9, 9, 2, 2)),
+            0,
+            "The repetition penalty cut “a” from 60.0% to 10.0%, "
+            "but “a” was still drawn, at 25.0%.",
+        ),
+        (
             ((0.6, 0.6), (0.2, 0.2, 0.5, 0.5), (9, 9, 3, 3)),
             1,
             "The step cut removed “a”, which had 60.0%, and “b” was drawn at 50.0%.",
