@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from ...config.language import listed, marked, tr
-from ...config.storage.turn import Turn
 from ...strategies.errors import clip
 from ...strategies.pipeline.fullwidth import plain, plain_word
 from ...strategies.pipeline.parser import split_at_bars
@@ -48,7 +47,7 @@ class CompareCommands(PipelineGroup):
         parts = split_at_bars(_unquoted(pipelines.strip()))
         varies = len(parts) == 1 and is_variation(parts[0])
         named = await (self._varied(caller, parts[0]) if varies else self._listed(caller, parts))
-        question = caller.person.says(prompt) if prompt else await self._last_question(caller)
+        question = await self.conversations.prompt_or_last(caller, prompt)
         comparison, key = await self.comparer.compare(caller, named, question)
         return CommandResult(
             tr(
@@ -123,12 +122,6 @@ class CompareCommands(PipelineGroup):
                 tr("Greedy is on, so most values change nothing. /setgreedy false turns it off.")
             )
         return list(dict.fromkeys(notes))
-
-    async def _last_question(self, caller: Admitted) -> Turn:
-        for turn in await self.conversations.recent(caller.conversation, "user"):
-            if turn.text:
-                return turn
-        raise ChatError(tr("Give a prompt: nothing has been said here yet."))
 
 
 def _unquoted(text: str) -> str:

@@ -6,6 +6,7 @@ from ...config.language import listed, sentences, tr, trn
 from ...config.storage.duels import Duel, Vote
 from ...strategies.errors import clip
 from ...strategies.pipeline.fullwidth import plain_word
+from ...strategies.pipeline.parser import split_at_bars
 from ..chat.caller import Admitted, Rank
 from ..chat.conversations import Conversations
 from ..chat.dueling import BlindReply, Duels, Ranking
@@ -41,7 +42,7 @@ class DuelCommands(CommandGroup):
         rank=Rank.MANAGER,
     )
     async def turn_on(self, caller: Admitted, pipelines: str = "") -> CommandResult:
-        texts = values.alternatives(pipelines or _DEFAULT_CONTENDERS)
+        texts = split_at_bars(pipelines or _DEFAULT_CONTENDERS)
         if len(texts) > _MOST_CONTENDERS:
             raise ChatError(tr("A vote takes up to {count} pipelines.", count=_MOST_CONTENDERS))
         presets, contenders, notes = await self.presets.all(caller), {}, []
@@ -90,6 +91,7 @@ class DuelCommands(CommandGroup):
                 Action(tr("Reveal"), "reveal", duel),
             ],
             hint=tr("Use /vote A, /vote B or /vote tie, and then /reveal."),
+            controls_last=True,
         )
 
     @command(

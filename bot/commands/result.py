@@ -87,12 +87,15 @@ class CommandResult:
         hint: str = "",
         confirm: Action | None = None,
         private: bool = False,
+        controls_last: bool = False,
     ) -> None:
         self.blocks = [block for block in blocks if block]
         self.files = files
         # Shown in place of the blocks where the front end can.
         self.form = form
         self.controls = controls
+        # They are for after reading it all, so it is shown in full and they come at its end.
+        self.controls_last = controls_last
         # What to type, where there are no controls.
         self.hint = hint
         # The blocks are a question, and this runs if the answer is yes. A script is not asked.

@@ -32,6 +32,7 @@ _TIME_IS_SLOW = marked(
     "{time} changes every minute, and the model must then read the whole conversation again. That "
     "slows replies. {date} changes only once a day."
 )
+_SHOWN_CHARACTERS = 500
 _SETTING = Option("setting", ", ".join(TUNABLE) + " or all", complete=offer(*TUNABLE, "all"))
 
 
@@ -61,11 +62,12 @@ class SettingGroup(CommandGroup):
                 caller, dataclasses.replace(caller.settings, pipeline=value)
             )
             return CommandResult(tr("Set {name} to:", name=name), Code(value), *obstacles)
-        if name == "system" and "{time}" in value.lower():
-            return CommandResult(
-                tr("Set {name} to:", name=name), Code(show_setting(name, value)), tr(_TIME_IS_SLOW)
-            )
-        if name in ("system", "stop"):
+        if name == "system":
+            # Not on one line as in /settings, so that its line breaks are seen to be there.
+            shown = value if len(value) <= _SHOWN_CHARACTERS else f"{value[:_SHOWN_CHARACTERS]}…"
+            slow = tr(_TIME_IS_SLOW) if "{time}" in value.lower() else ""
+            return CommandResult(tr("Set {name} to:", name=name), Code(shown or "none"), slow)
+        if name == "stop":
             return CommandResult(tr("Set {name} to:", name=name), Code(show_setting(name, value)))
         obstacles = await self._obstacles(caller, [name])
         return CommandResult(

@@ -69,7 +69,8 @@ async def render_result(result: CommandResult, may_attach: bool) -> list[Part]:
             if figure.picture_is_enough:
                 blocks.remove(figure)
     messages = split_message("\n".join(map(_render_block, blocks)))
-    if len(messages) > _MOST_MESSAGES and may_attach:
+    most = _MOST_WITHOUT_FILES if result.controls_last else _MOST_MESSAGES
+    if len(messages) > most and may_attach:
         prose = [_render_block(block) for block in blocks if isinstance(block, str | Link)]
         messages = split_message("\n".join([tr("The whole answer is in the file."), *prose]))
         messages = messages[:_MOST_MESSAGES]
@@ -77,8 +78,9 @@ async def render_result(result: CommandResult, may_attach: bool) -> list[Part]:
     elif len(messages) > _MOST_WITHOUT_FILES:
         messages[_MOST_WITHOUT_FILES - 1 :] = [render_note(tr("The rest needs Attach Files here."))]
     pairs = itertools.zip_longest(messages or ["" if files else tr("Done.")], files)
+    with_controls = max(0, len(messages) - 1) if result.controls_last else 0
     return [
-        Part(content or "", () if index else result.controls, file)
+        Part(content or "", result.controls if index == with_controls else (), file)
         for index, (content, file) in enumerate(pairs)
     ]
 

@@ -9,7 +9,7 @@ PROMPT = "You are Zoë.\n\n- Be brief.\n- Say “café”."
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 async def test_a_file_keeps_its_line_breaks_however_it_was_saved(you, backend, encoding, line_end):
     Path("my prompt.txt").write_text(f"{PROMPT}\n", encoding, newline=line_end)
-    await you.command("/system import my prompt.txt")
+    assert PROMPT in await you.command("/system import my prompt.txt")
     await you.say("Hello")
     assert backend.requests[-1].system == await you.command("/system show") == PROMPT
 

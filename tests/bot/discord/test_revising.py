@@ -166,3 +166,11 @@ async def test_a_duel_is_blind_and_its_votes_survive_a_restart(world, bot):
     assert not revealed.private and "A 1, B 0, tie 1" in revealed.text and "top_k" in revealed.text
     assert (await world.press(world.cho, duel, "Reveal")).private
     assert "2 votes" in (await world.slash(world.cho, world.general, "ranking")).text
+
+
+async def test_long_replies_in_a_duel_are_shown_whole_above_the_buttons(world, bot):
+    answers(bot, "x" * 3500, "y" * 3500)
+    await world.slash(world.ana, world.general, "voting on")
+    duel = await world.slash(world.ben, world.general, "duel", prompt="Hi")
+    assert duel.text.count("x") >= 3500 and duel.text.count("y") >= 3500 and not duel.files
+    assert [message for message in duel.messages if message.buttons] == duel.messages[-1:]
