@@ -70,7 +70,7 @@ class ChatCommands(ReplyGroup):
 
     @command("ask", "Ask the model", Option("prompt", "What to say"), unlimited=True)
     async def ask(self, caller: Admitted, prompt: str) -> LiveReply:
-        return await self.replies.answer(caller, caller.person.says(prompt))
+        return await self.replies.answer(caller, caller.says(prompt))
 
     @command("stop", "Stop the reply that is being written", REPLY, private=True, unlimited=True)
     async def stop(self, caller: Admitted, reply: str = "") -> CommandResult:

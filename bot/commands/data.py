@@ -15,9 +15,10 @@ from ..chat.revising import Reviser
 from .command import CommandGroup, Option, command, offer
 from .documents import exported_from_dms
 from .result import CommandResult
-from .transcripts import duel_entry, json_entry, json_files, text_entry, text_files
+from .transcripts import duel_entry, json_entry, json_files, picture_files, text_entry, text_files
 
 _FORMATS = {"text": text_files, "json": json_files}
+_EXPORT, _TRANSCRIPT = "samplecord-export", "samplecord-transcript"
 
 
 @dataclass
@@ -67,9 +68,11 @@ class DataCommands(CommandGroup):
     )
     async def export(self, caller: Admitted) -> CommandResult:
         person = caller.person
+        own = [pair async for pair in self.conversations.by_author(person)]
+        pictures = await self.conversations.pictures_of(turn for _, turn in own)
         turns = [
             json_entry(conversation, turn, await self.reviser.versions(turn))
-            async for conversation, turn in self.conversations.by_author(person)
+            for conversation, turn in own
         ]
         turns += itertools.starmap(json_entry, await self.reviser.written_by(person.id))
         duels = [duel_entry(each, person.id) for each in await self.duels.of_person(person.id)]
@@ -81,7 +84,7 @@ class DataCommands(CommandGroup):
             tr("{sum:,} stored turns: what you wrote, and my replies to it.", sum=len(turns)),
             voted if duels else "",
             note,
-            files=json_files("samplecord-export", turns + duels) + documents,
+            files=json_files(_EXPORT, turns + duels) + picture_files(_EXPORT, pictures) + documents,
         )
 
     @command(
@@ -95,14 +98,15 @@ class DataCommands(CommandGroup):
     async def transcript(self, caller: Admitted, format: str = "text") -> CommandResult:
         if (wanted := plain_word(format)) not in _FORMATS:
             raise ChatError(tr("The format is text or json, not {text}.", text=clip(format)))
-        turns = self.conversations.whole(caller.conversation)
+        turns = [pair async for pair in self.conversations.whole(caller.conversation)]
+        pictures = await self.conversations.pictures_of(turn for _, turn in turns)
         if wanted == "json":
             entries = [
                 json_entry(conversation, turn, await self.reviser.versions(turn))
-                async for conversation, turn in turns
+                for conversation, turn in turns
             ]
         else:
-            entries = [text_entry(turn) async for _, turn in turns if turn.text or turn.attachments]
+            entries = [text_entry(turn) for _, turn in turns if turn.text or turn.attachments]
         if not entries:
             raise ChatError(tr("Nothing has been said here yet."))
         return CommandResult(
@@ -111,5 +115,5 @@ class DataCommands(CommandGroup):
                 "This conversation has {count:,} turns.",
                 len(entries),
             ),
-            files=_FORMATS[wanted]("samplecord-transcript", entries),
+            files=_FORMATS[wanted](_TRANSCRIPT, entries) + picture_files(_TRANSCRIPT, pictures),
         )

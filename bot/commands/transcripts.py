@@ -1,14 +1,17 @@
 """Stored turns as files: JSON for programs, and plain text for people."""
 
 import datetime
+import io
 import json
 import textwrap
+import zipfile
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...config.language import tr
+from ...config.pictures import Picture
 from ...config.storage.duels import Participation
-from ...config.storage.turn import Turn
+from ...config.storage.turn import Attachment, Turn
 from ...config.storage.versions import Version
 from ..chat.live_reply import describe_writer
 from ..chat.planning import route_of
@@ -17,6 +20,7 @@ from .result import File
 
 # Below the 10 MiB that Discord allows an upload.
 _FILE_BYTES = 8 * 2**20
+_ZIP_ENTRY_BYTES = 128
 
 
 def json_entry(conversation: str, turn: Turn, versions: Sequence[Version] = ()) -> bytes:
@@ -27,7 +31,7 @@ def json_entry(conversation: str, turn: Turn, versions: Sequence[Version] = ()) 
         "role": turn.role,
         "speaker": turn.speaker,
         **_wording(turn),
-        "attachments": [{"name": file.name, "text": file.text} for file in turn.attachments],
+        "attachments": list(map(_attachment_entry, turn.attachments)),
         "message_ids": list(map(str, turn.message_ids)),
     }
     if versions:
@@ -62,7 +66,9 @@ def text_entry(turn: Turn) -> bytes:
     if remark := tr("Quoted.") if turn.role == "quote" else describe_writer(turn):
         heading += f"  ({remark})"
     files = [
-        f"{tr('[Attached file {name}]', name=file.name)}\n{file.text.strip()}"
+        tr("[Attached picture {name}: {key}]", name=file.name, key=_key(file.digest))
+        if file.digest
+        else f"{tr('[Attached file {name}]', name=file.name)}\n{file.text.strip()}"
         for file in turn.attachments
     ]
     body = textwrap.indent("\n".join([turn.text.strip(), *files]).strip(), "    ")
@@ -80,16 +86,40 @@ def text_files(stem: str, entries: Iterable[bytes]) -> list[File]:
     return [File(f"{name}.txt", b"\n".join(part)) for name, part in _in_parts(stem, entries)]
 
 
+def picture_files(stem: str, pictures: Sequence[Picture]) -> list[File]:
+    """Zip files of the pictures, each of which is named by the key that its turn's entry has."""
+    names = {picture.data: f"{_key(picture.digest)}.{picture.format}" for picture in pictures}
+    files = []
+    for name, part in _in_parts(f"{stem}-pictures", names, _ZIP_ENTRY_BYTES) if names else ():
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for data in part:
+                archive.writestr(names[data], data)
+        files.append(File(f"{name}.zip", packed.getvalue()))
+    return files
+
+
+def _attachment_entry(file: Attachment) -> dict[str, str]:
+    entry = {"name": file.name, "text": file.text}
+    return entry | {"picture": _key(file.digest)} if file.digest else entry
+
+
+def _key(digest: str) -> str:
+    return digest[:16]
+
+
 def _utc(timestamp: float) -> datetime.datetime:
     return datetime.datetime.fromtimestamp(timestamp, datetime.UTC)
 
 
-def _in_parts(stem: str, entries: Iterable[bytes]) -> list[tuple[str, list[bytes]]]:
+def _in_parts(
+    stem: str, entries: Iterable[bytes], overhead: int = len(",\n")
+) -> list[tuple[str, list[bytes]]]:
     """The entries in runs that each fit an upload, after the stem of its name."""
     parts: list[tuple[str, list[bytes]]] = [(stem, [])]
     size = 0
     for entry in entries:
-        size += len(entry) + len(",\n")
+        size += len(entry) + overhead
         if size > _FILE_BYTES and parts[-1][1]:
             parts.append((f"{stem}-{len(parts) + 1}", []))
             size = len(entry)

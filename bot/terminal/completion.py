@@ -30,7 +30,7 @@ async def complete_line(
         command, rest = split_command(line, own)
     except ChatError:
         return names
-    if names or not command.options or command.name in own:
+    if names or not command.options:
         return names
     values = split_values(command, rest)
     name, typed = [*values.items()][-1]
@@ -39,6 +39,8 @@ async def complete_line(
         return list(
             PathCompleter(expanduser=True).get_completions(Document(typed), CompleteEvent())
         )
+    if command.name in own:
+        return []
     if option.kind == "flag":
         choices = [Choice(word) for word in ("true", "false") if word.startswith(typed.lower())]
     else:

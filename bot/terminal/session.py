@@ -9,22 +9,24 @@ from collections.abc import Callable, Iterator
 
 from prompt_toolkit.completion import Completion
 
-from ...config.language import choose_language, marked, shell_locales, speaking, tr
+from ...config.language import choose_language, listed, marked, shell_locales, speaking, tr
 from ...config.storage.location import Location
-from ...config.storage.turn import Turn
+from ...config.storage.turn import Attachment, Turn
 from ...strategies.errors import clip
 from ...strategies.pipeline.fullwidth import plain_word
+from ..chat.attachments import Allowance
 from ..chat.caller import LOCAL_SERVER, Admitted, Caller, Person, Rank
 from ..chat.chat import Chat
 from ..chat.errors import ChatError, explain_error
 from ..chat.group import call_names, in_character, in_group_mode, is_called
 from ..chat.live_reply import LiveReply
 from ..chat.reply_runner import MAX_MESSAGE_CHARACTERS
-from ..commands.command import Arguments, Command, Option
+from ..commands.command import Arguments, Command, Option, Upload
 from ..commands.dispatcher import Dispatcher
 from ..commands.help import greeting
 from ..commands.result import CommandResult
 from ..commands.table import COMMANDS, GROUPS
+from .attaching import read_upload
 from .completion import complete_line
 from .inputs import Input, is_stop
 from .outputs import Output, save_file
@@ -32,7 +34,8 @@ from .parsing import may_hold_secret, read_arguments, split_command, with_plain_
 
 ROOT = LOCAL_SERVER.root
 _OWN_HELP = marked(
-    "Terminal: /channel NAME, /user NAME, /quit. Ctrl-C stops a reply, and Ctrl-D leaves."
+    "Terminal: /channel NAME, /user NAME, /attach FILE, /detach, /quit. Ctrl-C stops a reply, "
+    "and Ctrl-D leaves."
 )
 
 
@@ -48,14 +51,19 @@ class Terminal:
         self._group = chat.group
         self._commands = commands
         self._config = chat.config
+        self._models = chat.models
         self._output = output
         self._caller = Caller(_person("You"), _location("general"), self)
         self._leaving = False
         self._stopped_by_next_line = False
-        name = Option("name", "Any name")
+        name, file = Option("name", "Any name"), Option("file", "A path", kind="file")
         own = (
             Command("channel", marked("Switch to another channel"), self._switch_channel, (name,)),
             Command("user", marked("Speak as someone else"), self._switch_user, (name,)),
+            Command(
+                "attach", marked("Add a file or picture to the next message"), self._attach, (file,)
+            ),
+            Command("detach", marked("Take the files off the next message"), self._detach),
             Command("quit", marked("Leave"), self._quit),
         )
         self._own = {command.name: command for command in own}
@@ -149,7 +157,8 @@ class Terminal:
             return CommandResult(tr("Skipped, as out of character."))
         if is_called(caller, text):
             return await self._run(COMMANDS["ask"], {"prompt": text})
-        await self._group.keep(caller, caller.person.says(text))
+        await self._group.keep(caller, caller.says(text))
+        self._set_attached(())
         return CommandResult(
             tr("Kept. Say {name} or use /ask for an answer.", name=call_names(caller)[-1])
         )
@@ -159,7 +168,10 @@ class Terminal:
             command.require_options(arguments)
             return await command.run(**arguments)
         caller = await self._commands.admit(self._caller, command)
-        return await self._commands.run(caller, command, arguments)
+        result = await self._commands.run(caller, command, arguments)
+        if command.name == "ask":
+            self._set_attached(())
+        return result
 
     async def _follow_up(self, answer: CommandResult, source: Input) -> CommandResult | LiveReply:
         """Asks for a yes or for a form's text, or saves the result's files."""
@@ -213,6 +225,21 @@ class Terminal:
     async def _switch_user(self, name: str) -> CommandResult:
         self._caller = dataclasses.replace(self._caller, person=_person(_checked(name)))
         return CommandResult(tr("Now speaking as {name}.", name=self._caller.person.name))
+
+    async def _attach(self, file: Upload) -> CommandResult:
+        caller = await self._commands.admit(self._caller, COMMANDS["ask"])
+        allowance = Allowance.under(caller.settings, self._config.current, self._models)
+        attached = (*caller.attached, await read_upload(file, allowance, caller.attached))
+        self._set_attached(attached)
+        names = listed(each.name for each in attached)
+        return CommandResult(tr("Attached to your next message: {names}.", names=names))
+
+    async def _detach(self) -> CommandResult:
+        self._set_attached(())
+        return CommandResult(tr("Nothing is attached to your next message."))
+
+    def _set_attached(self, attached: tuple[Attachment, ...]) -> None:
+        self._caller = dataclasses.replace(self._caller, attached=attached)
 
     async def _quit(self) -> CommandResult:
         self._leaving = True
