@@ -78,7 +78,7 @@ class Request:
     seed: int
     max_tokens: int
     system: str = ""
-    # Texts that follow the system prompt. They are dropped, from the last, before any message is.
+    # Texts that follow the system prompt. They are dropped before any message is.
     examples: tuple[str, ...] = ()
     # Instructions that follow the last message.
     postscript: str = ""

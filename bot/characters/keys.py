@@ -12,6 +12,7 @@ from cachetools import LRUCache, cached
 
 # For one lorebook. It allows thousands of real patterns.
 MOST_PATTERN_WEIGHT = 200_000
+_MOST_PATTERN_CHARACTERS = 2000
 _PATTERN_SECONDS = 0.05
 _PATTERN = re.compile(r"/(.+)/([dgimsuvy]*)", re.DOTALL)
 _FLAGS = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL}
@@ -27,11 +28,11 @@ class Haystack:
     """A text to look for keys in. Looking raises TimeoutError for a pattern that is too slow."""
 
     text: str
-    # By time.monotonic(). After it, every search times out.
+    # By time.thread_time(), so that a busy machine loses no lore. After it, every search times out.
     deadline: float = math.inf
 
     def has(self, key: str, case_sensitive: bool = False, whole_words: bool = True) -> bool:
-        self._require_time()
+        self.require_time()
         if key.startswith("/") and (pattern := _compiled(key)):
             return bool(pattern.search(self.text, timeout=_PATTERN_SECONDS, concurrent=True))
         text, key = (self.text, key) if case_sensitive else (self._folded, _fold(key))
@@ -39,7 +40,7 @@ class Haystack:
         while start >= 0:
             if not whole_words or not (_joins(text, start) or _joins(text, start + len(key))):
                 return True
-            self._require_time()
+            self.require_time()
             start = text.find(key, start + 1)
         return False
 
@@ -47,8 +48,8 @@ class Haystack:
     def _folded(self) -> str:
         return _fold(self.text)
 
-    def _require_time(self) -> None:
-        if time.monotonic() > self.deadline:
+    def require_time(self) -> None:
+        if time.thread_time() > self.deadline:
             raise TimeoutError
 
 
@@ -57,7 +58,7 @@ def pattern_weight(key: str) -> int:
     if not _PATTERN.fullmatch(key):
         return 0
     # With (?x), a count could hide among spaces and comments.
-    if re.search(r"\(\?[\w-]{0,20}x", key):
+    if len(key) > _MOST_PATTERN_CHARACTERS or re.search(r"\(\?[\w-]{0,20}x", key):
         return MOST_PATTERN_WEIGHT + 1
     weight = len(key)
     for count in re.findall(r"\{0*([1-9][0-9]{0,11})", key):

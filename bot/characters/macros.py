@@ -73,7 +73,7 @@ class _Filling:
         if name in ("random", "pick"):
             return draws.choice(_options(argument))
         if name == "roll" and (dice := _DICE.fullmatch(argument.replace(" ", ""))):
-            rolls = (draws.randint(1, int(dice[2])) for _ in range(int(dice[1] or 1)))
+            rolls = draws.choices(range(1, int(dice[2]) + 1), k=int(dice[1] or 1))
             return str(sum(rolls) + int(dice[3] or 0))
         return argument[::-1] if name == "reverse" else None
 

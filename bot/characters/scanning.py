@@ -14,7 +14,7 @@ from .macros import Macros
 
 # The tokenizer is in another process. English has over 4 bytes to a token, and Chinese about 3.
 _BYTES_PER_TOKEN = 3.5
-_SCAN_SECONDS = 1
+_SCAN_SECONDS = 2
 _MOST_ROUNDS = 20
 
 
@@ -85,7 +85,7 @@ class _Scanner:
         self.too_slow: list[Entry] = []
         self._messages = messages
         self._macros = macros
-        self._deadline = time.monotonic() + _SCAN_SECONDS
+        self._deadline = time.thread_time() + _SCAN_SECONDS
 
     def scan(self, book: Lorebook, budget: float) -> tuple[list[Triggered], list[Triggered]]:
         """The book's entries that are taken, and those that are over the budget."""
@@ -131,6 +131,7 @@ class _Scanner:
         return found, waiting
 
     def _has(self, haystack: Haystack, entry: Entry, key: str) -> bool:
+        haystack.require_time()
         # A name must not become a pattern, or a part of one.
         if not key.startswith("/") and (key := self._macros.fill(key)).startswith("/"):
             return False

@@ -52,13 +52,11 @@ def fit_prompt(
         raise _refusal(request, window, limit, size, count(build(shortest, 0)))
     room -= min(request.max_tokens, room // 2)
     if count(prompt_from(starts[0])) <= room:
-        # By halves, since each change to the prompt's start costs the cache.
-        examples = request.examples
-        while examples:
+        # They leave all at once, since each change to the prompt's start costs the cache.
+        if examples := _usable_examples(request, window, lambda each: count(build(each, 0))):
             prompt = build(dataclasses.replace(request, examples=examples), starts[0])
             if count(prompt) <= room:
                 return prompt
-            examples = examples[: len(examples) // 2]
         return prompt_from(starts[0])
     if request.previous_start in starts and count(prompt_from(request.previous_start)) <= room:
         return prompt_from(request.previous_start)
@@ -68,6 +66,22 @@ def fit_prompt(
         starts[:-1], True, key=lambda start: count(prompt_from(start)) <= target
     )
     return prompt_from(starts[fitting])
+
+
+def _usable_examples(
+    request: Request, window: int, count: Callable[[Request], int]
+) -> tuple[str, ...]:
+    """The first examples, as many as take up to half of what the system prompt leaves."""
+    if not request.examples:
+        return ()
+
+    def size_with(number: int) -> int:
+        fields = {"examples": request.examples[:number], "messages": (Message("user", "."),)}
+        return count(dataclasses.replace(request, **fields))
+
+    numbers = range(1, len(request.examples) + 1)
+    most = (size_with(0) + window) / 2
+    return request.examples[: bisect.bisect_right(numbers, most, key=size_with)]
 
 
 def require_room(request: Request, window: int, prompt_tokens: int) -> None:

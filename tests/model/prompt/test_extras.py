@@ -42,13 +42,13 @@ def test_a_greeting_may_begin_the_prompt_and_the_roles_still_alternate():
 
 
 def test_examples_are_dropped_before_any_message():
-    examples = ("example " * 10,) * 4
+    examples = ("example " * 10,) * 9
     kept = [
         fitted(*exchanges(count), said("last"), window=100, examples=examples)
-        for count in (4, 5, 7, 8, 9)
+        for count in (0, 4, 5, 8, 9)
     ]
-    assert [prompt.extras.examples for prompt in kept] == [4, 2, 1, 0, 0]
-    assert [prompt.system.count("example") for prompt in kept] == [40, 20, 10, 0, 0]
+    assert [prompt.extras.examples for prompt in kept] == [4, 4, 0, 0, 0]
+    assert [prompt.system.count("example") for prompt in kept] == [40, 40, 0, 0, 0]
     assert [prompt.start > 0 for prompt in kept] == [False] * 4 + [True]
 
 
