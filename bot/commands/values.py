@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ...config.language import listed, tr
 from ...config.schema import MAX_STOP_CHARACTERS, MAX_STOP_STRINGS, MAX_SYSTEM_CHARACTERS
 from ...strategies.errors import clip, did_you_mean
-from ...strategies.pipeline.fullwidth import outline, plain, plain_word
+from ...strategies.pipeline.fullwidth import plain, plain_word
 from ...strategies.pipeline.parser import read_value
 from ..chat.errors import ChatError
 
@@ -19,14 +19,6 @@ _NAME_CHARACTERS = 40
 def unlabelled(text: str) -> str:
     """The value in a completion's label, such as "2: top_k(50)", which a client may submit."""
     return plain(text).partition(":")[0].strip()
-
-
-def alternatives(text: str) -> list[str]:
-    """The texts between bars. A bar inside quotes belongs to its step."""
-    parts = (
-        text[part.start() : part.end()].strip() for part in re.finditer("[^|]+", outline(text))
-    )
-    return [part for part in parts if part]
 
 
 def flag(text: str) -> bool:

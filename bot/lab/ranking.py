@@ -19,7 +19,7 @@ _PRIOR_WINS = 1.0
 _MOST_ROUNDS = 100
 _TOLERANCE = 1e-9
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating]
 
 
 @dataclass(frozen=True)
@@ -78,14 +78,14 @@ def _table(contenders: Sequence[str], outcomes: Sequence[Outcome]) -> Table:
     strengths = duels.fit()
     scores, covariance = strengths * POINTS, duels.covariance(strengths) * POINTS**2
     margins, played = _Z * np.sqrt(covariance.diagonal()), np.bincount(real.ravel())
-    order = np.argsort(-scores, kind="stable")
+    order: list[int] = np.argsort(-scores, kind="stable").tolist()
     standings = [
         Standing(
             contenders[i], scores[i], scores[i] - margins[i], scores[i] + margins[i], int(played[i])
         )
         for i in order
     ]
-    best, second = order[:2]
+    best, second = np.array(order[:2])
     lead_error = math.sqrt(_variance_of_difference(covariance, best, second))
     return Table(standings, bool(scores[best] - scores[second] > _Z * lead_error))
 
