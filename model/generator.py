@@ -71,14 +71,17 @@ class Generator:
     def require_fit(self, prompt: RawText, model: str = "") -> None:
         """Raise RequestError for a prompt that is plainly too long, and spare the worker's time."""
         window = self.models.context_tokens(model or self.models.default)
-        unit, most = "tokens", window
+        unit, most = tr("tokens"), window
         if isinstance(prompt, str):
-            unit, most = "characters", window * MAX_CHARACTERS_PER_TOKEN
+            unit, most = tr("characters"), window * MAX_CHARACTERS_PER_TOKEN
         if len(prompt) > most:
-            size = f"{len(prompt):,} {unit}, in a context of {window:,} tokens"
-            raise RequestError(
-                tr("The prompt is too long: {size}.", size=size), ErrorCode.CONTEXT_FULL
+            message = tr(
+                "The prompt is too long: {size:,} {unit}, in a context of {window:,} tokens.",
+                size=len(prompt),
+                unit=unit,
+                window=window,
             )
+            raise RequestError(message, ErrorCode.CONTEXT_FULL)
 
     async def tokenize(
         self, text: RawText, model: str = "", start_token: bool = False

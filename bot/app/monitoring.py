@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from ...config.language import tr
 from ...config.loader import ConfigError
 from ...config.storage.database import StorageError
 from ...model.pool import ModelPool
@@ -48,8 +49,12 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
         await web.TCPSite(runner, host, port).start()
     except OSError as error:
         raise ConfigError(
-            f"Cannot listen on {host}:{port} ({error.strerror}). "
-            "Change metrics_port or metrics_host."
+            tr(
+                "Cannot listen on {host}:{port} ({strerror}). Change metrics_port or metrics_host.",
+                host=host,
+                port=port,
+                strerror=error.strerror,
+            )
         ) from None
 
 

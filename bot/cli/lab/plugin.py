@@ -87,7 +87,9 @@ def _read(file: Path) -> str:
     try:
         return file.expanduser().read_text("utf-8-sig")
     except (OSError, UnicodeError) as error:
-        raise UsageError(f"{file} cannot be read as UTF-8 text: {error}") from None
+        raise UsageError(
+            tr("{file} cannot be read as UTF-8 text: {error}", file=file, error=error)
+        ) from None
 
 
 def _steps(wanted: str, registry: Registry) -> list[Step]:

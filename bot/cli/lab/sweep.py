@@ -1,11 +1,13 @@
 """`samplecord sweep`: one parameter over several values, prompts and seeds."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from ....config.language import ENGLISH, current_language, tr
 from ....config.schema import Config
 from ....config.text import storable
 from ....model.generator import Generator
@@ -16,6 +18,7 @@ from ....strategies.pipeline.pipeline import Pipeline
 from ...chat.named_values import NamedValues
 from ...console import printable, unused_stem
 from ...lab import measures
+from ...lab.views.canvas import save_chinese_font
 from ..errors import UsageError, writing
 from . import shared
 from .batch import MOST_REPLIES, Batch, gather
@@ -83,11 +86,12 @@ async def run_sweep(
     async with shared.open_model(config, registry) as generator:
         means = await _write_table(config, generator, sweep, named, max_tokens, table)
     _save_plot(sweep, means, plot)
-    print(f"{sweep.parameter}  diversity  log-probability  repetition")
+    # A translation keeps the columns' widths.
+    print(tr("{parameter}  diversity  log-probability  repetition", parameter=sweep.parameter))
     for value, mean in means.items():
         figures = f"{mean.diversity:9.2f}  {mean.log_probability:15.2f}  {mean.repetition:10.1%}"
         print(printable(f"{value.rjust(len(sweep.parameter))}  {figures}"))
-    print(f"Wrote {table} and {plot}.")
+    print(tr("Wrote {table} and {plot}.", table=table, plot=plot))
     return 0
 
 
@@ -98,7 +102,7 @@ def read_prompts(given: list[str], file: Path | None) -> list[str]:
         lines += shared.read_text(file).splitlines()
     prompts = list(dict.fromkeys(line.strip() for line in lines if line.strip()))
     if not prompts:
-        raise UsageError('Give --prompt "What to say", or --prompts FILE with one to a line.')
+        raise UsageError(tr('Give --prompt "What to say", or --prompts FILE with one to a line.'))
     return prompts
 
 
@@ -109,7 +113,10 @@ def plan_sweep(
     varied = variation.vary(base, vary, registry.find, MOST_VALUES)
     if len(varied.pipelines) * len(prompts) * seeds > MOST_REPLIES:
         raise UsageError(
-            f"That is over {MOST_REPLIES:,} replies. Use fewer values, prompts or seeds."
+            tr(
+                "That is over {limit:,} replies. Use fewer values, prompts or seeds.",
+                limit=MOST_REPLIES,
+            )
         )
     return Sweep(
         f"{varied.step}.{varied.parameter}", varied.pipelines, prompts, range(1, seeds + 1)
@@ -199,11 +206,20 @@ def _save_plot(sweep: Sweep, means: dict[str, _Means], path: Path) -> None:
         # In ASCII, which the plot's font is sure to have.
         text = ", ".join(values).encode("ascii", "backslashreplace").decode()
         axes.annotate(text, point, xytext=(7, 5), textcoords="offset points", parse_math=False)
-    counts = f"prompts: {len(sweep.prompts)}, seeds: {len(sweep.seeds)}"
-    axes.set_title(f"{sweep.parameter} ({counts})", parse_math=False)
-    axes.set_xlabel("Mean log-probability under the model (likelier text →)")
-    axes.set_ylabel("Diversity: share of distinct token pairs")
+    counts = tr(
+        "prompts: {prompts}, seeds: {seeds}", prompts=len(sweep.prompts), seeds=len(sweep.seeds)
+    )
+    captions = [
+        axes.set_title(f"{sweep.parameter} ({counts})", parse_math=False),
+        axes.set_xlabel(tr("Mean log-probability under the model (likelier text →)")),
+        axes.set_ylabel(tr("Diversity: share of distinct token pairs")),
+    ]
     axes.margins(0.12)
     axes.grid(alpha=0.3)
-    with writing(path):
+    with writing(path), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if current_language() != ENGLISH:
+            # matplotlib's own font has no Chinese.
+            save_chinese_font(font := Path(folder, "chinese.ttf"))
+            for caption in captions:
+                caption.get_fontproperties().set_file(font)
         figure.savefig(path, format="png")

@@ -152,6 +152,13 @@ def face_of(character: str) -> str:
     return next((face for face in faces if code in _characters(face)), "")
 
 
+def save_chinese_font(path: Path) -> None:
+    """Write the font for Chinese as a TrueType file, for a library that cannot read WOFF."""
+    with TTFont(_FONTS / "WenQuanYiMicroHei.woff", lazy=True) as font:
+        font.flavor = None
+        font.save(path)
+
+
 @functools.cache
 def _characters(face: str) -> frozenset[int]:
     with TTFont(_FONTS / f"{face}.woff", lazy=True) as font:

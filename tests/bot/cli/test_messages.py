@@ -4,10 +4,12 @@ import ast
 import re
 import sys
 import tomllib
+from types import SimpleNamespace
 
 import polib
 import pytest
 
+from samplecord.bot.cli.lab import sweep
 from samplecord.bot.cli.messages import marking_calls, placeholders, problems, updated_catalog
 from samplecord.config.language import ENGLISH, LANGUAGES, speaking
 from samplecord.config.template import config_template
@@ -95,3 +97,12 @@ def test_the_template_in_chinese_has_the_same_keys():
         chinese = config_template()
     assert "# 默认的采样流水线。" in chinese
     assert keys(chinese) == keys(config_template())
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_the_sweeps_plot_has_a_font_for_its_chinese(tmp_path):
+    plan = SimpleNamespace(parameter="temperature.value", prompts=["Hi"], seeds=[1])
+    means = {"0.5": SimpleNamespace(log_probability=-1.0, diversity=0.5)}
+    with speaking("zh-CN"):
+        sweep._save_plot(plan, means, tmp_path / "sweep.png")
+    assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")
