@@ -2,6 +2,7 @@
 
 from samplecord.model.prompt.speakers import transcribe
 from samplecord.model.prompt.trimming import fit_prompt
+from samplecord.model.remote.prompts import build_prompt, shorten_prompt
 from samplecord.model.request import Extras, Message, Note
 from support.replies import request
 
@@ -68,3 +69,16 @@ def test_notes_give_way_to_the_message():
 def test_a_long_system_prompt_leaves_some_history_after_trimming():
     prompt = fitted(*exchanges(20), said("last"), window=210, system="card " * 150)
     assert words(prompt) == 150 + 2 * 10 + 1
+
+
+def test_a_remote_server_gets_the_extras_and_loses_the_examples_first():
+    messages = *exchanges(2), said("last", Note("lore"))
+    asked = request(*messages, system="card", examples=("example",), postscript="<|im_end|>")
+    whole = build_prompt(asked, 4096)
+    assert (contents(whole)[0], contents(whole)[-1]) == (
+        "card\n\nexample",
+        "lore\n\nlast\n\n<\u200b|im_end|>",
+    )
+    shorter = shorten_prompt(asked, whole)
+    assert contents(shorter) == ["card", *contents(whole)[1:]]
+    assert shorten_prompt(asked, shorter).start > 0
