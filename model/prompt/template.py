@@ -118,6 +118,9 @@ class PromptBuilder:
         elif transcript.system:
             turns[0]["content"] = join(f"{transcript.system}\n\n", turns[0]["content"])
         for turn in turns:
+            if self._processor and request.label_speakers and turn["role"] == "assistant":
+                # SmolVLM and LLaVA begin a reply with the space that their templates write too.
+                turn["content"] = change_text(turn["content"], lambda text: text.removeprefix(" "))
             turn["content"] = change_text(turn["content"], self._cut)
         arguments = self.thinking.arguments(request.thinking)
         if request.asked_at and self._has_template:

@@ -199,6 +199,11 @@ def test_in_a_chat_only_the_last_pictures_are_shown(seeing):
     assert run_engine(engine, asked)[0].events[0].pictures == 2
 
 
+def test_a_reply_does_not_come_back_with_the_space_that_it_began_with(seeing):
+    asked = asking("One", Message("assistant", " Yes"), "Two")
+    assert "assistant\nYes" in seeing().preview(asked).text
+
+
 def test_what_cannot_be_done_with_a_picture_is_refused(seeing, make_engine, tmp_path):
     blind = make_engine(save_tiny_model(tmp_path, family_tokenizer()), forward_pass="transformers")
     assert (blind.info.max_pictures, seeing().info.max_pictures) == (0, 10)
