@@ -44,8 +44,8 @@ class Carried(Fields):
     """The settings that a character brings to a channel. None leaves the channel's own."""
 
     pipeline: Text | None = None
-    max_tokens: int | None = Field(None, ge=1)
-    stop: tuple[_StopString, ...] | None = Field(None, max_length=MAX_STOP_STRINGS)
+    max_tokens: int | None = Field(default=None, ge=1)
+    stop: tuple[_StopString, ...] | None = Field(default=None, max_length=MAX_STOP_STRINGS)
 
 
 class Card(Fields):

@@ -79,7 +79,9 @@ async def exported_from_dms(characters: Characters, caller: Admitted) -> tuple[l
     server = caller.person.dm_server
     location = Location(caller.location.root, server, server)
     kinds: tuple[Kind, ...] = ("character", "lorebook")
-    kept = [(kind, key) for kind in kinds for key in await characters.names(location, kind)]
+    kept: list[tuple[Kind, str]] = [
+        (kind, key) for kind in kinds for key in await characters.names(location, kind)
+    ]
     files: list[File] = []
     for kind, key in kept[:_MOST_FILES]:
         document = await characters.document(location, kind, key)

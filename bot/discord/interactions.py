@@ -128,7 +128,7 @@ class CommandRun:
             result.controls = question_buttons(result.confirm)
         # A character says it under its own name, after the command's answer.
         self._greetings = [block for block in result.blocks if isinstance(block, Greeting)]
-        result.blocks = [block for block in result.blocks if not isinstance(block, Greeting)]
+        result.blocks[:] = [block for block in result.blocks if not isinstance(block, Greeting)]
         in_dm = self._interaction.guild_id is None
         return await render_result(result, in_dm or self._interaction.app_permissions.attach_files)
 

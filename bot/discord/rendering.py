@@ -11,7 +11,7 @@ import discord
 from ...config.language import marked, tr
 from ...config.storage.turn import Turn
 from ..chat.live_reply import LiveReply, describe_search, describe_writer
-from ..commands.result import Action, Block, Code, CommandResult, File, Link
+from ..commands.result import Action, Block, Code, CommandResult, File, Greeting, Link
 from ..lab.views.figures import Figure
 from .controls import view_of
 from .splitting import LIMIT, length, shorten, split_message
@@ -117,7 +117,7 @@ def _render_block(block: Block) -> str:
     if isinstance(block, Code):
         # A zero-width space keeps a run of backticks from ending the block.
         return "```\n{}\n```".format(re.sub(r"`(?=``)|(?<=``)(?=`)", "\\g<0>\u200b", block.text))
-    if isinstance(block, Figure):
+    if isinstance(block, Figure | Greeting):
         return escape(block.text)
     return block.text if isinstance(block, Link) else escape(block)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from ...config.language import current_language
+from ...config.language import Language, current_language
 from ...strategies.search import Search
 from ..events import Event, Finish, Finished, Searching
 from ..forward.runner import KVState
@@ -32,7 +32,7 @@ class Sequence:
         self.job = job
         self.conversation = conversation
         # That of its request, for the errors of its steps.
-        self.language = current_language()
+        self.language: Language = current_language()
         # How many of the batch's places it takes.
         self.room = room
         self.cached_tokens = 0
