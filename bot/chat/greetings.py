@@ -71,6 +71,9 @@ class Greeter:
         last = await self._turns.last_reply(conversation)
         if not (last and last.is_greeting):
             return
+        # In group mode people answer it without getting a reply.
+        if await self._turns.in_conversation(conversation, after=last.id, count=1):
+            return
         if not any(version.writer for version in await self._versions.all(last.id)):
             await caller.front_end.take_down(conversation, last)
             await self._delete.turns([last.id])

@@ -72,3 +72,13 @@ async def test_a_cards_text_pings_nobody(world, bot):
     await world.slash(world.ana, world.general, "character list")
     assert len(world.general.from_bot) == 4
     assert not any(message.pinged for message in world.general.from_bot)
+
+
+async def test_a_greeting_stays_once_a_group_has_talked_on(world, bot):
+    await imported(world, card())
+    greeting = world.general.from_bot[-1]
+    await world.slash(world.ana, world.general, "group", value=True)
+    await world.say(world.ben, world.general, "I shut it.")
+    await imported(world, card(name="Tom", first_mes="Hm."))
+    await world.say(world.ben, world.general, "Tom?")
+    assert not greeting.deleted and bot.prompt == [greeting.content, "I shut it.", "Hm.", "Tom?"]
