@@ -127,7 +127,7 @@ def _convert(image: Image.Image, lossless: bool, may_draft: bool) -> Picture:
     lossless = lossless and max(image.size) <= LONGEST_SIDE
     if may_draft:
         image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
-    plain = _on_white(_upright(image, _scaled_down(image)))
+    plain = _on_white(upright(image, _scaled_down(image)))
     if lossless or not is_photo:
         data = _saved(plain, "png", compress_level=1 if lossless else 6)
         if lossless or len(data) <= _MOST_PNG_BYTES:
@@ -154,7 +154,7 @@ def _scaled_down(image: Image.Image) -> Image.Image:
     return copy
 
 
-def _upright(original: Image.Image, copy: Image.Image) -> Image.Image:
+def upright(original: Image.Image, copy: Image.Image) -> Image.Image:
     """The copy, turned as the original's EXIF orientation says."""
     exif, tag = Image.Exif(), ExifTags.Base.Orientation
     # Cameras write broken EXIF often enough, and the pixels are still good.

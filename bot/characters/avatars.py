@@ -4,6 +4,8 @@ import io
 
 from PIL import Image, ImageOps
 
+from ...config.pictures import upright
+
 _SIDE = 256
 _MOST_PIXELS = 40_000_000
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
@@ -17,9 +19,10 @@ def avatar_of(picture: bytes) -> bytes:
         with Image.open(io.BytesIO(picture), formats=_FORMATS) as image:
             if image.width * image.height > _MOST_PIXELS:
                 return b""
-            upright = ImageOps.exif_transpose(image).convert("RGBA")
-            square = ImageOps.fit(upright, (_SIDE, _SIDE), centering=_CENTRE)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+            turned = upright(image, image.convert("RGBA"))
+            square = ImageOps.fit(turned, (_SIDE, _SIDE), centering=_CENTRE)
+    except Exception:
+        # Pillow's decoders fail in many ways.
         return b""
     square.info.clear()
     return _png(square)

@@ -8,8 +8,9 @@ import struct
 import zipfile
 
 import pytest
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 
+from samplecord.bot.characters.avatars import avatar_of
 from samplecord.bot.characters.card import read_card, require_card
 from samplecord.bot.characters.editing import read_lorebook
 from samplecord.bot.characters.errors import CardError
@@ -176,3 +177,13 @@ def test_a_damaged_file_is_read_or_refused_and_nothing_else(name):
         except CardError:
             refused += 1
     assert refused > 50
+
+
+def test_a_photo_with_broken_exif_gives_an_upright_avatar():
+    photo, exif, file = Image.new("RGB", (64, 64), "white"), Image.Exif(), io.BytesIO()
+    photo.paste("black", (0, 0, 32, 64))
+    exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.ImageDescription: "text"})
+    # The description's tag becomes that of the width, which must be a number.
+    photo.save(file, "JPEG", exif=exif.tobytes().replace(b"\x01\x0e", b"\x01\x00"))
+    avatar = Image.open(io.BytesIO(avatar_of(file.getvalue()))).convert("L")
+    assert (avatar.getpixel((250, 5)), avatar.getpixel((5, 250))) == (0, 255)
