@@ -1,6 +1,7 @@
 """The JSON of a card or a lorebook: reading it within limits, and checking its fields."""
 
 import json
+import re
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -23,6 +24,7 @@ MOST_JSON_BYTES = 16 * 2**20
 MOST_FIELD_CHARACTERS = 200_000
 _MOST_VALUES = 1_000_000
 _MOST_DEPTH = 64
+_WEB_PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
 def _as_text(value: Any) -> Any:
@@ -96,6 +98,8 @@ def parse_json(data: bytes) -> Json:
         raise CardError(tr("It is not JSON, a PNG picture or a CHARX archive.")) from None
     if not text.strip():
         raise CardError(tr("It is empty."))
+    if _WEB_PAGE.match(text):
+        raise CardError(tr("It is a web page. Download the file itself, and not its page."))
     # An upper bound on the values, since each takes many times its text's size in memory.
     if sum(map(text.count, ",[{")) > _MOST_VALUES:
         raise CardError(tr("Its JSON has over {most:,} values.", most=_MOST_VALUES))

@@ -173,6 +173,7 @@ async def test_a_refused_file_changes_nothing(you):
     causes = {
         "huge.png": "over 32 MiB",
         saved("photo.png", picture("JPEG")): "JPEG picture",
+        saved("link.png", b"\n<!DOCTYPE html><title>Log in</title>"): "a web page",
         saved("book.json", book(entry("a", "b"))): "/lore import",
     }
     for name, cause in causes.items():
