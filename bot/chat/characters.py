@@ -57,7 +57,7 @@ class Characters:
 
     async def document(self, location: Location, kind: Kind, key: str) -> Document:
         """What is stored under a key, or a ChatError that suggests another."""
-        if found := await self._find(location, kind, key):
+        if found := await self.find(location, kind, key):
             return found
         raise await self.missing(location, kind, key)
 
@@ -84,7 +84,7 @@ class Characters:
         """A key like the document's name, under which it replaces nothing but its own copy."""
         base = "-".join(re.findall(r"\w+", document.name.lower()))[:_KEY_CHARACTERS] or kind
         key, numbers = base, itertools.count(2)
-        while (await self._find(location, kind, key) or document) != document:
+        while (await self.find(location, kind, key) or document) != document:
             key = f"{base}-{next(numbers)}"
         return key
 
@@ -118,7 +118,8 @@ class Characters:
         await self._store.delete(location, kind, key)
         await self._storage.database.erase_deleted()
 
-    async def _find(self, location: Location, kind: Kind, key: str) -> Document | None:
+    async def find(self, location: Location, kind: Kind, key: str) -> Document | None:
+        """What is stored under a key, which for a character may be a persona."""
         found = await self._store.get(location, kind, key)
         if found or kind != "character":
             return found
@@ -132,7 +133,7 @@ class Characters:
     ) -> Result | None:
         if kept := self._read.get((kind, await self._store.digest(location, kind, key) or "")):
             return kept[1]
-        if not (document := await self._find(location, kind, key)):
+        if not (document := await self.find(location, kind, key)):
             return None
         parsed = await asyncio.to_thread(lambda: read(load_json(document.json)))
         self._read[kind, document.digest] = len(document.json), parsed

@@ -1,6 +1,6 @@
 """Commands that bring a character to a channel, and take it away again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...config.language import tr, trn
@@ -95,7 +95,11 @@ class CharacterCommands(CharacterGroup):
         await self.require_room(caller, card)
         async with self.characters.locks[caller.location.server]:
             key = key or await self.characters.free_key(caller.location, "character", document)
-            old = await self.characters.save(caller.location, "character", key, document)
+            old = await self.characters.find(caller.location, "character", key)
+            if old and old.name == document.name and not (document.avatar or document.container):
+                # The same character's JSON, edited by hand.
+                document = replace(document, avatar=old.avatar, container=old.container)
+            await self.characters.save(caller.location, "character", key, document)
         lines = [tr("Imported {name}, and saved it as {key}.", name=card.name, key=key)]
         files = []
         if old and old != document:

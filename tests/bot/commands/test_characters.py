@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from samplecord.bot.characters.files import unpack
 from samplecord.bot.chat.caller import Rank
 from samplecord.config.storage.backup import back_up
 from support.cards import archive, book, card, entry, picture, png, saved
@@ -209,3 +210,12 @@ async def test_backup_and_every_deletion_cover_cards(app, visitor, tmp_path):
     await app.chat.conversations.delete_location("server:900")
     await app.storage.database.rewrite()
     assert not re.search(rb"alphaalpha|bravobravo|charlie|deltadelta", on_disk(app))
+
+
+async def test_a_card_that_is_edited_as_json_keeps_its_picture(you, backend):
+    await you.command(f"/character import {saved('m.png', png(chara=card()))}")
+    await you.command(f"/character import {saved('m.json', card(scenario='At sea.'))} mira")
+    found = unpack(exported(await you.command("/character export")).read_bytes())
+    assert (found.document, found.container) == (card(scenario="At sea."), picture())
+    await you.command(f"/character import {saved('t.json', card(name='Tom'))} mira")
+    assert exported(await you.command("/character export")).suffix == ".json"
