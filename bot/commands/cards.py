@@ -15,9 +15,11 @@ from ..characters.errors import CardError
 from ..characters.files import Format, format_of
 from ..chat.caller import Admitted, Rank
 from ..chat.errors import ChatError
+from ..chat.saved_items import SavedItems
 from .characters import NAME, CharacterGroup, show_carried, stored_card
 from .command import Option, Upload, command, offer
 from .documents import exported, handle, read_upload, refusing
+from .personas import it_had
 from .result import Code, CommandResult, Form
 
 # Under the names that the specification gives them.
@@ -51,6 +53,7 @@ class CardCommands(CharacterGroup):
     """/character show, edit, avatar, save, export and delete."""
 
     title = "Cards"
+    saved: SavedItems
 
     @command("character show", "Show a character's card", _OR_HERE)
     async def show(self, caller: Admitted, name: str = "") -> CommandResult:
@@ -182,10 +185,13 @@ class CardCommands(CharacterGroup):
         async with self.characters.locks[caller.location.server]:
             key, document = await self.find(caller, name)
             files, note = await exported(self.characters, caller, key, document)
+            persona = (await self.saved.all(caller.location, "persona")).get(key)
             await self.characters.delete(caller.location, "character", key)
+        gone = tr("The persona of that name is deleted too.")
         return CommandResult(
             tr("Deleted {name}, and took it out of every channel.", name=document.name),
             note or tr("Importing the file brings it back."),
+            *([gone, *it_had(persona)] if persona else []),
             files=files,
         )
 

@@ -51,7 +51,7 @@ class PersonaCommands(PipelineGroup):
         )
         lead = sentences(saved, tr("Apply it with /persona use {name}.", name=name))
         if old and old != persona:
-            return CommandResult(lead, *_it_had(old))
+            return CommandResult(lead, *it_had(old))
         return CommandResult(lead)
 
     @command("persona use", "Apply a persona to this channel", _NAME, rank=Rank.TUNER)
@@ -81,11 +81,11 @@ class PersonaCommands(PipelineGroup):
         await self.saved.delete(caller.location, "persona", name)
         return CommandResult(
             tr("Deleted the persona {name}. Channels that use it keep their settings.", name=name),
-            *_it_had(old),
+            *it_had(old),
         )
 
 
-def _it_had(persona: Mapping[str, str]) -> list[str | Code]:
+def it_had(persona: Mapping[str, str]) -> list[str | Code]:
     """All that is needed to save a persona again that was replaced or deleted."""
     system = Code(persona["system"] or "none")
     return [

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from ..schema import Config, Thinking
 from .appearance import Appearance
-from .database import Store, reads, writes
+from .database import WITH_BELOW, Store, reads, writes
 from .location import Location
 
 UNDO_DEPTH = 50
@@ -129,6 +129,16 @@ class SettingsStore(Store):
 
     @writes
     def delete_saved(self, location: Location, kind: Kind, name: str) -> bool:
+        if kind == "persona":
+            # It leaves the channels that have it as their character, unless a card has its key.
+            self._execute(
+                f"{WITH_BELOW} DELETE FROM settings WHERE place IN below "
+                "AND name = 'character' AND value = ?3 AND NOT EXISTS ("
+                "SELECT 1 FROM documents WHERE server = ?1 AND kind = 'character' AND key = ?2)",
+                location.server,
+                name,
+                json.dumps(name),
+            )
         query = "DELETE FROM saved WHERE server = ? AND kind = ? AND name = ?"
         return self._execute(query, location.server, kind, name).rowcount > 0
 

@@ -219,3 +219,20 @@ async def test_a_card_that_is_edited_as_json_keeps_its_picture(you, backend):
     assert (found.document, found.container) == (card(scenario="At sea."), picture())
     await you.command(f"/character import {saved('t.json', card(name='Tom'))} mira")
     assert exported(await you.command("/character export")).suffix == ".json"
+
+
+async def test_a_deleted_persona_leaves_the_channel_unless_it_has_grown(you):
+    for line in ("/persona save tom Arr.", "/character use tom", "/persona delete tom"):
+        await you.command(line)
+    await you.command("/persona save tom Another.")
+    assert "character" not in await you.line("Hello")
+    for line in ("/character use tom", "/character edit scenario At sea.", "/persona delete tom"):
+        await you.command(line)
+    assert (await you.line("Hello"))["character"] == "tom"
+
+
+async def test_a_card_hands_back_the_persona_that_it_replaces_or_takes_along(you):
+    await you.command("/persona save mira Say arr.")
+    said = await you.command(f"/character import {saved('m.json', card())} mira")
+    assert "Say arr." in exported(said).read_text()
+    assert "Say arr." in await you.command("/character delete mira")
