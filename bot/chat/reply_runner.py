@@ -246,6 +246,9 @@ class ReplyRunner:
             raise ChatError(tr(QUESTION_DELETED))
         if resumed:
             return plan_resumed(caller, self._config.current, history, resumed)
+        if (shown := reply.turn.appearance) and shown.name != _speaker(caller):
+            note = tr("Written as {name}, who answers here now.", name=_speaker(caller))
+            reply.notes.append(note)
         return await self._scenes.stage(caller, plan_reply(caller, self._config.current, history))
 
     async def _generate(
@@ -306,6 +309,11 @@ def require_short(text: str) -> None:
         raise ChatError(
             tr("That message is too long: over {limit:,} characters.", limit=MAX_MESSAGE_CHARACTERS)
         )
+
+
+def _speaker(caller: Admitted) -> str:
+    appearance = caller.settings.appearance
+    return appearance.name if appearance else caller.front_end.bot_name
 
 
 def _blame_fixed_seed(reply: LiveReply) -> list[str]:

@@ -82,3 +82,14 @@ async def test_a_greeting_stays_once_a_group_has_talked_on(world, bot):
     await imported(world, card(name="Tom", first_mes="Hm."))
     await world.say(world.ben, world.general, "Tom?")
     assert not greeting.deleted and bot.prompt == [greeting.content, "I shut it.", "Hm.", "Tom?"]
+
+
+async def test_a_new_version_says_so_if_another_character_wrote_it(world, bot):
+    await imported(world, card())
+    await world.mention(world.ben, world.general, "Hello")
+    reply = world.general.from_bot[-1]
+    await world.press(world.ben, reply, "Regenerate")
+    assert "Written as" not in reply.content
+    await imported(world, card(name="Tom"))
+    await world.press(world.ben, reply, "Regenerate")
+    assert reply.author.name == "Mira" and "Written as Tom" in reply.content
