@@ -1,5 +1,6 @@
 """Group mode: the bot follows a channel's talk, and answers only when it is called."""
 
+import dataclasses
 import re
 
 from ...config.schema import LiveConfig
@@ -56,6 +57,14 @@ def in_group_mode(settings: Settings) -> bool:
 def in_character(text: str) -> str:
     """The text without its out-of-character lines and asides. Code blocks stay whole."""
     return _OUT_OF_CHARACTER.sub(lambda found: found["code"] or "", text).strip()
+
+
+def as_kept(settings: Settings, turn: Turn) -> Turn:
+    """In group mode, a turn loses what is out of character, and its files if that is all of it."""
+    if not (in_group_mode(settings) and turn.text):
+        return turn
+    text = in_character(turn.text)
+    return dataclasses.replace(turn, text=text, attachments=turn.attachments if text else ())
 
 
 def call_names(caller: Admitted) -> list[str]:

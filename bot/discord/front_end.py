@@ -17,6 +17,7 @@ from ..chat.caller import Admitted, Caller, Rank
 from ..chat.chat import Chat
 from ..chat.deliveries import as_undone
 from ..chat.errors import ChatError
+from ..chat.group import as_kept
 from ..chat.live_reply import LiveReply
 from ..commands.command import Arguments, Choice, Command
 from ..commands.dispatcher import Dispatcher
@@ -208,4 +209,4 @@ class DiscordFrontEnd:
         opening, notes = await read_message(message, self.bot_id, self.allowance(settings))
         if not (opening.text or opening.attachments or notes):
             notes = [unreadable_note(subject, not self.hears_everything)]
-        return opening, notes
+        return as_kept(settings, opening), notes

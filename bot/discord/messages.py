@@ -62,7 +62,11 @@ class Messages:
             if has_content(message):
                 # A proxy cannot take a file away, and the stored ones may be the original's.
                 files = None if is_proxied(message) else [f.id for f in contents_of(message).files]
-                text = await self._as_kept(message, text_of(message, self._front.bot_id))
+                written = text_of(message, self._front.bot_id)
+                text = await self._as_kept(message, written)
+                if written and not text:
+                    # All of it is out of character now.
+                    files = []
                 await self._conversations.edit_message(message.id, text, files)
             # A link's preview arrives as an update too, but with no time of editing.
             elif message.edited_at:

@@ -9,7 +9,7 @@ from ...config.language import marked, sentences, tr
 from ...config.storage.turn import Turn
 from ..chat.caller import Admitted, Caller
 from ..chat.errors import ChatError, NotAllowedError
-from ..chat.group import in_character, in_group_mode, is_called
+from ..chat.group import as_kept, in_character, in_group_mode, is_called
 from ..chat.live_reply import LiveReply
 from ..commands.help import greeting
 from ..commands.table import GROUPS
@@ -108,8 +108,7 @@ class Questions:
         turn, notes = await incoming.read(
             self._front.bot_id, self._front.allowance(caller.settings)
         )
-        text = in_character(turn.text) if in_group_mode(caller.settings) else turn.text
-        return dataclasses.replace(turn, author=caller.person.id, text=text), notes
+        return as_kept(caller.settings, dataclasses.replace(turn, author=caller.person.id)), notes
 
     async def _quote(
         self, message: discord.Message, caller: Admitted, notes: list[str]
@@ -131,7 +130,8 @@ class Questions:
             turn, skipped = await read_message(quoted, self._front.bot_id, allowance)
             notes += skipped
             if turn.text or turn.attachments:
-                return dataclasses.replace(turn, role="quote")
+                kept = as_kept(caller.settings, dataclasses.replace(turn, role="quote"))
+                return kept if kept.text or kept.attachments else None
         hidden = isinstance(quoted, discord.Message) and not self._front.hears_everything
         lacks_intent = hidden and message.guild is not None
         notes.append(unreadable_note(tr("the message that you replied to"), lacks_intent))

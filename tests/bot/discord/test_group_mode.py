@@ -96,3 +96,13 @@ async def test_it_needs_the_content_intent(world, group):
     await world.say(world.ben, world.general, "Hidden, Sampler")
     await world.ask(world.ben, world.general, "Well?")
     assert group.prompt == ["Well?"]
+
+
+async def test_nothing_out_of_character_comes_in_by_a_quote_a_thread_or_an_edit(world, group):
+    aside = await world.say(world.ben, world.general, "((hush))", files=[("a.txt", b"hush")])
+    edited = await world.say(world.ben, world.general, "A map", files=[("b.txt", b"hush")])
+    await world.edit(edited, "((A map))")
+    answer = await world.ask(world.cho, world.general, "Well?", reply_to=aside)
+    assert (group.prompt, answer.content) == (["Well?"], "Hello.")
+    await world.ask(world.cho, world.add_thread(world.ben, world.general, start=aside), "And?")
+    assert group.prompt[-1] == "And?" and b"hush" not in group.stored_bytes
