@@ -56,5 +56,5 @@ class Chat:
         self.reviser = Reviser(storage, self.replies, self.conversations)
         self.duels = Duels(storage.duels, self.replies, self.scenes, models, config)
         self.greeter = Greeter(storage, self.characters, self.settings)
-        self.group = GroupTalk(storage.turns, config)
+        self.group = GroupTalk(storage.turns, config, models)
         self.deliveries = Deliveries(storage)

@@ -3,10 +3,13 @@
 import dataclasses
 import re
 
+from ...config.language import tr
 from ...config.schema import LiveConfig
 from ...config.storage.settings import Settings
 from ...config.storage.turn import Turn
 from ...config.storage.turns import TurnStore
+from ...model.pool import ModelPool
+from ..characters.scanning import estimate_tokens
 from .access import RateLimit
 from .caller import Admitted
 
@@ -36,17 +39,34 @@ _TITLES = re.compile(
 class GroupTalk:
     """Keeps what people say among themselves, so that a later reply knows it."""
 
-    def __init__(self, turns: TurnStore, config: LiveConfig) -> None:
+    def __init__(self, turns: TurnStore, config: LiveConfig, models: ModelPool) -> None:
         self._turns = turns
+        self._models = models
         self._limit = RateLimit(config, _KEPT_PER_REQUEST)
 
     def count(self, caller: Admitted) -> None:
         """Count a message before its files are read, or raise ChatError if it is one too many."""
         self._limit.count(caller)
 
-    async def keep(self, caller: Admitted, turn: Turn) -> None:
-        """Store a message that gets no answer."""
-        await self._turns.add_message(caller.location, turn)
+    async def keep(self, caller: Admitted, turn: Turn) -> list[str]:
+        """Store a message that gets no answer. Returns a note on each file that is left out.
+
+        One that filled the context would keep all earlier talk out of it, and nobody would be told.
+        """
+        wanted = caller.settings.model
+        model = wanted if wanted in self._models.entries else self._models.default
+        room = self._models.context_tokens(model) // 2
+        files, notes = [], []
+        for file in turn.attachments:
+            if (tokens := estimate_tokens(file.text)) > room:
+                notes.append(tr("Skipped {name}: it would crowd out the talk.", name=file.name))
+            else:
+                files.append(file)
+                room -= tokens
+        if turn.text or files:
+            kept = dataclasses.replace(turn, attachments=tuple(files))
+            await self._turns.add_message(caller.location, kept)
+        return notes
 
 
 def in_group_mode(settings: Settings) -> bool:

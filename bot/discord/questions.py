@@ -97,8 +97,6 @@ class Questions:
         self._chat.group.count(caller)
         await self._front.seed_thread(caller.location, incoming.message.id)
         turn, _ = await self._read(incoming, caller)
-        if not (turn.text or turn.attachments):
-            return
         if quoted := incoming.replied_to:
             known = await self._chat.conversations.by_message(caller.conversation, quoted.id)
             turn = dataclasses.replace(turn, refers_to=known and known.id)

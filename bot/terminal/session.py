@@ -157,10 +157,10 @@ class Terminal:
             return CommandResult(tr("Skipped, as out of character."))
         if is_called(caller, text):
             return await self._run(COMMANDS["ask"], {"prompt": text})
-        await self._group.keep(caller, caller.says(text))
+        notes = await self._group.keep(caller, caller.says(text))
         self._set_attached(())
         return CommandResult(
-            tr("Kept. Say {name} or use /ask for an answer.", name=call_names(caller)[-1])
+            tr("Kept. Say {name} or use /ask for an answer.", name=call_names(caller)[-1]), *notes
         )
 
     async def _run(self, command: Command, arguments: Arguments) -> CommandResult | LiveReply:

@@ -106,3 +106,16 @@ async def test_nothing_out_of_character_comes_in_by_a_quote_a_thread_or_an_edit(
     assert (group.prompt, answer.content) == (["Well?"], "Hello.")
     await world.ask(world.cho, world.add_thread(world.ben, world.general, start=aside), "And?")
     assert group.prompt[-1] == "And?" and b"hush" not in group.stored_bytes
+
+
+async def test_a_long_file_does_not_push_the_talk_out_of_the_context(world, group):
+    await world.say(world.ben, world.general, "The key is under the mat")
+    files = [("log.txt", b"word " * 15_000), ("map.txt", b"North")]
+    await world.say(world.ben, world.general, "Look", files=files)
+    await world.say(world.ben, world.general, "", files=files[:1])
+    await world.ask(world.cho, world.general, "Well?")
+    assert group.prompt == [
+        "The key is under the mat",
+        "[Attached file map.txt]\nNorth\n\nLook",
+        "Well?",
+    ]
