@@ -39,7 +39,7 @@ def own_text(message: discord.Message) -> str:
     return message.content[quote.end() :] if quote and is_added else message.content
 
 
-def contents_of(message: discord.Message) -> Contents:
+def contents_of(message: discord.Message, with_components: bool = True) -> Contents:
     contents = Contents()
     for part in (message, *message.message_snapshots):
         contents.texts.append(own_text(message) if part is message else part.content)
@@ -50,7 +50,7 @@ def contents_of(message: discord.Message) -> Contents:
             # A proxy may stand in for a reply with an embed.
             if not (embed.type == "rich" and is_proxied(message)):
                 _add_embed(contents, embed)
-        _add_components(contents, part.components)
+        _add_components(contents, part.components if with_components else ())
         if part.stickers:
             contents.others.append(tr("a sticker"))
     if poll := message.poll:

@@ -51,8 +51,10 @@ def readable(
 
 def text_of(message: discord.Message, bot_id: int) -> str:
     names = {user.id: user.display_name for user in message.mentions}
+    # The buttons under the bot's own replies are no part of what it said.
+    contents = contents_of(message, bot_id not in (message.author.id, message.application_id))
     # One by one, since a mention of the bot is dropped only at either end of a text.
-    texts = [readable(text, names, message.guild, bot_id) for text in contents_of(message).texts]
+    texts = [readable(text, names, message.guild, bot_id) for text in contents.texts]
     return "\n".join(filter(None, texts))
 
 

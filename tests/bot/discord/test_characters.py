@@ -93,3 +93,13 @@ async def test_a_new_version_says_so_if_another_character_wrote_it(world, bot):
     await imported(world, card(name="Tom"))
     await world.press(world.ben, reply, "Regenerate")
     assert reply.author.name == "Mira" and "Written as Tom" in reply.content
+
+
+async def test_a_forgotten_reply_is_quoted_without_its_buttons(world, bot):
+    bot.backend.script = lambda request: "Tea."
+    await imported(world, card(first_mes=""))
+    await world.mention(world.ben, world.general, "Hello")
+    reply = world.general.from_bot[-1]
+    await world.slash(world.ana, world.general, "reset", confirm=True)
+    await world.say(world.ben, world.general, "Really?", reply_to=reply)
+    assert bot.prompt == ["> Mira wrote: Tea.\n\nReally?"]
