@@ -51,9 +51,10 @@ class DataCommands(CommandGroup):
                 tr("I no longer read them, and will try again every minute until they are erased."),
             )
         return CommandResult(
-            tr(
+            trn(
+                "Deleted {count} stored turn: all that you wrote, and my replies to it.",
                 "Deleted {count:,} stored turns: all that you wrote, and my replies to it.",
-                count=count,
+                count,
             ),
             tr("Your votes are deleted too.") if has_duels else "",
             "" if caller.person.is_local else tr("The messages in Discord itself are not touched."),
@@ -81,7 +82,11 @@ class DataCommands(CommandGroup):
         )
         documents, note = await exported_from_dms(self.characters, caller)
         return CommandResult(
-            tr("{sum:,} stored turns: what you wrote, and my replies to it.", sum=len(turns)),
+            trn(
+                "{count} stored turn: what you wrote, and my replies to it.",
+                "{count:,} stored turns: what you wrote, and my replies to it.",
+                len(turns),
+            ),
             voted if duels else "",
             note,
             files=json_files(_EXPORT, turns + duels) + picture_files(_EXPORT, pictures) + documents,
