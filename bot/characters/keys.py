@@ -5,6 +5,7 @@ import math
 import re
 import threading
 import time
+import unicodedata
 from dataclasses import dataclass
 
 import regex
@@ -68,7 +69,7 @@ def pattern_weight(key: str) -> int:
 
 def _fold(text: str) -> str:
     # Phones type the curly apostrophe.
-    return text.casefold().replace("’", "'")
+    return unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
 
 
 def _joins(text: str, index: int) -> bool:

@@ -3,6 +3,7 @@
 import pytest
 
 from samplecord.bot.characters.editing import read_lorebook
+from samplecord.bot.characters.keys import Haystack
 from samplecord.bot.characters.macros import Macros
 from samplecord.bot.characters.scanning import scan
 from support.cards import book, entry
@@ -108,3 +109,10 @@ def test_a_slow_pattern_is_passed_over():
     found = scanned(book(entry("/(a|aa)+$/", "slow"), entry("b", "quick")), "a" * 200 + " b")
     assert [each.entry.content for each in found.taken] == ["quick"]
     assert [entry.content for entry in found.too_slow] == ["slow"]
+
+
+@pytest.mark.parametrize(
+    ("plain", "other"), [("cat", "ｃａｔ"), ("café", "cafe\u0301"), ("Gull Rock", "Gull\xa0Rock")]
+)
+def test_a_key_is_found_in_any_of_its_unicode_forms(plain, other):
+    assert Haystack(f"The {plain}?").has(other) and Haystack(f"The {other}?").has(plain)
