@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..config.language import ENGLISH, marked, speaking
+from ..config.language import Language, current_language, marked, speaking
 from ..strategies.pipeline.pipeline import Pipeline
 from ..strategies.plugins.loader import Source
 from .backend import Backend
@@ -31,13 +31,13 @@ class ModelEntry:
 class _Instance:
     """One backend, from the start of its loading to its shutdown."""
 
-    def __init__(self, backend: Backend, replaces: "_Instance | None") -> None:
+    def __init__(self, backend: Backend, replaces: "_Instance | None", language: Language) -> None:
         self.backend = backend
         self.users = 0
         self.unused = asyncio.Event()
         self._replaces = replaces
-        # It serves everyone and outlives the request that needed it first. Its errors are logged.
-        with speaking(ENGLISH):
+        # It serves everyone and outlives the request that needed it first.
+        with speaking(language):
             self.starting = asyncio.create_task(self._start())
 
     @property
@@ -94,6 +94,8 @@ class ModelPool:
         self.default = next(iter(entries))
         self._most_loaded = most_loaded
         self._sources = sources
+        # The operator's, who reads why a model does not start.
+        self._language: Language = current_language()
         # The least recently used first.
         self._instances: dict[str, _Instance] = {}
 
@@ -105,7 +107,8 @@ class ModelPool:
         """
         instance = self._instances.pop(name, None)
         if instance is None or instance.has_failed:
-            instance = _Instance(self.entries[name].make(self._sources), self._make_room(name))
+            backend = self.entries[name].make(self._sources)
+            instance = _Instance(backend, self._make_room(name), self._language)
         self._instances[name] = instance
         instance.users += 1
         instance.unused.clear()

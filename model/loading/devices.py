@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ...config.language import sentences, tr
 from ...strategies.errors import clip
 from ..errors import ModelError
 
@@ -16,7 +17,6 @@ log = logging.getLogger(__name__)
 
 # The activations of these families exceed float16's range.
 _OVERFLOW_FLOAT16 = ("gemma2", "gemma3", "gemma3_text", "gemma3n", "gemma3n_text", "glm4")
-_SEE_MANUAL = "(see GPUs in docs/deployment.md)"
 _QUERY_SECONDS = 10
 
 
@@ -25,7 +25,7 @@ def choose_device(wanted: str) -> tuple[torch.device, str]:
     kind, _, index = wanted.partition(":")
     problem = _gpu_problem(int(index or 0)) if kind in ("auto", "cuda") else ""
     if problem and kind == "cuda":
-        raise ModelError(f'{problem} Or set device = "cpu".')
+        raise ModelError(sentences(problem, tr('Or set device = "cpu".')))
     available = {
         "cuda": torch.cuda.is_available() and not problem,
         "mps": torch.backends.mps.is_available(),
@@ -34,7 +34,12 @@ def choose_device(wanted: str) -> tuple[torch.device, str]:
     if kind == "auto":
         return torch.device(next(name for name, present in available.items() if present)), problem
     if not available[kind]:
-        raise ModelError(f'torch finds no {wanted} device on this machine. Set device = "auto".')
+        raise ModelError(
+            tr(
+                'torch finds no {wanted} device on this machine. Set device = "auto".',
+                wanted=wanted,
+            )
+        )
     return torch.device(wanted), ""
 
 
@@ -76,18 +81,31 @@ def _gpu_problem(index: int) -> str:
     if not torch.cuda.is_available():
         return _unseen_gpu_problem()
     if index >= torch.cuda.device_count():
-        return f"There is no cuda:{index}. The last GPU is cuda:{torch.cuda.device_count() - 1}."
+        return tr(
+            "There is no cuda:{index}. The last GPU is cuda:{last}.",
+            index=index,
+            last=torch.cuda.device_count() - 1,
+        )
     try:
         name = torch.cuda.get_device_name(index)
         major, minor = torch.cuda.get_device_capability(index)
     except RuntimeError as error:
-        return f"CUDA does not start ({clip(str(error), 200)}). Check the driver {_SEE_MANUAL}."
+        return tr(
+            "CUDA does not start ({error}). Check the driver (see GPUs in docs/deployment.md).",
+            error=clip(str(error), 200),
+        )
     architectures = torch.cuda.get_arch_list()
     if torch.version.hip or not architectures or build_runs_on(architectures, (major, minor)):
         return ""
-    return (
-        f"The {name} has compute capability {major}.{minor}, but torch {torch.__version__} is "
-        f"built for {', '.join(architectures)}. Install a build for this card {_SEE_MANUAL}."
+    return tr(
+        "The {name} has compute capability {major}.{minor}, but torch {version} is "
+        "built for {architectures}. Install a build for this card (see GPUs in "
+        "docs/deployment.md).",
+        name=name,
+        major=major,
+        minor=minor,
+        version=torch.__version__,
+        architectures=", ".join(architectures),
     )
 
 
@@ -96,13 +114,18 @@ def _unseen_gpu_problem() -> str:
     if is_hidden_on_purpose or not (card := _installed_card()):
         return ""
     if torch.version.cuda is None:
-        return (
-            f"This machine has {card}, but torch {torch.__version__} is built without CUDA. "
-            f"Install a CUDA build {_SEE_MANUAL}."
+        return tr(
+            "This machine has {card}, but torch {version} is built without CUDA. "
+            "Install a CUDA build (see GPUs in docs/deployment.md).",
+            card=card,
+            version=torch.__version__,
         )
-    return (
-        f"This machine has {card}, which torch's CUDA {torch.version.cuda} cannot use. Update the "
-        f"driver and reboot, or install torch for an older CUDA {_SEE_MANUAL}."
+    return tr(
+        "This machine has {card}, which torch's CUDA {cuda} cannot use. Update the "
+        "driver and reboot, or install torch for an older CUDA (see GPUs in "
+        "docs/deployment.md).",
+        card=card,
+        cuda=torch.version.cuda,
     )
 
 
@@ -116,6 +139,10 @@ def _installed_card() -> str:
     answer = ran.stdout.decode(errors="replace").strip().partition("\n")[0].strip()
     if ran.returncode:
         # After an update, the driver's library and its kernel module differ until a reboot.
-        return f"an NVIDIA driver that fails ({answer})" if "mismatch" in answer else ""
+        return (
+            tr("an NVIDIA driver that fails ({answer})", answer=answer)
+            if "mismatch" in answer
+            else ""
+        )
     name, _, driver = answer.rpartition(", ")
-    return f"the GPU {name} with driver {driver}" if name else ""
+    return tr("the GPU {name} with driver {driver}", name=name, driver=driver) if name else ""

@@ -2,6 +2,7 @@
 
 from huggingface_hub import errors as hub_errors
 
+from ...config.language import tr
 from ...strategies.errors import clip
 
 # For the one quick request before a download, which itself retries.
@@ -11,14 +12,19 @@ HUB_SECONDS = 10
 def hub_problem(name: str, error: Exception) -> str:
     """Why the hub did not supply a model, with the remedy."""
     if isinstance(error, hub_errors.GatedRepoError):
-        return f"{name} is gated. Accept its terms on huggingface.co and set HF_TOKEN."
+        return tr(
+            "{name} is gated. Accept its terms on huggingface.co and set HF_TOKEN.", name=name
+        )
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404) or isinstance(error, hub_errors.HFValidationError):
-        return (
-            f"The model {name} was not found on the Hugging Face hub or on this machine. Check "
-            "its spelling, and set HF_TOKEN if it is private."
+        return tr(
+            "The model {name} was not found on the Hugging Face hub or on this machine. "
+            "Check its spelling, and set HF_TOKEN if it is private.",
+            name=name,
         )
-    return (
-        f"{name} is not downloaded yet and the Hugging Face hub cannot be reached "
-        f"({clip(str(error), 100)}). Check the network, or give a path with --model."
+    return tr(
+        "{name} is not downloaded yet and the Hugging Face hub cannot be reached "
+        "({error}). Check the network, or give a path with --model.",
+        name=name,
+        error=clip(str(error), 100),
     )

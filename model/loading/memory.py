@@ -4,6 +4,7 @@ import contextlib
 
 import torch
 
+from ...config.language import sentences, tr
 from ...config.options import ModelOptions
 from ..errors import ModelError
 from ..forward.gpu_memory import free_bytes
@@ -26,14 +27,24 @@ def require_memory(name: str, weight_bytes: int, options: ModelOptions) -> None:
     if needed <= room:
         return
     if on_gpu is None:
-        shortage, other = f"this machine or container has {gibibytes(room)}", ""
+        problem = tr(
+            "{name} needs at least {needed} of memory, but this machine or container "
+            "has {room}. Choose a smaller or quantised model (`samplecord doctor` "
+            "suggests one).",
+            name=name,
+            needed=gibibytes(needed),
+            room=gibibytes(room),
+        )
     else:
-        shortage, other = f"the GPU has {gibibytes(room)} free", ' or set device = "cpu"'
-    raise ModelError(
-        f"{name} needs at least {gibibytes(needed)} of memory, but {shortage}. Choose a smaller or "
-        f"quantised model (`samplecord doctor` suggests one){other}. To try it anyway, set "
-        "check_memory = false."
-    )
+        problem = tr(
+            "{name} needs at least {needed} of memory, but the GPU has {room} free. "
+            "Choose a smaller or quantised model (`samplecord doctor` suggests one) or "
+            'set device = "cpu".',
+            name=name,
+            needed=gibibytes(needed),
+            room=gibibytes(room),
+        )
+    raise ModelError(sentences(problem, tr("To try it anyway, set check_memory = false.")))
 
 
 def free_gpu_bytes(wanted_device: str) -> int | None:

@@ -199,8 +199,11 @@ class PromptBuilder:
             self._fill_template([_HELLO])
         except Exception as error:
             raise ModelError(
-                f"The model's chat template fails ({describe_fault(error)}). Check "
-                "template_arguments in the config, or choose another model."
+                tr(
+                    "The model's chat template fails ({fault}). Check "
+                    "template_arguments in the config, or choose another model.",
+                    fault=describe_fault(error),
+                )
             ) from error
         try:
             return "Be brief" in self._fill_template(

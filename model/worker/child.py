@@ -47,7 +47,7 @@ def serve(formatter: RedactingFormatter) -> None:
     try:
         # Not marked as work, or a plugin that loops would never reach the time limit.
         registry = WatchedRegistry(load.plugins.sources, mark)
-        with heartbeat.marking_work():
+        with heartbeat.marking_work(), speaking(load.language):
             loaded = load_model(load.options, load.offline)
             engine = Engine(loaded, registry, mark)
     except ModelError as error:

@@ -39,6 +39,8 @@ class Load:
     plugins: Plugins
     heartbeat: str
     offline: bool
+    # In which to say why the model does not load.
+    language: Language = ENGLISH
 
 
 @dataclass(frozen=True)

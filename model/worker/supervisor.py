@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequenc
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from ...config.language import marked, speaking, tr
+from ...config.language import ENGLISH, current_language, marked, speaking, tr
 from ...config.options import ModelOptions
 from ...strategies.pipeline.pipeline import Pipeline
 from ...strategies.plugins.loader import Source
@@ -101,7 +101,10 @@ class LocalBackend:
         return self._worker.pid if self._worker else None
 
     async def start(self) -> None:
-        self._supervisor = asyncio.create_task(self._supervise(await self._launch()))
+        worker = await self._launch()
+        # Why a restart fails goes only to the log.
+        with speaking(ENGLISH):
+            self._supervisor = asyncio.create_task(self._supervise(worker))
 
     async def close(self) -> None:
         if self._supervisor:
@@ -207,7 +210,10 @@ class LocalBackend:
             # A restart must come back with the same weights, whatever the hub has by now.
             offline = self._info is not None
             worker.send(
-                0, protocol.Load(self._options, plugins, str(worker.heartbeat_path), offline)
+                0,
+                protocol.Load(
+                    self._options, plugins, str(worker.heartbeat_path), offline, current_language()
+                ),
             )
             response = await self._first_response(worker)
         except BaseException:
@@ -215,7 +221,7 @@ class LocalBackend:
             raise
         if not isinstance(response, ModelInfo):
             code = await worker.end()
-            died = f"The worker {_how_it_ended(code)} while loading {self._options.model}."
+            died = _ended_while_loading(self._options.model, code)
             raise ModelError(response.message if isinstance(response, Failed) else died)
         worker.unlink_heartbeat()
         self._worker = worker
@@ -239,8 +245,12 @@ class LocalBackend:
         hang = asyncio.create_task(worker.wait_for_hang(seconds, seconds, lambda: True))
         if answer not in await _race(answer, hang):
             raise ModelError(
-                f"Loading {self._options.model} made no progress for {seconds:g} s. "
-                "Check the network, and that no plugin hangs when it is imported."
+                tr(
+                    "Loading {model} made no progress for {seconds:g} s. "
+                    "Check the network, and that no plugin hangs when it is imported.",
+                    model=self._options.model,
+                    seconds=seconds,
+                )
             )
         return answer.result()
 
@@ -331,7 +341,11 @@ async def _race(*tasks: asyncio.Task[Any]) -> set[asyncio.Task[Any]]:
     return done
 
 
-def _how_it_ended(code: int | None) -> str:
+def _ended_while_loading(model: str, code: int | None) -> str:
     if code is None:
-        return "closed its connection"
-    return "was killed, perhaps for lack of memory," if code == -9 else f"crashed (code {code})"
+        return tr("The worker closed its connection while loading {model}.", model=model)
+    if code == -9:
+        return tr(
+            "The worker was killed, perhaps for lack of memory, while loading {model}.", model=model
+        )
+    return tr("The worker crashed (code {code}) while loading {model}.", model=model, code=code)

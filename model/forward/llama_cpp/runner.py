@@ -9,6 +9,7 @@ import numpy
 import torch
 from torch import Tensor
 
+from ....config.language import tr
 from ....config.options import ModelOptions
 from ....strategies.errors import clip
 from ...errors import ModelError
@@ -47,15 +48,24 @@ class LlamaCppRunner:
             self.slots = Slots(context, window)
         except ImportError as error:
             raise ModelError(
-                f"{path.name} needs llama.cpp, which cannot be imported: "
-                f"{clip(str(error), _LONGEST_CAUSE)}. "
-                f"Run `{install_command()} --force-reinstall --no-deps`."
+                tr(
+                    "{name} needs llama.cpp, which cannot be imported: {error}. Run `{command} "
+                    "--force-reinstall --no-deps`.",
+                    name=path.name,
+                    error=clip(str(error), _LONGEST_CAUSE),
+                    command=install_command(),
+                )
             ) from error
         except LlamaCppError as error:
             cause = clip(str(error), _LONGEST_CAUSE)
             if "unknown" in cause:
-                cause += f". A later release may know it: `{install_command()} --upgrade`"
-            raise ModelError(f"llama.cpp cannot run {path.name}: {cause}.") from error
+                cause += tr(
+                    ". A later release may know it: `{command} --upgrade`",
+                    command=install_command(),
+                )
+            raise ModelError(
+                tr("llama.cpp cannot run {name}: {cause}.", name=path.name, cause=cause)
+            ) from error
         self._window = window
         self.vocab = context.model.vocab
         self.device = _device_name(options.device) if context.model.uses_gpu else "cpu"
@@ -134,8 +144,11 @@ def _open(
     uses_gpu = options.device != "cpu" and has_gpu()
     if options.device not in ("auto", "cpu") and not uses_gpu:
         raise ModelError(
-            f"This build of llama.cpp finds no {options.device} device (see docs/models.md). "
-            'Install one for your GPU, or set device = "cpu".'
+            tr(
+                "This build of llama.cpp finds no {device} device (see docs/models.md). "
+                'Install one for your GPU, or set device = "cpu".',
+                device=options.device,
+            )
         )
     # The output's matrix counts as a layer.
     layers = try_file(path, threads) + 1

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import transformers
 
+from ....config.language import tr
 from ....config.options import ModelOptions
 from ....strategies import Vocabulary
 from ....strategies.errors import describe_fault
@@ -46,8 +47,11 @@ def load_checkpoint(options: ModelOptions, offline: bool) -> LoadedModel:
         log.warning("The model runs on the CPU. %s", gpu_problem)
     if options.forward_pass == "llama.cpp":
         raise ModelError(
-            f"llama.cpp runs only GGUF files, and {options.model} is none. Choose a GGUF model, or "
-            'set forward_pass = "auto".'
+            tr(
+                "llama.cpp runs only GGUF files, and {model} is none. Choose a GGUF model, "
+                'or set forward_pass = "auto".',
+                model=options.model,
+            )
         )
     source = Source(options.model, offline)
     torch.set_num_threads(options.threads or thread_count())
@@ -104,7 +108,7 @@ def _load_anew(source: Source, options: ModelOptions, device: torch.device) -> _
     tokenizer, config = pretrained.tokenizer, pretrained.config
     vocabulary = Vocabulary.from_tokenizer(tokenizer)
     if len(vocabulary) <= len(vocabulary.special_ids):
-        lack = f"{options.model} has no tokenizer files. Add its tokenizer.json."
+        lack = tr("{model} has no tokenizer files. Add its tokenizer.json.", model=options.model)
         raise ModelError(source.unreachable or lack)
     window = pretrained.window(options.context_tokens)
     dtype = choose_dtype(options.dtype, device, config)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import transformers
 
+from ....config.language import tr
 from ...errors import ModelError
 from .problems import load_problem, quantization_of
 from .vision import VISION_FAMILIES
@@ -66,8 +67,12 @@ class Pretrained:
             model = (model if self.quantization else model.to(device)).eval()
         if report["missing_keys"]:
             raise ModelError(
-                f"{self._name} lacks weights that a causal language model needs, such as "
-                f"{min(report['missing_keys'])}. Choose a text-generation model."
+                tr(
+                    "{name} lacks weights that a causal language model needs, such as {weight}. "
+                    "Choose a text-generation model.",
+                    name=self._name,
+                    weight=min(report["missing_keys"]),
+                )
             )
         return model
 

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ....config.language import sentences, tr
 from ....strategies.errors import clip
 from ..devices import is_out_of_memory
 
@@ -33,29 +34,51 @@ def load_problem(
     """The cause of a failed load. The hub is blamed only for what a missing file explains."""
     reason = clip(str(error), 240)
     if is_out_of_memory(error):
-        return f"{name} does not fit in memory. Choose a smaller model."
+        return tr("{name} does not fit in memory. Choose a smaller model.", name=name)
     if "trust_remote_code" in str(error):
-        return f"{name} needs its own code, which samplecord does not run. Choose another model."
+        return tr(
+            "{name} needs its own code, which samplecord does not run. Choose another model.",
+            name=name,
+        )
     if "Unrecognized configuration class" in str(error):
-        return f"{name} is not a causal language model. Choose a text-generation model."
+        return tr(
+            "{name} is not a causal language model. Choose a text-generation model.", name=name
+        )
     if quantization and not isinstance(error, OSError):
         return _quantization_problem(name, quantization, error)
     if isinstance(error, ImportError):
-        return f"{name} needs a package that is not installed ({reason})."
+        return tr(
+            "{name} needs a package that is not installed ({reason}).", name=name, reason=reason
+        )
     may_lack_download = isinstance(error, OSError) and not Path(name).is_dir()
-    network = " and that the network is up" if may_lack_download else ""
-    return unreachable or (
-        f"{name} could not be loaded ({reason}). Check that its files are whole{network}, or "
-        "choose another model."
+    if may_lack_download:
+        advice = tr(
+            "Check that its files are whole and that the network is up, or choose another model."
+        )
+    else:
+        advice = tr("Check that its files are whole, or choose another model.")
+    return unreachable or sentences(
+        tr("{name} could not be loaded ({reason}).", name=name, reason=reason), advice
     )
 
 
 def _quantization_problem(name: str, method: str, error: Exception) -> str:
     packages = _QUANTIZATION_PACKAGES.get(method)
-    lead, reason = f"{name} is quantised with {method}", clip(str(error), 240)
+    reason = clip(str(error), 240)
     if packages and (isinstance(error, ImportError) or "accelerate" in str(error)):
-        return (
-            f"{lead}, which needs more packages. Run `{sys.executable} -m pip install --upgrade "
-            f"{packages}`, or choose an unquantised model."
+        return tr(
+            "{name} is quantised with {method}, which needs more packages. Run "
+            "`{executable} -m pip install --upgrade {packages}`, or choose an "
+            "unquantised model.",
+            name=name,
+            method=method,
+            executable=sys.executable,
+            packages=packages,
         )
-    return f"{lead}, and cannot be loaded here ({reason}). Choose an unquantised model."
+    return tr(
+        "{name} is quantised with {method}, and cannot be loaded here ({reason}). "
+        "Choose an unquantised model.",
+        name=name,
+        method=method,
+        reason=reason,
+    )

@@ -14,6 +14,7 @@ from huggingface_hub import (
 )
 from huggingface_hub import errors as hub_errors
 
+from ....config.language import tr
 from ...errors import ModelError
 from ..fingerprint import fingerprint
 from ..hub import HUB_SECONDS, hub_problem
@@ -97,13 +98,20 @@ def model_files(folder: Path) -> list[Path]:
 def is_folder(name: str) -> bool:
     path = Path(name)
     if path.is_file():
-        raise ModelError(f"{name} is a file, but not in GGUF. Give the folder with config.json.")
+        raise ModelError(
+            tr("{name} is a file, but not in GGUF. Give the folder with config.json.", name=name)
+        )
     if path.is_dir() and not (path / "config.json").is_file():
-        raise ModelError(f"The folder {name} has no config.json. Give a model's own folder.")
+        raise ModelError(
+            tr("The folder {name} has no config.json. Give a model's own folder.", name=name)
+        )
     if not path.is_dir() and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
         raise ModelError(
-            f"There is no model folder {name}. Give a folder that exists, or a hub id such as "
-            "HuggingFaceTB/SmolLM2-360M-Instruct."
+            tr(
+                "There is no model folder {name}. Give a folder that exists, or a hub id "
+                "such as HuggingFaceTB/SmolLM2-360M-Instruct.",
+                name=name,
+            )
         )
     return path.is_dir()
 
@@ -114,8 +122,11 @@ def latest_commit(name: str) -> str | None:
         return _ask_hub(name, "config.json").commit_hash
     except hub_errors.EntryNotFoundError as error:
         raise ModelError(
-            f"{name} has no config.json. If it holds GGUF files, name a quantisation, as in "
-            f"{name}:Q4_K_M."
+            tr(
+                "{name} has no config.json. If it holds GGUF files, name a quantisation, as "
+                "in {name}:Q4_K_M.",
+                name=name,
+            )
         ) from error
     except Exception as error:
         raise ModelError(hub_problem(name, error)) from error

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, constants
 
+from ....config.language import tr
 from ....strategies.errors import clip
 from ...errors import ModelError
 from ..hub import HUB_SECONDS, hub_problem
@@ -40,7 +41,13 @@ def _download(name: HubName, check_size: Callable[[int], None]) -> Path:
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
     parts = part_names(choose_file(name, sizes))
     if missing := [part for part in parts if part not in sizes]:
-        raise ModelError(f"{name.repository} lacks the part {missing[0]}. Choose another file.")
+        raise ModelError(
+            tr(
+                "{repository} lacks the part {missing}. Choose another file.",
+                repository=name.repository,
+                missing=missing[0],
+            )
+        )
     check_size(sum(sizes[part] for part in parts))
     # The client shows a progress bar for each. One commit keeps the parts in one folder.
     paths = [hub.hf_hub_download(name.repository, part, revision=info.sha) for part in parts]
@@ -63,8 +70,11 @@ def _cached(name: HubName) -> Path | None:
 def _problem(name: HubName, error: Exception) -> str:
     shown = clip(f"{name.repository}:{name.choice}".removesuffix(":"), 200)
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
-        return (
-            f"{shown} cannot be saved in {constants.HF_HUB_CACHE} ({clip(str(error), 100)}). "
-            "Make room there, or set HF_HOME to another folder."
+        return tr(
+            "{shown} cannot be saved in {folder} ({error}). Make room there, or set "
+            "HF_HOME to another folder.",
+            shown=shown,
+            error=clip(str(error), 100),
+            folder=constants.HF_HUB_CACHE,
         )
     return hub_problem(shown, error)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ....config.language import tr
 from .formats import FILE_TYPES
 from .header import Header, read_header
 from .names import part_names
@@ -24,15 +25,20 @@ class GgufFile:
         self.paths = [path.with_name(name) for name in part_names(path.name)]
         if missing := [part.name for part in self.paths if not part.is_file()]:
             raise FileError(
-                f"lacks {len(missing)} of its {len(self.paths)} parts, such as {missing[0]}. Put "
-                "them all into one folder."
+                tr(
+                    "lacks {missing} of its {count} parts, such as {part}. Put them all into "
+                    "one folder.",
+                    missing=len(missing),
+                    count=len(self.paths),
+                    part=missing[0],
+                )
             )
         headers = [self._read_part(index) for index in range(len(self.paths))]
         self.metadata = headers[0].metadata
         self.tensors = {name: info for header in headers for name, info in header.tensors.items()}
         stored = sum(len(header.tensors) for header in headers)
         if not stored == len(self.tensors) == self.get("split.tensors.count", int, stored):
-            raise FileError("has parts that do not belong together. Download them again.")
+            raise FileError(tr("has parts that do not belong together. Download them again."))
         self._maps: dict[Path, mmap.mmap] = {}
 
     @property
@@ -92,14 +98,21 @@ class GgufFile:
         except FileError as error:
             if count == 1:
                 raise
-            raise FileError(f"has a part, {path.name}, that {error}") from None
+            raise FileError(
+                tr("has a part, {name}, that {error}", name=path.name, error=error)
+            ) from None
         # Parts that were merged again have a count of 0.
         claimed = header.metadata.get("split.no", 0), header.metadata.get("split.count") or 1
         if claimed == (index, count):
             return header
         if count == 1:
             raise FileError(
-                f"is one of {quoted(claimed[1])} parts. Give them all their own names again, "
-                "which end like -00001-of-00002.gguf."
+                tr(
+                    "is one of {count} parts. Give them all their own names again, which end "
+                    "like -00001-of-00002.gguf.",
+                    count=quoted(claimed[1]),
+                )
             )
-        raise FileError(f"has a part, {path.name}, whose name does not fit it. Download it again.")
+        raise FileError(
+            tr("has a part, {name}, whose name does not fit it. Download it again.", name=path.name)
+        )

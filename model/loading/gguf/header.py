@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ....config.language import marked, tr
 from .formats import TENSOR_FORMATS, Format
 from .names import MAGIC
 from .problems import DamagedError, FileError, quoted
@@ -23,10 +24,12 @@ _LENGTH = struct.Struct("<Q")
 _MOST_DIMENSIONS = 4
 # How the files begin that people have in place of a GGUF file.
 _FOREIGN = {
-    (b"version https://git-lfs",): "a Git LFS pointer. Run `git lfs pull` to get the model",
-    (b"<!doctype", b"<html"): "a web page. Download the file itself, and not its page",
-    (b"lmgg", b"fmgg", b"tjgg"): "in GGML, an older format. Choose a GGUF file",
-    (b"pk\x03\x04",): "a zip archive or a PyTorch file. Choose a GGUF file or a model's folder",
+    (b"version https://git-lfs",): marked("a Git LFS pointer. Run `git lfs pull` to get the model"),
+    (b"<!doctype", b"<html"): marked("a web page. Download the file itself, and not its page"),
+    (b"lmgg", b"fmgg", b"tjgg"): marked("in GGML, an older format. Choose a GGUF file"),
+    (b"pk\x03\x04",): marked(
+        "a zip archive or a PyTorch file. Choose a GGUF file or a model's folder"
+    ),
 }
 
 
@@ -63,15 +66,17 @@ def read_header(path: Path) -> Header:
 
 def _check_start(start: bytes) -> None:
     if not start:
-        raise FileError("is empty. Download it again.")
+        raise FileError(tr("is empty. Download it again."))
     if start.startswith(MAGIC):
         return
     for signs, what in _FOREIGN.items():
         if start.lstrip().lower().startswith(signs):
-            raise FileError(f"is no GGUF file, but {what}.")
+            raise FileError(tr("is no GGUF file, but {what}.", what=tr(what)))
     if start[8:10] == b'{"':
-        raise FileError("is no GGUF file, but a safetensors file. Give the model's folder.")
-    raise FileError(f"is no GGUF file: it begins with {start[:4]!r}. Choose another file.")
+        raise FileError(tr("is no GGUF file, but a safetensors file. Give the model's folder."))
+    raise FileError(
+        tr("is no GGUF file: it begins with {start}. Choose another file.", start=repr(start[:4]))
+    )
 
 
 class _Parser:
@@ -110,7 +115,11 @@ class _Parser:
             end = tensor.offset + tensor.nbytes
         if end > len(self._data):
             raise FileError(
-                f"is truncated: it has {len(self._data):,} of {end:,} bytes. Download it again."
+                tr(
+                    "is truncated: it has {size:,} of {end:,} bytes. Download it again.",
+                    end=end,
+                    size=len(self._data),
+                )
             )
 
     def _key(self) -> tuple[str, Any]:
@@ -167,15 +176,20 @@ class _Parser:
         if position > MOST_BYTES:
             raise DamagedError(f"its header claims more than {MOST_BYTES >> 20} MiB")
         if position > len(self._data):
-            raise FileError("is truncated: it ends inside its header. Download it again.")
+            raise FileError(tr("is truncated: it ends inside its header. Download it again."))
         self._position = position
 
 
 def _check_version(version: int) -> None:
     if version in (2 << 24, 3 << 24):
-        raise FileError("is made for big-endian machines. Choose the ordinary file.")
+        raise FileError(tr("is made for big-endian machines. Choose the ordinary file."))
     if version not in (2, 3):
-        raise FileError(f"is in version {version} of GGUF, and not 2 or 3. Choose another file.")
+        raise FileError(
+            tr(
+                "is in version {version} of GGUF, and not 2 or 3. Choose another file.",
+                version=version,
+            )
+        )
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ....config.language import sentences, tr
 from ....config.options import ModelOptions
 from ....strategies import Vocabulary
 from ....strategies.errors import clip
@@ -40,8 +41,12 @@ def load_gguf(options: ModelOptions, offline: bool) -> LoadedModel:
     name = options.model
     if options.forward_pass in ("torch", "transformers"):
         raise ModelError(
-            f'forward_pass = "{options.forward_pass}" runs only checkpoints, and {name} is in '
-            'GGUF. Set forward_pass = "auto" or "llama.cpp".'
+            tr(
+                'forward_pass = "{forward_pass}" runs only checkpoints, and {name} is in '
+                'GGUF. Set forward_pass = "auto" or "llama.cpp".',
+                forward_pass=options.forward_pass,
+                name=name,
+            )
         )
     try:
         return _load(GgufFile(_locate(options, offline)), options)
@@ -49,9 +54,13 @@ def load_gguf(options: ModelOptions, offline: bool) -> LoadedModel:
         raise ModelError(f"{name} {error}") from None
     except (MemoryError, OSError, RuntimeError) as error:
         if is_out_of_memory(error):
-            raise ModelError(f"{name} does not fit in memory. Choose a smaller model.") from error
+            raise ModelError(
+                tr("{name} does not fit in memory. Choose a smaller model.", name=name)
+            ) from error
         if isinstance(error, OSError):
-            raise ModelError(f"{clip(name, 200)} cannot be read: {error.strerror}.") from error
+            raise ModelError(
+                tr("{name} cannot be read: {error}.", name=clip(name, 200), error=error.strerror)
+            ) from error
         raise
 
 
@@ -63,17 +72,16 @@ def _locate(options: ModelOptions, offline: bool) -> Path:
     if path.is_dir():
         models = models_among(files_in(path))
         if len(models) != 1:
-            choices = (
-                f"Give one of its files: {listed(models)}" if models else "Give a model's file"
-            )
-            raise ModelError(f"The folder {name} has {len(models)} GGUF models. {choices}.")
+            problem = tr("The folder {name} has {count} GGUF models.", name=name, count=len(models))
+            choices = tr("Give one of its files: {models}.", models=listed(models))
+            raise ModelError(sentences(problem, choices if models else tr("Give a model's file.")))
         return path / models[0]
     if not path.is_file():
         close = difflib.get_close_matches(path.name, files_in(path.parent), n=1)
-        hint = "Give a file that exists, or a repository on the hub as OWNER/REPO:Q4_K_M."
+        hint = tr("Give a file that exists, or a repository on the hub as OWNER/REPO:Q4_K_M.")
         if close:
-            hint = f"Did you mean {path.parent / close[0]}?"
-        raise ModelError(f"There is no file {name}. {hint}")
+            hint = tr("Did you mean {path}?", path=path.parent / close[0])
+        raise ModelError(sentences(tr("There is no file {name}.", name=name), hint))
     return path
 
 

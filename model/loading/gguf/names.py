@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+from ....config.language import sentences, tr
 from ....strategies.errors import clip
 from ...errors import ModelError
 
@@ -87,29 +88,48 @@ def choose_file(name: HubName, files: Iterable[str]) -> str:
     models = models_among(files)
     if not models:
         raise ModelError(
-            f"{name.repository} has no GGUF model. If it holds a checkpoint, give its name "
-            "without a quantisation."
+            tr(
+                "{repository} has no GGUF model. If it holds a checkpoint, give its name "
+                "without a quantisation.",
+                repository=name.repository,
+            )
         )
     matches = _matching(name.choice, models) if name.choice else models
     if len(matches) == 1:
         return matches[0]
     if name.choice and matches:
-        problem = f"has {len(matches)} files for {clip(name.choice)}"
+        problem = tr(
+            "{repository} has {count} files for {choice}.",
+            repository=name.repository,
+            choice=clip(name.choice),
+            count=len(matches),
+        )
+    elif name.choice:
+        problem = tr(
+            "{repository} has no {choice}.", repository=name.repository, choice=clip(name.choice)
+        )
     else:
-        problem = f"has no {clip(name.choice)}" if name.choice else "has several GGUF files"
+        problem = tr("{repository} has several GGUF files.", repository=name.repository)
     counts = collections.Counter(map(_quantization_of, models))
     unique = {quantization for quantization, count in counts.items() if count == 1} - {""}
     named = ((_quantization_of(model), model) for model in matches or models)
     choices = [quantization if quantization in unique else model for quantization, model in named]
     example = "Q4_K_M" if "Q4_K_M" in choices else choices[0]
-    raise ModelError(
-        f"{name.repository} {problem}. Choose one of {listed(choices)}, as in "
-        f"{name.repository}:{example}."
+    advice = tr(
+        "Choose one of {choices}, as in {repository}:{example}.",
+        choices=listed(choices),
+        repository=name.repository,
+        example=example,
     )
+    raise ModelError(sentences(problem, advice))
 
 
 def listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    more = (
+        tr(" and {count} more", count=len(names) - _MOST_LISTED)
+        if len(names) > _MOST_LISTED
+        else ""
+    )
     return ", ".join(clip(name, 120) for name in names[:_MOST_LISTED]) + more
 
 

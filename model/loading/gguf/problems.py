@@ -1,5 +1,6 @@
 """The ways in which a GGUF file cannot be used."""
 
+from ....config.language import tr
 from ....strategies.errors import clip
 
 
@@ -11,7 +12,9 @@ class DamagedError(FileError):
     """A file contradicts itself or the format."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__(f"is damaged: {cause}. Download it again, or choose another file.")
+        super().__init__(
+            tr("is damaged: {cause}. Download it again, or choose another file.", cause=cause)
+        )
 
 
 class NoFastPathError(Exception):

@@ -5,6 +5,7 @@ import sys
 
 import torch
 
+from ....config.language import tr
 from ....config.options import ModelOptions
 from ....strategies.errors import describe_fault
 from ...forward.cpu.kernel_runner import KernelRunner, fits_kernel
@@ -31,7 +32,9 @@ def gpu_problem(options: ModelOptions) -> str:
     device, problem = choose_device("auto")
     if device.type == "cpu" and not problem:
         return ""
-    return "A GGUF file runs on a GPU only with a build of llama.cpp for it (see docs/models.md)."
+    return tr(
+        "A GGUF file runs on a GPU only with a build of llama.cpp for it (see docs/models.md)."
+    )
 
 
 def choose_runner(file: GgufFile, options: ModelOptions, window: int) -> tuple[Runner, str]:
@@ -43,7 +46,11 @@ def choose_runner(file: GgufFile, options: ModelOptions, window: int) -> tuple[R
     except NoFastPathError as reason:
         if not is_installed():
             raise FileError(
-                f"needs llama.cpp, because {reason}. Run `{install_command()}`."
+                tr(
+                    "needs llama.cpp, because {reason}. Run `{command}`.",
+                    reason=reason,
+                    command=install_command(),
+                )
             ) from None
         log.info("%s runs in llama.cpp, because %s.", file.paths[0].name, reason)
         from ...forward.llama_cpp.runner import LlamaCppRunner

@@ -7,6 +7,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_
 from tokenizers.models import BPE
 from transformers.tokenization_utils_tokenizers import TokenizersBackend
 
+from ....config.language import tr
 from .file import GgufFile
 from .problems import DamagedError, FileError, quoted
 from .splitting import COMMONEST, SPLITTINGS
@@ -37,8 +38,11 @@ def read_tokenizer(file: GgufFile) -> GgufTokenizer:
     model = file.get("tokenizer.ggml.model", str)
     if model not in _BUILDERS:
         raise FileError(
-            f"has a tokenizer of the kind {quoted(model)}, and only byte-level BPE and "
-            "SentencePiece are known. Choose another model, or this one's checkpoint."
+            tr(
+                "has a tokenizer of the kind {model}, and only byte-level BPE and "
+                "SentencePiece are known. Choose another model, or this one's checkpoint.",
+                model=quoted(model),
+            )
         )
     tokens, types = _read_tokens(file)
     backend = _BUILDERS[model](file, tokens, types)

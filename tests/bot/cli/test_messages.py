@@ -20,7 +20,7 @@ TRANSLATED = [language for language in LANGUAGES if language != ENGLISH]
 
 @pytest.mark.parametrize("language", TRANSLATED)
 def test_each_message_has_a_translation_with_the_same_placeholders(language):
-    found = [problem for problem in problems(updated_catalog(language)) if "No tr" not in problem]
+    found = list(problems(updated_catalog(language)))
     assert not found, "Run `make messages`, and mend the catalogue."
 
 
@@ -87,6 +87,13 @@ def test_help_follows_the_shell(tmp_path, variables, is_chinese):
 def test_the_config_chooses_the_language_of_errors(tmp_path):
     (tmp_path / "samplecord.toml").write_text('language = "zh_cn"')
     assert "里没有数据库" in run(tmp_path, "backup").stderr
+
+
+@pytest.mark.slow
+def test_the_worker_says_in_chinese_why_a_model_does_not_load(tmp_path):
+    (tmp_path / "page.gguf").write_text("<html>")
+    ran = run(tmp_path, "try", "--prompt=Hi", "--model=page.gguf", SAMPLECORD_LANGUAGE="zh-CN")
+    assert "page.gguf 不是 GGUF 文件，而是一个网页。" in ran.stderr
 
 
 def test_the_template_in_chinese_has_the_same_keys():
