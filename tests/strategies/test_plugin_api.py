@@ -36,7 +36,8 @@ def test_a_built_in_step_imports_only_the_public_api(path):
         if isinstance(node, ast.ImportFrom):
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             if re.match(r"samplecord\.(?!strategies\.steps\b)", module):
-                assert {alias.name for alias in node.names} <= set(strategies.__all__)
+                # tr only translates samplecord's own messages, so a plugin has no use for it.
+                assert {alias.name for alias in node.names} <= {*strategies.__all__, "tr"}
 
 
 @pytest.mark.parametrize("path", SOURCES, ids=str)
