@@ -129,7 +129,7 @@ def test_threads_share_a_model(model):
 def test_reasoning_stop_strings_prefixes_and_files(model):
     reply = model.generate(HI, pipeline=say("<think>Hm</think>Yes. No"), stop=".")
     assert (reply.reasoning, reply.text, reply.finish) == ("Hm", "Yes", "stop")
-    files = {"@Rule": 'root ::= "Dear " [a-z]{9}'}
+    files = {"@Rule": 'root ::= "Dear " [a-z]{99}'}
     reply = model.generate(HI, pipeline="grammar(@rule)", files=files, prefix="Dear", max_tokens=1)
     assert reply.text.startswith("Dear")
     assert (reply.usage.completion_tokens, reply.unsatisfied) == (1, ["grammar"])
@@ -177,7 +177,7 @@ def test_plugins_are_reloaded_and_a_broken_one_keeps_its_steps(model, plugin_fol
         (["Hi"], {}, "A prompt must be"),
         (b"Hi", {}, "A prompt must be"),
         (torch.tensor([[5], [6]]), {}, "A prompt must be"),
-        ([{"role": "user", "content": [{"type": "image"}]}], {}, "Message 1 needs"),
+        ([{"role": "user", "content": [{"type": "image"}]}], {}, '1: "image" must be'),
         ([], {}, "empty"),
         ([*HI, {"role": "tool", "content": "1"}], {}, "Message 2 needs"),
         (HI, {"max_tokens": -1}, "max_tokens"),
