@@ -35,7 +35,7 @@ REALISTIC = {
     "head_dim": 128,
     "tie_word_embeddings": True,
 }
-# The default pipeline, as options of generate().
+# The default pipeline, as options of generate(), whose penalty also covers the prompt.
 SAMPLING = {"repetition_penalty": 1.1, "temperature": 0.7, "top_k": 50, "top_p": 0.9}
 PROMPT, LONG_PROMPT, REPLY, ROUNDS = 200, 2000, 64, 5
 FLOAT32_LIMIT = 0.0005

@@ -273,7 +273,7 @@ def _explain(error: ErrorDetails) -> str:
             )
         if model is Config and name in _SAMPLING_KEYS:
             return tr(
-                '{name} is set in the pipeline, as in pipeline = "{default_pipeline}".',
+                "{name} is set in the pipeline, as in pipeline = '{default_pipeline}'.",
                 name=name,
                 default_pipeline=DEFAULT_PIPELINE,
             )

@@ -23,8 +23,10 @@ from .language import Language, tr
 from .models import LocalModelConfig, ModelConfig, complete_tables
 from .options import ModelOptions
 
+# docs/evaluation.md has the figures behind the penalty's scope and strength.
 DEFAULT_PIPELINE = (
-    "temperature(0.7) -> repetition_penalty(1.1) -> top_k(50) -> top_p(0.9) -> multinomial"
+    'temperature(0.7) -> repetition_penalty(1.1, scope="reply") -> top_k(50) -> top_p(0.9)'
+    " -> multinomial"
 )
 DEFAULT_WEB_PORT = 8642
 MAX_SYSTEM_CHARACTERS = 20_000

@@ -1,4 +1,4 @@
-"""llama.cpp alone, with its own sampler set as the default pipeline is.
+"""llama.cpp alone, with its own sampler set as the `balanced` preset is.
 
 Its clock starts at the first token, so it pays for neither the prompt nor any text.
 """

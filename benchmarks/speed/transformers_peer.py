@@ -1,4 +1,4 @@
-"""transformers' generate(), which samples as the default pipeline does.
+"""transformers' generate(), which samples as the `balanced` preset does.
 
 Its clock starts at the first token, so it pays for neither the prompt nor any text.
 """

@@ -25,6 +25,7 @@ from samplecord.strategies.presets import BUILT_IN_PRESETS
 FOLDER = Path("build/bench")
 MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")}
 MODELS["3B"] = "HuggingFaceTB/SmolLM3-3B"
+# The default pipeline, but with its penalty over the prompt too, as the peers have it.
 PIPELINE = BUILT_IN_PRESETS["balanced"]
 # The same pipeline, for the peers.
 TEMPERATURE, PENALTY, TOP_K, TOP_P = 0.7, 1.1, 50, 0.9

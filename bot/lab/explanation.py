@@ -122,7 +122,7 @@ class Explanation:
         """For each stage, what the pipeline has in the step's brackets."""
         values = [""]
         for call in read_calls(self.pipeline):
-            named = [f"{name}={show_value(value)}" for name, value in call.keywords.items()]
+            named = [_named_value(name, value) for name, value in call.keywords.items()]
             values.append(", ".join([*map(show_value, call.arguments), *named]))
         return values
 
@@ -189,3 +189,9 @@ class Explanation:
             index in self.chosen_at,
             index in self.route.assigned,
         )
+
+
+def _named_value(name: str, value: object) -> str:
+    """A column is narrow, so a word such as "reply" goes without its parameter's name."""
+    is_word = isinstance(value, str) and value.isalpha()
+    return str(value) if is_word else f"{name}={show_value(value)}"
