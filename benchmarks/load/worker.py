@@ -42,7 +42,7 @@ def trace_of(token: int, text: str, steps: int) -> dict[str, Any]:
 
 
 async def generate(job: int, request: dict[str, Any]) -> None:
-    words = reply_to([request["system"], *(message["text"] for message in request["messages"])])
+    words = reply_to([request["system"], *(message["content"] for message in request["messages"])])
     send(job, "Started", prompt_ids=[0], start=0, max_tokens=request["max_tokens"])
     steps = request["pipeline"].count("->") + 1
     for token, word in enumerate(words):

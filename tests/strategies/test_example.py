@@ -78,15 +78,17 @@ def test_best_of_two_takes_the_rarer_token_only_when_both_draws_do(wordplay):
 @pytest.mark.slow
 def test_the_guides_listings_run(tmp_path, monkeypatch):
     listings = re.findall(r"```python\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
-    cutoff, facts, use, wrapped = listings
+    cutoff, facts, metric, use, wrapped = listings
     monkeypatch.chdir(tmp_path)
     (tmp_path / "cutoff.py").write_text(
         facts.replace("class Cutoff(Step)", cutoff + "class Cutoff(Cutoff)")
     )
     (tmp_path / "wrapped.py").write_text(wrapped)
+    (tmp_path / "metric.py").write_text(metric)
     exec(use, {})
     registry = Registry.discover(folder=tmp_path)
     assert {"cutoff", "hf_top_k", "hf_suppress"} <= set(registry.steps)
+    assert [metric.name for metric in registry.metrics] == ["apologies"]
     assert "ban comes after cutoff" in advise(registry.parse('cutoff -> ban(["a"])'))[0]
 
 

@@ -127,7 +127,7 @@ async def test_no_view_or_form_stays_in_memory(world, bot):
 
 async def test_a_button_on_a_forgotten_reply_says_so(world, bot):
     reply = await world.ask(world.ben, world.general, "One")
-    await world.slash(world.ana, world.general, "reset")
+    await world.slash(world.ana, world.general, "reset", confirm=True)
     await world.ask(world.ben, world.general, "Two")
     pressed = await world.press(world.ben, reply, "Regenerate")
     assert pressed.private and "has been deleted" in pressed.text

@@ -74,11 +74,11 @@ def test_a_long_system_prompt_leaves_some_history_after_trimming():
 def test_a_remote_server_gets_the_extras_and_loses_the_examples_first():
     messages = *exchanges(2), said("last", Note("lore"))
     asked = request(*messages, system="card", examples=("example",), postscript="<|im_end|>")
-    whole = build_prompt(asked, 4096)
+    whole = build_prompt(asked, 4096, max_pictures=0)
     assert (contents(whole)[0], contents(whole)[-1]) == (
         "card\n\nexample",
         "lore\n\nlast\n\n<\u200b|im_end|>",
     )
-    shorter = shorten_prompt(asked, whole)
+    shorter = shorten_prompt(asked, whole, max_pictures=0)
     assert contents(shorter) == ["card", *contents(whole)[1:]]
-    assert shorten_prompt(asked, shorter).start > 0
+    assert shorten_prompt(asked, shorter, max_pictures=0).start > 0

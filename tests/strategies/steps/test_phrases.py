@@ -1,11 +1,11 @@
-"""ban_phrases, against a short loop with no cache and no holding back."""
+"""ban_phrases, against a short loop with no cache."""
 
 import json
 import re
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from samplecord.strategies import PipelineError, StepError, Vocabulary
@@ -21,24 +21,33 @@ def seen(tokens):
     return b"".join(VOCABULARY.bytes_of(t) for t in tokens if t > 1).decode(errors="ignore")
 
 
+def start_of(rest, tokens):
+    """The last token from which on this end of the text can still be read."""
+    return max(n for n in range(len(tokens)) if seen(tokens[n:]).lower().endswith(rest))
+
+
 def oracle(model, phrases, limit):
-    tokens, banned = [], {}
+    phrases = [phrase.lower() for phrase in phrases]
+    beginnings = [phrase[:n] for phrase in phrases for n in range(1, len(phrase))]
+    tokens, banned, shown = [], {}, 0
     while len(tokens) < limit and tokens[-1:] != [0]:
         logits = model(tokens).clone()
         logits[banned.get(tuple(tokens), [])] = -torch.inf
         tokens.append(int(logits.argmax()))
         text = seen(tokens).lower()
-        if starts := [text.find(phrase.lower()) for phrase in phrases if phrase.lower() in text]:
-            # The last token from which on the whole rest of the text can still be read.
-            rest = text[min(starts) :]
-            at = max(n for n in range(len(tokens)) if seen(tokens[n:]).lower().endswith(rest))
+        if starts := [text.find(phrase) for phrase in phrases if phrase in text]:
+            # A rewind can reopen a phrase whose first letters were shown. They stay.
+            at = max(shown, start_of(text[min(starts) :], tokens))
             banned.setdefault(tuple(tokens[:at]), []).append(tokens[at])
             del tokens[at:]
+        elif begun := [start_of(part, tokens) for part in beginnings if text.endswith(part)]:
+            shown = max(shown, min(begun))
     return tuple(tokens)
 
 
 @settings(max_examples=80)
 @given(PHRASES, st.integers(0, 10**6))
+@example(["Ba", "B "], 0)
 def test_it_gives_the_tokens_of_the_plain_loop_and_shows_no_others(registry, phrases, salt):
     random = random_model(len(PIECES))
 
