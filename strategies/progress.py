@@ -192,7 +192,7 @@ class _Text:
         piece, used = codecs.utf_8_decode(visible, "ignore", False)
         piece = piece.replace("\ufffd", "")
         # The first character is an earlier token's, unless what that token began came to nothing.
-        is_continued = (piece[:1].encode() or visible[used:]).startswith(before.unfinished)
+        is_continued = visible.startswith(piece[0].encode()) if piece else used == 0
         owners = [before.begun_by if is_continued else index, *[index] * len(piece)]
         self.characters += piece
         self._owners += owners[:-1]

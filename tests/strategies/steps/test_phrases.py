@@ -48,6 +48,7 @@ def oracle(model, phrases, limit):
 @settings(max_examples=80)
 @given(PHRASES, st.integers(0, 10**6))
 @example(["Ba", "B "], 0)
+@example(["你B"], 16320)
 def test_it_gives_the_tokens_of_the_plain_loop_and_shows_no_others(registry, phrases, salt):
     random = random_model(len(PIECES))
 
