@@ -20,6 +20,12 @@ from support.command_line import run
 from support.models import SMOL
 
 RELEASE = Path(__file__).with_name("release_0_1_0")
+# The records also show what a channel inherited, and the default penalty has changed since.
+RELEASE_DEFAULTS = Config.model_construct(
+    _fields_set=set(),
+    pipeline="temperature(0.7) -> repetition_penalty(1.1) -> top_k(50) -> top_p(0.9)"
+    " -> multinomial",
+)
 
 
 def recorded(name):
@@ -66,13 +72,13 @@ async def test_every_turn_is_whole(storage):
 async def test_settings_saved_items_and_undo_history_are_whole(storage):
     for shown in recorded("storage.json")["locations"]:
         location = Location(**shown["location"])
-        settings = await storage.settings.resolve(location, Config())
+        settings = await storage.settings.resolve(location, RELEASE_DEFAULTS)
         assert as_recorded(settings, shown["settings"]) == shown["settings"]
         for kind, items in shown["saved"].items():
             assert await storage.settings.saved(location, kind) == items
         earlier = []
         while await storage.settings.undo_pipeline(location):
-            earlier.append((await storage.settings.resolve(location, Config())).pipeline)
+            earlier.append((await storage.settings.resolve(location, RELEASE_DEFAULTS)).pipeline)
         assert earlier == shown["undo"]
 
 
