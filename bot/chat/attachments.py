@@ -1,23 +1,20 @@
 """Turns the files that come with a message into attachments, for any front end."""
 
-import asyncio
-import contextvars
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
 from ...config.language import tr
-from ...config.pictures import Picture, is_picture_file, read_picture
+from ...config.pictures import is_picture_file, read_picture
 from ...config.schema import Config
 from ...config.storage.settings import Settings
 from ...config.storage.turn import Attachment
 from ...config.text import decode_text
 from ...model.pool import ModelPool
+from .side_thread import SideThread
 
 _PICTURE_ENDINGS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".avif", ".heic")
 # One at a time, since the largest picture takes half a gigabyte while it is decoded.
-_decoder = ThreadPoolExecutor(1, "pictures")
+picture_decoder = SideThread("pictures")
 
 
 @dataclass(frozen=True)
@@ -44,14 +41,8 @@ async def read_attachment(
     """Raises NotTextError or PictureError. A picture is one even if it was not announced as one."""
     if not (allowance.pictures and (is_picture or is_picture_file(data))):
         return Attachment(id_, name, decode_text(data))
-    picture = await decode_in_turn(lambda: read_picture(data))
+    picture = await picture_decoder.run(lambda: read_picture(data))
     return Attachment(id_, name, "", picture.digest, picture)
-
-
-async def decode_in_turn(decode: Callable[[], Picture]) -> Picture:
-    """Decode a picture off the event loop. An error is in the caller's language."""
-    context = contextvars.copy_context()
-    return await asyncio.get_running_loop().run_in_executor(_decoder, context.run, decode)
 
 
 def unseen_notes(names: tuple[str, ...], seen: int) -> list[str]:

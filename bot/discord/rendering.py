@@ -1,11 +1,8 @@
 """Turns command results and replies into Discord's messages and buttons."""
 
-import asyncio
-import contextvars
 import itertools
 import re
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import discord
@@ -13,13 +10,14 @@ import discord
 from ...config.language import marked, tr
 from ...config.storage.turn import Turn
 from ..chat.live_reply import LiveReply, describe_search, describe_writer
+from ..chat.side_thread import SideThread
 from ..commands.result import Action, Block, Code, CommandResult, File, Greeting, Link
 from ..lab.views.figures import Figure
 from .controls import view_of
 from .splitting import LIMIT, length, shorten, split_message
 
 # One thread, since malloc keeps a picture's memory for each thread that has drawn one.
-_painter = ThreadPoolExecutor(1, "drawing")
+_painter = SideThread("drawing")
 _MOST_MESSAGES = 3
 _MOST_WITHOUT_FILES = 10
 _ALT_CHARACTERS = 1024
@@ -63,18 +61,12 @@ def render_note(note: str) -> str:
     return f"-# {escape(' '.join(note.split()))}"
 
 
-async def _draw(picture: Callable[[], bytes]) -> bytes:
-    """Draw off the event loop, in the caller's language."""
-    context = contextvars.copy_context()
-    return await asyncio.get_running_loop().run_in_executor(_painter, context.run, picture)
-
-
 async def render_result(result: CommandResult, may_attach: bool) -> list[Part]:
     """The messages that show a command's result. One that would flood the channel is a file."""
     blocks, files = list(result.blocks), list(result.files)
     for figure in result.blocks:
         if isinstance(figure, Figure) and figure.picture and may_attach:
-            picture = await _draw(figure.picture)
+            picture = await _painter.run(figure.picture)
             files.insert(0, File("picture.png", picture, shorten(figure.text, _ALT_CHARACTERS)))
             if figure.picture_is_enough:
                 blocks.remove(figure)

@@ -6,7 +6,7 @@ from ....config.options import MOST_PICTURES
 from ....config.pictures import Picture, PictureError, read_data_url
 from ....model.parts import from_given_parts
 from ....model.request import Message
-from ...chat.attachments import decode_in_turn
+from ...chat.attachments import picture_decoder
 from ..errors import WebError
 from ..services import Services
 from .fields import ChatBody, PictureUrl
@@ -40,6 +40,6 @@ def _require_sight(count: int, most: int) -> None:
 
 async def _decode(part: PictureUrl, lossless: bool, field: str) -> Picture:
     try:
-        return await decode_in_turn(functools.partial(read_data_url, part.url, lossless))
+        return await picture_decoder.run(functools.partial(read_data_url, part.url, lossless))
     except PictureError as error:
         raise WebError(f"{field}: {error}", code="invalid_image", param=field) from None
