@@ -80,7 +80,7 @@ async def test_shutdown_waits_for_a_commands_answer(world, bot):
 
 async def test_settemp_answers_with_the_pipeline_and_changes_one_channel(world, bot):
     answer = await world.slash(world.ana, world.general, "settemp", value="0,4")
-    assert "```\ntemperature(0.4) -> repetition_penalty(1.1, " in answer.text
+    assert '```\ntemperature(0.4) -> repetition_penalty(1.1, scope="reply") -> ' in answer.text
     assert not answer.private
     for channel, step in [(world.general, "temperature(0.4)"), (world.random, "temperature(0.7)")]:
         await world.ask(world.ben, channel, "Hello")

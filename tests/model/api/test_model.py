@@ -177,7 +177,7 @@ def test_plugins_are_reloaded_and_a_broken_one_keeps_its_steps(model, plugin_fol
         (["Hi"], {}, "A prompt must be"),
         (b"Hi", {}, "A prompt must be"),
         (torch.tensor([[5], [6]]), {}, "A prompt must be"),
-        ([{"role": "user", "content": [{"type": "image"}]}], {}, '1: "image" must be'),
+        ([{"role": "user", "content": [{"type": "image"}]}], {}, 'Message 1: "image" must be'),
         ([], {}, "empty"),
         ([*HI, {"role": "tool", "content": "1"}], {}, "Message 2 needs"),
         (HI, {"max_tokens": -1}, "max_tokens"),
